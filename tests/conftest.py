@@ -1,0 +1,24 @@
+"""Fixtures that several test files share."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+
+class RealData:
+    """The public data sets, as Parquet files in one folder."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+
+    def __call__(self, name):
+        return pd.read_parquet(self.folder / f"{name}.parquet")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "QUICKWOOD_DATA" not in os.environ:
+        pytest.skip("set QUICKWOOD_DATA to the folder of public data sets")
+    return RealData(os.environ["QUICKWOOD_DATA"])
