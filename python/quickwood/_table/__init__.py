@@ -1,0 +1,21 @@
+"""Turns tables, labels and weights, as users have them, into the arrays that the Rust core takes."""
+
+from .column import Column
+from .label_json import labels_from_json, labels_to_json
+from .learning import learn
+from .matrix import Matrix
+from .schema import Schema
+from .targets import read_groups, read_labels, read_numbers, read_weights
+
+__all__ = [
+    "Column",
+    "Matrix",
+    "Schema",
+    "labels_from_json",
+    "labels_to_json",
+    "learn",
+    "read_groups",
+    "read_labels",
+    "read_numbers",
+    "read_weights",
+]

@@ -1,0 +1,87 @@
+"""Learns a table's schema at fit, and encodes the table with it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .cells import CellError, named, quote
+from .column import BOOLEAN, NUMBER
+from .containers import check_shape, open_table
+from .inference import infer
+from .matrix import Matrix, canonical, dense, is_ready, stack
+from .names import read_names, subject
+from .schema import Schema
+
+
+def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tuple[Schema, Matrix]:
+    """What each column of X is, and X as the core takes it (CSC if sparse).
+
+    `categorical_features` is "from_dtype", None, names, indices or a mask. `owner` names the estimator in
+    messages.
+    """
+    by_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
+    unlisted = by_dtype or categorical_features is None
+    if unlisted and type(X) is np.ndarray and X.ndim == 2 and X.size and is_ready(X):
+        return Schema(X.shape[1]), X
+
+    table = open_table(X)
+    check_shape(table, owner)
+    n_features, names = table.shape[1], read_names(table.labels)
+    listed = set() if unlisted else _listed(categorical_features, n_features, names)
+    if listed and sparse.issparse(X):
+        raise ValueError(
+            "categorical_features cannot be used with sparse X, where a cell that is left out is the number "
+            "zero rather than a level. Pass a dense array or a data frame, or one-hot encode those columns."
+        )
+    numbers = None if listed else table.numbers()
+    if numbers is not None:
+        matrix = canonical(numbers, sparse.csc_array) if sparse.issparse(numbers) else dense(numbers)
+        return Schema(n_features, names, dict.fromkeys(table.booleans(), BOOLEAN)), matrix
+
+    otherwise = False if categorical_features is None else None
+    special, encoded = {}, list[np.ndarray]()
+    try:
+        for index, raw in enumerate(table.columns()):
+            column = infer(raw, True if index in listed else otherwise)
+            encoded.append(column.encode(raw))
+            if column != NUMBER:
+                special[index] = column
+    except CellError as error:
+        raise named(error, subject(names, len(encoded))) from None
+    return Schema(n_features, names, special), stack(encoded)
+
+
+def _listed(features: Any, n_features: int, names: list[str] | None) -> set[int]:
+    """The indices of the columns that `categorical_features` lists."""
+    invalid = ValueError(
+        'categorical_features must be "from_dtype", None, or a list of column names, of indices or of one '
+        f"boolean per column. Got {quote(features)} instead."
+    )
+    if isinstance(features, str | bytes | Mapping) or not isinstance(features, Iterable):
+        raise invalid
+    items = list(features)
+    if all(isinstance(item, str) for item in items):
+        if items and names is None:
+            raise ValueError(
+                f"categorical_features names {str(items[0])!r}, but X has no column names. "
+                "Pass a data frame, or list indices."
+            )
+        index_of = {name: index for index, name in enumerate(names or ())}
+        if unknown := [str(item) for item in items if item not in index_of]:
+            raise ValueError(
+                f"categorical_features names {quote(unknown)}, but X has the columns {quote(names)}."
+            )
+        return {index_of[item] for item in items}
+    if all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != n_features:
+            raise ValueError(
+                f"categorical_features is a mask of {len(items)}, but X has {n_features} columns."
+            )
+        return set(np.flatnonzero(items).tolist())
+    if not all(isinstance(item, int | np.integer) and not isinstance(item, bool) for item in items):
+        raise invalid
+    if outside := [int(item) for item in items if not -n_features <= item < n_features]:
+        raise ValueError(f"categorical_features lists index {outside[0]}, but X has {n_features} columns.")
+    return {int(item) % n_features for item in items}

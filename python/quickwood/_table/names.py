@@ -1,0 +1,68 @@
+"""Reads and compares column names, in the words that scikit-learn's users and checks know."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+_LISTED = 10  # names in one list of a message
+
+
+def read_names(labels: Sequence[Any]) -> list[str] | None:
+    """A frame's column labels as feature names; None if they are not text, as with a default index."""
+    types = set(map(type, labels))
+    if not any(issubclass(cls, str) for cls in types):
+        return None
+    if not all(issubclass(cls, str) for cls in types):
+        odd = next(label for label in labels if not isinstance(label, str))
+        raise TypeError(
+            "Feature names are only supported if all input features have string names, but X also has a "
+            f"column named {odd!r}. Convert them all with X.columns = X.columns.astype(str)."
+        )
+    names = list(labels) if types == {str} else [str(label) for label in labels]
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(
+            f"Expected unique column names, but X repeats:\n{_bullets(repeated)}Rename or drop them."
+        )
+    return names
+
+
+def check_names(fitted: list[str] | None, given: list[str] | None, owner: str) -> None:
+    """Refuses other names than at fit, and warns if only one side has names."""
+    if fitted == given:
+        return
+    if fitted is None:
+        warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=5)
+    elif given is None:
+        message = f"X does not have valid feature names, but {owner} was fitted with feature names"
+        warnings.warn(message, stacklevel=5)
+    else:
+        raise ValueError(mismatch(fitted, given))
+
+
+def mismatch(fitted: list[str], given: list[Any]) -> str:
+    """Says how two lists of names differ."""
+    message = "The feature names should match those that were passed during fit.\n"
+    unseen, missing = sorted(set(given) - set(fitted), key=str), sorted(set(fitted) - set(given))
+    if unseen:
+        message += f"Feature names unseen at fit time:\n{_bullets(unseen)}"
+    if missing:
+        message += f"Feature names seen at fit time, yet now missing:\n{_bullets(missing)}"
+    if not unseen and not missing:
+        moved = [
+            f"{now} stands where {was} was" for was, now in zip(fitted, given, strict=True) if was != now
+        ]
+        message += f"Feature names must be in the same order as they were in fit.\n{_bullets(moved)}"
+        message += "Select the columns in that order: X[list(model.feature_names_in_)]."
+    return message
+
+
+def _bullets(names: list[Any]) -> str:
+    more = f"- ... and {len(names) - _LISTED} more\n" if len(names) > _LISTED else ""
+    return "".join(f"- {name}\n" for name in names[:_LISTED]) + more
+
+
+def subject(names: Sequence[str] | None, index: int) -> str:
+    """How a message opens when it is about one column."""
+    return f"Column {index} of X" if names is None else f"Column {names[index]!r}"

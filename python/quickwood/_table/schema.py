@@ -1,0 +1,162 @@
+"""The columns that a model was fitted on, and the encoding of later tables to match them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .cells import CellError, named, object_array, quote
+from .column import NUMBER, NUMBER_KINDS, TIME_KINDS, Column
+from .containers import Table, check_shape, is_keyed, open_table
+from .matrix import FLOAT32, FLOAT64, Matrix, canonical, dense, narrow, stack
+from .names import check_names, read_names, subject
+
+# Up to this many rows, reading cell by cell beats the fixed cost of handling each column as an array.
+_FEW_ROWS = 16
+_MAX_FEATURES = 2**32 - 1
+
+
+class Schema:
+    """The names and kinds of a table's columns. Immutable."""
+
+    def __init__(
+        self, n_features: int, names: list[str] | None = None, special: dict[int, Column] | None = None
+    ) -> None:
+        """`special` holds the columns that are not plain numbers, by rising index."""
+        self._n_features = n_features
+        self._names = names
+        self._special = special = special or {}
+        self._numeric = not special or all(c.kind in NUMBER_KINDS and not c.origin for c in special.values())
+        self._takes_arrays = self._numeric and names is None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Schema, (self._n_features, self._names, self._special)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Schema) and self.__reduce__() == other.__reduce__()
+
+    def __hash__(self) -> int:
+        return hash((self._n_features, *self._special))
+
+    def __repr__(self) -> str:
+        return f"Schema({self._n_features}, {self._names!r}, {self._special!r})"
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns."""
+        return self._n_features
+
+    @property
+    def names(self) -> np.ndarray | None:
+        """The column names as a new object array, or None if the table had none."""
+        return None if self._names is None else object_array(self._names)
+
+    @cached_property
+    def columns(self) -> Sequence[Column]:
+        """Every column, in order."""
+        columns = [NUMBER] * self._n_features
+        for index, column in self._special.items():
+            columns[index] = column
+        return tuple(columns)
+
+    @property
+    def unordered(self) -> list[int]:
+        """The indices of the columns that the core splits into sets of levels."""
+        return [index for index, column in self._special.items() if column.kind == "category"]
+
+    @property
+    def feature_types(self) -> list[str]:
+        """The kind of each column."""
+        return [column.kind for column in self.columns]
+
+    @property
+    def categories(self) -> list[np.ndarray | None]:
+        """The levels of each column, or None where it has none."""
+        return [column.levels for column in self.columns]
+
+    @cached_property
+    def _has_times(self) -> bool:
+        return any(column.kind in TIME_KINDS for column in self._special.values())
+
+    def encode(self, X: Any, *, owner: str) -> Matrix:
+        """X as the core takes it (CSR if sparse). `owner` names the estimator in messages."""
+        if type(X) is np.ndarray and self._takes_arrays and X.ndim == 2:
+            dtype, (n_rows, n_features) = X.dtype, X.shape
+            is_float = dtype is FLOAT64 or dtype is FLOAT32
+            if is_float and n_features == self._n_features and n_rows and X.flags.aligned:
+                return X
+
+        table = self._open(X, owner)
+        if self._numeric and (numbers := table.numbers()) is not None:
+            return canonical(numbers, sparse.csr_array) if sparse.issparse(numbers) else dense(numbers)
+        if sparse.issparse(X):
+            index = next(i for i, c in self._special.items() if c.kind not in NUMBER_KINDS or c.origin)
+            raise ValueError(
+                f"{subject(self._names, index)} was not plain numbers at fit, so X cannot be sparse. "
+                "Pass a dense array or a data frame."
+            )
+        # Python's own datetimes would drop nanoseconds.
+        rows = table.rows() if table.shape[0] <= _FEW_ROWS and not self._has_times else None
+        done: list[Any] = []
+        try:
+            if rows is None:
+                for column, raw in zip(self.columns, table.columns(), strict=True):
+                    done.append(column.encode(raw))
+                return stack(done)
+            for row in rows:
+                for column, cell in zip(self.columns, row, strict=True):
+                    done.append(column.encode_cell(cell))
+            return narrow(np.array(done).reshape(table.shape))
+        except CellError as error:
+            raise named(error, subject(self._names, len(done) % self._n_features)) from None
+
+    def _open(self, X: Any, owner: str) -> Table:
+        if self._names is None and is_keyed(X):
+            raise ValueError(
+                f"X is matched by name when it is a dict or a list of dicts, but {owner} was fitted without "
+                "feature names. Pass a list of rows, or fit on a data frame."
+            )
+        table = open_table(X, names=self._names)
+        check_shape(table, owner)
+        if table.labels != self._names:
+            check_names(self._names, read_names(table.labels), owner)
+        if table.shape[1] != self._n_features:
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {owner} is expecting {self._n_features} features "
+                "as input."
+            )
+        return table
+
+    def to_json(self) -> dict[str, Any]:
+        """`n_features`, `names` (or null), and `columns`: those that are not plain numbers, with `index`."""
+        return {
+            "n_features": self._n_features,
+            "names": None if self._names is None else list(self._names),
+            "columns": [{"index": index, **column.to_json()} for index, column in self._special.items()],
+        }
+
+    @staticmethod
+    def from_json(obj: Any) -> "Schema":
+        """The schema that `to_json` wrote. Anything else raises ValueError."""
+
+        def require(condition: bool, what: str, found: Any) -> None:
+            if not condition:
+                raise ValueError(f"Invalid saved schema: expected {what}, but found {quote(found)}.")
+
+        require(type(obj) is dict and obj.keys() == {"n_features", "names", "columns"}, "a schema", obj)
+        n_features, names, entries = obj["n_features"], obj["names"], obj["columns"]
+        require(type(n_features) is int and 0 < n_features <= _MAX_FEATURES, "a count of columns", n_features)
+        if names is not None:
+            require(type(names) is list and set(map(type, names)) == {str}, "a list of names", names)
+            require(len(names) == len(set(names)) == n_features, f"{n_features} distinct names", names)
+        require(type(entries) is list, "a list of columns", entries)
+        special, previous = {}, -1
+        for entry in entries:
+            index: Any = entry.get("index") if type(entry) is dict else None
+            require(type(index) is int and previous < index < n_features, "a rising column index", entry)
+            column = Column.from_json({key: value for key, value in entry.items() if key != "index"})
+            require(column != NUMBER, "no entry for a plain number", entry)
+            special[index], previous = column, index
+        return Schema(n_features, names and list(names), special)

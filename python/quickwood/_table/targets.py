@@ -1,0 +1,199 @@
+"""Reads what comes with each row at fit: class labels, regression targets, weights and groups."""
+
+import math
+from collections.abc import Callable
+from datetime import UTC
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from .cells import CellError, as_number, builtin, clean, is_gap, named, object_array, quote
+from .containers import Table, open_table
+from .inference import infer
+from .label_json import LABEL_TYPES
+from .raw import Coded, Raw, Typed, as_coded, distinct_values, from_numpy
+
+T = TypeVar("T")
+
+
+def read_labels(y: Any, n_rows: int, *, owner: str) -> tuple[list[np.ndarray], np.ndarray]:
+    """The sorted classes of each output, and each row's place among them: uint32, (n_rows, n_outputs)."""
+    outputs = _each_column(_open_y(y, n_rows, owner), "y", _classes)
+    classes = [labels for labels, _ in outputs]
+    # NumPy, and so scikit-learn, holds text from a list or a text array at a fixed width.
+    if isinstance(y, np.ndarray) and y.dtype.kind in "US":
+        classes = [labels.astype(y.dtype.newbyteorder("=")) for labels in classes]
+    elif isinstance(y, list | tuple):
+        classes = [np.array(c.tolist()) if isinstance(c[0], str | bytes) else c for c in classes]
+    return classes, _side_by_side([codes for _, codes in outputs], np.uint32)
+
+
+def read_numbers(y: Any, n_rows: int, *, owner: str) -> np.ndarray:
+    """Finite regression targets: float64, (n_rows, n_outputs)."""
+    return _side_by_side(_each_column(_open_y(y, n_rows, owner), "y", _finite), np.float64)
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    """One finite, non-negative float64 weight per row, in a new array; None if none were given."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, int | float | np.generic) or getattr(sample_weight, "ndim", None) == 0:
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = np.array(_one_column(sample_weight, "sample_weight", n_rows, _weights), np.float64)
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
+    return weights
+
+
+def read_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """Each row's group, numbered from zero in the sorted order of the groups' labels: uint32."""
+    return _one_column(groups, "groups", n_rows, _group_codes).astype(np.uint32)
+
+
+def _open_y(y: Any, n_rows: int, owner: str) -> Table:
+    if y is None:
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    return _open(y, "y", n_rows)
+
+
+def _open(values: Any, name: str, n_rows: int) -> Table:
+    if sparse.issparse(values):
+        raise TypeError(
+            f"Sparse data was passed for {name}, but dense data is required. Use {name}.toarray()."
+        )
+    table = open_table(values, name)
+    shape = tuple(table.shape)
+    if len(shape) not in (1, 2) or 0 in shape[1:]:
+        found = f"an array of shape {shape}" if shape else quote(values)
+        raise ValueError(f"{name} should be a 1d array, or have one column per output, but got {found}.")
+    if shape[0] != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: [{n_rows}, {shape[0]}]. "
+            f"{name} needs one value for each row of X."
+        )
+    return table
+
+
+def _each_column(table: Table, name: str, read: Callable[[Raw], T]) -> list[T]:
+    done: list[T] = []
+    try:
+        is_vector = len(table.shape) == 1 and isinstance(table.source, np.ndarray)
+        for raw in [from_numpy(table.source)] if is_vector else table.columns():
+            done.append(read(raw))
+    except CellError as error:
+        several = len(table.shape) == 2 and table.shape[1] > 1
+        raise named(error, f"Column {len(done)} of {name}" if several else f"Input {name}") from None
+    return done
+
+
+def _one_column(values: Any, name: str, n_rows: int, read: Callable[[Raw], np.ndarray]) -> np.ndarray:
+    table = _open(values, name, n_rows)
+    if tuple(table.shape[1:]) not in ((), (1,)):
+        raise ValueError(f"{name} must be 1D, with one value for each row, but has shape {table.shape}.")
+    return _each_column(table, name, read)[0]
+
+
+def _side_by_side(columns: list[np.ndarray], dtype: type) -> np.ndarray:
+    table: np.ndarray = np.empty((len(columns[0]), len(columns)), dtype)
+    for index, column in enumerate(columns):
+        table[:, index] = column
+    return table
+
+
+def _refuse_rows(bad: np.ndarray, what: str) -> None:
+    if bad.any():
+        count = np.count_nonzero(bad)
+        raise CellError(
+            f"contains {what} in {count} row{'s' * int(count != 1)}; the first is row {bad.argmax()}, "
+            "counting from 0. Correct or drop those rows."
+        )
+
+
+def _finite(raw: Raw) -> np.ndarray:
+    if isinstance(raw, Typed) and raw.values.dtype.kind in "biuf":
+        values = raw.values if raw.masked is None else np.where(raw.masked, np.nan, raw.values)
+    else:
+        coded = as_coded(raw)
+        numbers = [as_number(clean(cell)) for cell in coded.cells]
+        if None in numbers:
+            raise CellError(
+                f"must be numbers, but holds {quote(coded.cells[numbers.index(None)])}. "
+                "Convert it to numbers (to predict labels, use a classifier)."
+            )
+        values = coded.spread(numbers, math.nan, np.float64)
+    if not np.isfinite(values).all():
+        _refuse_rows(np.isnan(values), "NaN or missing values")
+        _refuse_rows(np.isinf(values), "infinity")
+    return values
+
+
+def _weights(raw: Raw) -> np.ndarray:
+    weights = _finite(raw)
+    _refuse_rows(weights < 0, "negative values")
+    return weights
+
+
+def _group_codes(raw: Raw) -> np.ndarray:
+    if isinstance(raw, Coded):
+        raw = Typed(infer(raw.used()._replace(declared=None), True).encode(raw))
+    _refuse_rows(raw.gaps(), "NaN or missing values")
+    return distinct_values(raw.values)[1]
+
+
+def _classes(raw: Raw) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(raw, Coded):
+        return _object_classes(raw.used())
+    _refuse_rows(raw.gaps(), "NaN or missing labels")
+    values = raw.values.astype(raw.values.dtype.newbyteorder("="), copy=False)
+    if values.dtype.kind == "f":
+        _refuse_rows(np.isinf(values), "infinity")
+        fractions = values[values != np.floor(values)]
+        if len(fractions):
+            raise CellError(
+                f"holds {fractions[0]}. Unknown label type: continuous. A classifier needs discrete classes; "
+                "to predict a quantity, use a regressor."
+            )
+    classes, codes = distinct_values(values)
+    if raw.zone is not None:
+        return _object_classes(Coded(codes, [builtin(moment) for moment in classes]), zone=UTC)
+    return classes, codes
+
+
+def _object_classes(coded: Coded, zone: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    gaps = list(map(is_gap, coded.cells))
+    _refuse_rows(coded.spread(gaps, True, bool), "NaN, blank or missing labels")
+    labels = [builtin(cell) for cell in coded.cells]
+    types = set(map(type, labels))
+    if types <= {bool, int, float}:
+        numbers = np.array(labels)
+        if numbers.dtype.kind != "O" and numbers.tolist() == labels:
+            return _classes(Typed(numbers[coded.codes]))
+    if not types <= LABEL_TYPES or (len(types) > 1 and not types <= {bool, int, float}):
+        examples = " and ".join(map(quote, {type(label): label for label in labels}.values()))
+        raise CellError(
+            f"holds {examples}. Unknown label type: labels must be all whole numbers, all text or all dates. "
+            "Convert them, for example with y.astype(str)."
+        )
+    if zone is not None:
+        labels = [label.replace(tzinfo=zone) for label in labels]
+    try:
+        classes = sorted(set(labels))
+    except TypeError as error:
+        raise CellError(f"cannot be sorted ({error}). Unknown label type: convert it to text.") from None
+    if types == {str}:
+        _refuse_padded_twins(classes)
+    place = {label: code for code, label in enumerate(classes)}
+    return object_array(classes), coded.spread(map(place.get, labels), 0, np.uint32)
+
+
+def _refuse_padded_twins(classes: list[str]) -> None:
+    """Labels are never stripped, because predictions must compare equal to the user's own y."""
+    seen: dict[str, str] = {}
+    for label in classes:
+        twin = seen.setdefault(label.strip(), label)
+        if twin != label:
+            raise CellError(
+                f"holds both {quote(twin)} and {quote(label)}, which differ only in spaces. "
+                "Strip the labels, for example with y.str.strip()."
+            )
