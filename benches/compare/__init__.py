@@ -1,0 +1,1 @@
+"""Compares quickwood with other tree libraries; docs/performance.md gives the method and the commands."""

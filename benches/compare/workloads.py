@@ -1,0 +1,171 @@
+"""Every workload of the comparison, as data, by suite."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .datasets import Generated
+
+FORESTS = ("scikit-learn", "intelex", "YDF", "ranger")
+SERVERS = (*FORESTS, "ONNX Runtime")
+SKLEARN = ("scikit-learn",)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One row of the comparison: a job of jobs.py, run by quickwood and by each of `peers`."""
+
+    data: str | Generated
+    trees: int = 0
+    params: dict[str, Any] = field(default_factory=dict)  # in scikit-learn's names
+    peers: tuple[str, ...] = FORESTS  # "engine", or "engine, variant"
+    job: str = "fit and predict"
+    model: str = "RandomForest"
+    form: str = "array"  # a key of datasets.FORMS
+    weighted: bool = False
+    outputs: int = 1
+    batch: int = 0  # rows in each call, for the jobs that do not take the whole test set
+    threads: int = 2
+    cpu: str = ""  # QUICKWOOD_CPU
+    limit: float = 10  # seconds for one timed call
+
+    def settings(self) -> str:
+        """What sets this row apart from the others on its data."""
+        parts = [
+            self.model != "RandomForest" and self.model,
+            self.trees and f"{self.trees} trees",
+            self.job != "fit and predict" and self.job,
+            self.batch and f"batch of {self.batch:,}",
+            self.form != "array" and self.form,
+            isinstance(self.data, Generated) and self.data.density < 1 and f"{self.data.density:.2%} dense",
+            isinstance(self.data, Generated) and self.data.classes > 2 and f"{self.data.classes:,} classes",
+            self.weighted and "weights",
+            self.outputs > 1 and f"{self.outputs} outputs",
+            *(f"{name}={value}" for name, value in self.params.items()),
+        ]
+        return ", ".join(str(part) for part in parts if part)
+
+
+W = Workload
+
+VARIANTS = {
+    "": lambda w: w,
+    "1 thread": lambda w: replace(w, threads=1),
+    "array": lambda w: replace(w, form="array"),
+    "portable": lambda w: replace(w, cpu="portable"),
+    "avx2": lambda w: replace(w, cpu="avx2"),
+    "out-of-bag": lambda w: replace(w, params=w.params | {"oob_score": True}),
+    "10× trees": lambda w: replace(w, trees=10 * w.trees, limit=10 * w.limit),
+    "10× rows": lambda w: replace(w, data=replace(w.data, rows=10 * w.data.rows), limit=10 * w.limit),
+    "2 workers": lambda w: replace(w, job="fit on dask"),
+}
+
+
+def own(*variants: str) -> tuple[str, ...]:
+    """quickwood under other conditions, in the place of peers."""
+    return tuple(f"quickwood, {variant}" for variant in variants)
+
+
+NATIVE = ("scikit-learn", "YDF")
+LATENCY = (*SERVERS, "scikit-learn, 1 thread", "ONNX Runtime, 1 thread")
+PATHS = own("1 thread", "portable", "avx2")
+CHAID = {"max_depth": 3, "min_samples_split": 100, "min_samples_leaf": 50}
+LARGE, SMALL = (
+    ("mnist", "covertype", "creditcard_fraud", "flights"),
+    ("adult", "letter", "california_housing"),
+)
+
+SUITES = {
+    "headline": [
+        *(W(data, 20, peers=SERVERS, limit=20) for data in LARGE),
+        *(W(data, 100, peers=SERVERS, limit=20) for data in (*SMALL, "diamonds")),
+    ],
+    "tables": [
+        W("adult", 50, form="frame", peers=(*NATIVE, *own("array"))),
+        W("flights", 4, form="frame", peers=(*NATIVE, *own("array"))),
+        W("flights", 4, form="few-level frame", peers=NATIVE),
+        W(Generated(100_000, 100_000, 2, density=0.0005), 2, peers=SKLEARN, limit=20),
+    ],
+    "wide": [
+        W(Generated(200, 10, 2), 100),
+        W("khan_srbct", 100),
+        W(Generated(5_000_000, 28, 2), 2, limit=15),
+        W(Generated(10_000, 20, 1_000), 4, limit=5),
+        W("adult", 20, form="one-hot"),
+        W(Generated(20_000, 5_000, 2, density=0.01), 10, peers=("scikit-learn", "intelex")),
+        W("spambase", 500),
+        W("adult", 50, {"max_depth": 8}),
+        W("california_housing", 30, {"max_depth": 8}),
+        W("adult", 50, {"min_samples_leaf": 10}),
+        W("california_housing", 30, {"min_samples_leaf": 10}),
+        *(W("higgs_7500", 30, {"max_features": count}) for count in (1, 14, 28)),
+        W("adult", 50, weighted=True),
+        W("adult", 50, form="gaps"),
+        W("diamonds", 20, form="frame", peers=(*NATIVE, "ranger")),
+        W("letter", 50, {"criterion": "entropy"}),
+        W("adult", 50, {"criterion": "entropy"}),
+        W("adult", 50, {"criterion": "gain_ratio"}, peers=()),
+        W("california_housing", 20, {"criterion": "poisson"}),
+        W("california_housing", 10, {"criterion": "absolute_error"}),
+        W("letter", 50, model="ExtraTrees"),
+        W("california_housing", 50, model="ExtraTrees"),
+        W("california_housing", 20, outputs=3, peers=SKLEARN),
+        W("adult", 30, outputs=3, peers=SKLEARN),
+        W("creditcard_fraud", 100, {"class_sampling": "under"}, peers=("imbalanced-learn",)),
+        *(W(data, model="DecisionTree", peers=SKLEARN, limit=30) for data in ("mnist", "covertype")),
+        W("california_housing", model="DecisionTree", job="pruning path", peers=SKLEARN),
+        W("spambase", model="DecisionTree", job="cross-validated pruning", peers=SKLEARN),
+        W("sonar", 50, job="grid search", peers=("scikit-learn", "intelex")),
+        *(W(data, 100, job="serve", batch=1, peers=LATENCY) for data in ("adult", "california_housing")),
+        W("adult", 100, job="serve", batch=100, peers=SERVERS),
+        W("spambase", 50, job="serve", batch=1_000_000, peers=SERVERS, limit=5),
+        *(
+            W(
+                "telco_churn",
+                100,
+                job="serve",
+                batch=rows,
+                form="frame",
+                peers=(*NATIVE, "scikit-learn, 1 thread"),
+            )
+            for rows in (1, 100)
+        ),
+        W("telco_churn", 20, job="serve", batch=1_000_000, form="frame", peers=NATIVE),
+    ],
+    "scaling": [
+        *(W(data, 100, peers=PATHS) for data in ("adult", "diamonds")),
+        *(W(data, 10, peers=PATHS) for data in ("mnist", "covertype")),
+        *(W(Generated(50_000, 20, classes), 8, peers=own("10× rows", "10× trees")) for classes in (2, 0)),
+    ],
+    "explain": [
+        *(
+            W(data, trees, job="fit", peers=own("out-of-bag"))
+            for data, trees in (("mnist", 10), ("diamonds", 100))
+        ),
+        W("california_housing", 20, job="SHAP", batch=40, peers=("shap", "shapiq")),
+        W(Generated(2_000, 200), 20, {"max_features": 14}, job="SHAP", batch=200, peers=("shap", "shapiq")),
+        W("diamonds", 20, job="permutation importance", peers=("ranger",)),
+        W(Generated(4_000, 500, 2), 50, job="permutation importance", peers=("ranger",)),
+        W("diamonds", 30, job="quantiles", peers=("quantile-forest",)),
+        W(Generated(4_000, 500), 30, {"max_features": 22}, job="quantiles", peers=("quantile-forest",)),
+    ],
+    "shipping": [
+        *(W(data, 100, job="save and load", peers=NATIVE) for data in SMALL),
+        W("telco_churn", 100, job="ONNX export", peers=("skl2onnx",), limit=20),
+    ],
+    "dask": [
+        W("covertype", 200, job="fit", peers=own("2 workers"), limit=120),
+        W(Generated(100_000, 28, 2), 4, {"max_depth": 8}, job="fit beyond memory", peers=(), limit=120),
+    ],
+    "classic": [
+        W("adult", model="C45", job="fit", form="frame", peers=("Weka",)),
+        W("diamonds", model="M5", job="fit", form="frame", peers=("Weka",), limit=20),
+        *(W(d, 0, CHAID, ("CHAID",), "fit", "CHAID", "decile frame") for d in ("adult", "diamonds")),
+        *(
+            W("adult", model=m, job="fit", form="frame", peers=("one CART tree",))
+            for m in ("QUEST", "CRUISE")
+        ),
+    ],
+    "holdout": [
+        W(data, 100) for data in ("spambase", "higgs_7500", "bike_sharing", "segment", "telco_churn")
+    ],
+}
