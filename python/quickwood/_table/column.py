@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import times
-from .cells import CellError, as_number, clean, is_gap_word, object_array, quote
+from .cells import CellError, as_number, clean, is_gap_word, object_array, parse_number, quote
 from .label_json import label_from_json, label_to_json
 from .levels import LevelCodes
 from .matrix import narrow
@@ -146,21 +146,23 @@ class Column:
     @staticmethod
     def from_json(obj: dict[str, Any]) -> "Column":
         """The column that `to_json` wrote. Anything else raises ValueError."""
-        kind, levels, zone, origin = (
-            obj.get("kind"),
-            obj.get("levels"),
-            obj.get("zone"),
-            obj.get("origin", "0"),
-        )
+        kind, levels, zone = str(obj.get("kind")), obj.get("levels"), obj.get("zone")
+        # Whatever is left out of the column here makes it differ from `obj` below.
         if kind in LEVEL_KINDS and type(levels) is list:
-            column = Column(kind, tuple(map(label_from_json, levels)))
-            valid = all(clean(label) == label for label in column.labels or ())
-            valid = valid and len(column._codes.by_key) == len(levels)
+            labels = tuple(map(label_from_json, levels))
+            column = Column(kind, labels)
+            valid = all(clean(label) == label for label in labels) and len(column._codes.by_key) == len(
+                labels
+            )
         else:
-            valid = kind in NUMBER_KINDS + TIME_KINDS and type(origin) is str and len(origin) <= 303
-            valid = valid and (zone is None or (kind == "datetime" and type(zone) is str))
-            column = Column(str(kind), None, zone, int(origin) if valid else 0)
-            valid = valid and (kind == "number" or abs(column.origin) < (1 if kind == "boolean" else 2**62))
+            number = parse_number(str(obj.get("origin")))
+            origin = number if type(number) is int and kind != "boolean" else 0
+            column = Column(kind, None, zone if kind == "datetime" and type(zone) is str else None, origin)
+            valid = (
+                float(origin) == origin
+                if kind in NUMBER_KINDS
+                else kind in TIME_KINDS and abs(origin) < 2**62
+            )
         if not valid or column.to_json() != obj:
             raise ValueError(f"Invalid saved column: {quote(obj)}.")
         return column

@@ -79,7 +79,8 @@ class _Pandas(Table):
         return [i for i, dtype in enumerate(self.source.dtypes.tolist()) if dtype.kind == "b"]
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
-        return self.source.to_numpy(object).tolist()
+        # A lone category of integers with gaps would pass through float64 on its way to objects.
+        return self.source.to_numpy(object).tolist() if self.shape[1] > 1 else None
 
 
 class _Polars(Table):
@@ -101,6 +102,16 @@ class _Polars(Table):
 class _Arrow(Table):
     def columns(self) -> Iterator[Raw]:
         return map(from_arrow, self.source.columns)
+
+    def numbers(self) -> Any:
+        pa = sys.modules["pyarrow"]
+        if not all(dtype in (pa.float32(), pa.float64()) for dtype in set(self.source.schema.types)):
+            return None
+        batches = self.source.to_batches() if isinstance(self.source, pa.Table) else [self.source]
+        parts = [
+            batch.to_tensor(null_to_nan=True, row_major=False).to_numpy() for batch in batches if len(batch)
+        ]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 class _Columns(Table):
@@ -188,6 +199,8 @@ def _to_array(X: Any, name: str) -> np.ndarray:
     """An array in which no cell has been coerced to suit its neighbours, as NumPy would to text or floats."""
     if not isinstance(X, list | tuple):
         return np.asarray(X)
+    if X and isinstance(X[0], np.ma.MaskedArray):
+        return np.ma.array(X)
     first = X[0] if X and isinstance(X[0], list | tuple) else X[:1]
     try:
         if not any(isinstance(cell, str) for cell in first):

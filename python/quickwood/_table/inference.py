@@ -63,7 +63,9 @@ def _from_typed(raw: Typed) -> Column:
     if dtype.kind in "Mm":
         return Column(times.kind_of(dtype), zone=raw.zone, origin=_time_origin(*times.split(raw.present())))
     if has_huge_integers(raw.values):
-        return _number(np.unique(raw.present()).tolist())
+        integers = np.sort(raw.present())
+        if np.count_nonzero(np.diff(integers.astype(np.float64))) < np.count_nonzero(np.diff(integers)):
+            return _number(integers.tolist())
     return BOOLEAN if dtype.kind == "b" else NUMBER
 
 
@@ -152,12 +154,24 @@ def _time_origin(seconds: np.ndarray, nanoseconds: np.ndarray) -> int:
     return int(seconds[0] + seconds[-1]) // 2 if merged.any() else 0
 
 
+def _resembles_number_or_time(cell: Any) -> bool:
+    if type(cell) is not str or parse_number(cell) is not None:
+        return True
+    return any(pattern.fullmatch(cell) for pattern in (_FORMATTED, _WITH_UNIT, _CLOCK, _DATE))
+
+
 def _refuse_near_misses(cells: list[Any], counts: dict[Any, int]) -> None:
     """Raises if cells that are not all numbers or all times were clearly meant to be."""
     total = sum(counts[cell] for cell in cells)
-    # Whatever is a number or a time holds a digit, which spares most real labels the patterns below.
-    has_digit = re.compile(r"\d").search
-    candidates = [cell for cell in cells if type(cell) is not str or has_digit(cell)]
+    # Stop as soon as there are too many plain labels, which for an identifier is after a twentieth of them.
+    candidates, n_labels, label_rows = [], 0, 0
+    for cell in cells:
+        if _resembles_number_or_time(cell):
+            candidates.append(cell)
+            continue
+        n_labels, label_rows = n_labels + 1, label_rows + counts[cell]
+        if len(cells) - n_labels < _NEARLY_ALL * len(cells) and total - label_rows < _NEARLY_ALL * total:
+            return
 
     def nearly_all(some: list[Any]) -> bool:
         if len(some) >= _NEARLY_ALL * len(cells):
@@ -169,14 +183,13 @@ def _refuse_near_misses(cells: list[Any], counts: dict[Any, int]) -> None:
 
     def stray(known: list[Any], what: str) -> CellError:
         kept = set(known)
+        example = next(cell for cell in cells if cell not in kept)
         return CellError(
-            f"is nearly all {what}, but also holds {quote(next(cell for cell in cells if cell not in kept))}. "
+            f"is nearly all {what}, but also holds {quote(example)}. "
             "Correct such cells or make them missing, for example with read_csv(na_values=...) in pandas "
             f"or read_csv(null_values=...) in polars. {_AS_LABELS}"
         )
 
-    if not nearly_all(candidates):
-        return
     numbers = [cell for cell in candidates if as_number(cell) is not None]
     formatted = [cell for cell in written(_FORMATTED) if parse_number(cell) is None]
     with_unit = written(_WITH_UNIT)

@@ -1,10 +1,13 @@
 """Which cells are the same level of a categorical column, and the order in which levels are numbered."""
 
 import math
+import unicodedata
 from collections.abc import Iterable
 from datetime import date, time, timedelta
 from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from .cells import TRUTHS, builtin, clean, parse_number
 from .times import as_time
@@ -13,9 +16,13 @@ from .times import as_time
 def key_of(cell: Any) -> Any:
     """What identifies a clean cell's level: 347082, 347082.0 and "347082" share a key, "007" and 7 do not."""
     if type(cell) is str:
-        return cell
+        # Text that looks the same is the same: accents composed or not, spaces breaking or not.
+        return cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\u00a0", " ")
     if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() else repr(cell)
+        if cell.is_integer():
+            return str(int(cell))
+        single = np.float32(cell)  # a float32 0.1 is the 0.1 that it prints as
+        return repr(float(str(single)) if float(single) == cell else cell)
     if isinstance(cell, int):
         return str(int(cell))
     return _meaning(cell)
@@ -37,7 +44,7 @@ def _place(label: Any) -> tuple[Any, ...]:
     """Numbers by size, then times, then words, so that digits sort alike as text and as numbers."""
     meaning = _meaning(label)
     if meaning is None:
-        return 2, label
+        return 2, key_of(label)
     return int(isinstance(meaning, tuple)), meaning, str(key_of(label))
 
 

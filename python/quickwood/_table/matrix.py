@@ -25,7 +25,7 @@ def has_huge_integers(array: np.ndarray) -> bool:
 
 
 def _magnitude(integers: np.ndarray) -> int:
-    return max(-int(integers.min(initial=0)), int(integers.max(initial=0)))
+    return max(-int(np.asarray(integers).min(initial=0)), int(np.asarray(integers).max(initial=0)))
 
 
 def _fits_float32(array: np.ndarray) -> bool:

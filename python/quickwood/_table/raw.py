@@ -114,9 +114,4 @@ def as_coded(raw: Raw) -> Coded:
     if not present.any():
         return Coded(codes, [])
     distinct, codes[present] = distinct_values(raw.values[present])
-    if distinct.dtype.kind in "Mm":
-        return Coded(codes, list(distinct))
-    if distinct.dtype.kind == "f" and distinct.dtype.itemsize < 8:
-        # As a label, a float32 0.1 is the 0.1 that it prints as. Whole numbers are exact as they are.
-        distinct = np.where(distinct == np.floor(distinct), distinct, distinct.astype(str).astype(np.float64))
-    return Coded(codes, distinct.tolist())
+    return Coded(codes, list(distinct) if distinct.dtype.kind in "Mm" else distinct.tolist())
