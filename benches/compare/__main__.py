@@ -50,7 +50,7 @@ def hardware() -> str:
 def measure(w: Workload, rows: dict[str, Any], options: argparse.Namespace) -> None:
     """Runs a workload's engines, merges their records into its suite's `rows`, and prints them."""
     source = datasets.resolve(w.data, options.data)
-    title = f"{datasets.label(source)}: {w.settings()}"
+    title = w.title(options.data)
     names = [name for name in ("quickwood", *w.peers) if re.search(options.engine, name, re.IGNORECASE)]
     names = [name for name in names if figures.is_peer(name) or not options.peers_only]
     if not names or not re.search(options.workload, title, re.IGNORECASE):
@@ -96,7 +96,9 @@ def main() -> None:
             options.results.with_suffix(".part").write_text(json.dumps(results, indent=1, ensure_ascii=False))
             options.results.with_suffix(".part").replace(options.results)
         for metric in ("fit", "predict"):
-            best = [figures.best_peer(row, metric) for row in rows.values()]
+            best = [
+                figures.best_peer(row, metric) for row in figures.current(rows, suite, options.data).values()
+            ]
             if mean := figures.mean([pair and pair[0] for pair in best]):
                 print(f"{metric} against the fastest peer, geometric mean: {mean}")
         print(f"{suite} took {time.perf_counter() - start:.0f} s", flush=True)

@@ -6,13 +6,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-from .figures import Record, best_peer, is_peer, ratio
+from .figures import Rows, best_peer, is_peer, ratio
 
 OURS = "#1b7f4b"
 STYLES = (("#e69f00", "o"), ("#0072b2", "s"), ("#d55e00", "D"), ("#cc79a7", "^"), ("#666666", "P"))
 
 
-def draw(rows: dict[str, dict[str, Record]], path: Path) -> None:
+def draw(rows: Rows, path: Path) -> None:
     figure = Figure(figsize=(10, 1.7 + 0.36 * len(rows)), layout="constrained")
     peers = dict.fromkeys(name for engines in rows.values() for name in engines if is_peer(name))
     styles = dict(zip(peers, STYLES, strict=False))
@@ -31,7 +31,7 @@ def draw(rows: dict[str, dict[str, Record]], path: Path) -> None:
         axes.axvline(1, color=OURS)
         axes.set(xscale="log", title=metric.capitalize(), xlabel="Time, as a multiple of quickwood's")
         low, high = axes.get_xlim()
-        axes.set(xlim=(min(low, high**-0.18), high), ylim=(len(rows) - 0.5, -0.5))
+        axes.set(xlim=(min(low, high**-0.24), high), ylim=(len(rows) - 0.5, -0.5))
         axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}×"))
         axes.set_yticks(range(len(rows)), list(rows))

@@ -1,9 +1,13 @@
 """Turns a workload's records into ratios and text, for the terminal and the docs alike."""
 
+from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
+from .workloads import SUITES
+
 Record = dict[str, Any]
+Rows = dict[str, dict[str, Record]]  # workload title, then engine
 
 TIMES = ("fit", "predict", "time", "save", "load")
 SIZES = ("peak memory", "file size", "loaded memory")
@@ -18,6 +22,11 @@ class Ratio(NamedTuple):
 
     def __str__(self) -> str:
         return f"{'> ' if self.bound else ''}{self.value:.{2 if self.value < 3 else 1}f}×"
+
+
+def current(rows: Rows, suite: str, folder: Path | None) -> Rows:
+    """A suite's rows on the public sets, or on generated ones, so that no mean mixes the two."""
+    return {title: rows[title] for w in SUITES[suite] if (title := w.title(folder)) in rows}
 
 
 def is_peer(engine: str) -> bool:

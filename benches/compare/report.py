@@ -5,9 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from . import chart
-from .figures import FACTS, SIZES, TIMES, Record, best_peer, figure, mean, ratio, stop
-
-Rows = dict[str, dict[str, Record]]  # workload title, then engine
+from .figures import FACTS, SIZES, TIMES, Record, Rows, best_peer, current, figure, mean, ratio, stop
 
 PAGES = ("README.md", "docs/performance.md")
 REGION = re.compile(r"(<!-- table:(\w+) -->).*?(<!-- /table -->)", re.DOTALL)
@@ -91,6 +89,8 @@ def machine(results: dict[str, Rows]) -> str:
 
 
 def write(results: dict[str, Any], root: Path) -> None:
+    public = any(not title.startswith("generated") for rows in results.values() for title in rows)
+    results = {name: current(rows, name, Path() if public else None) for name, rows in results.items()}
     headline = results.get("headline", {})
     tables = {name: suite(rows) for name, rows in results.items()}
     tables |= {"summary": summary(headline), "machine": machine(results)}

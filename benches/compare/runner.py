@@ -3,10 +3,12 @@
 import contextlib
 import multiprocessing
 import os
+import re
 import signal
 import tempfile
 import time
 import traceback
+import warnings
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -60,6 +62,8 @@ def work(name: str, w: Workload, cache: Path, temporary: str, parent: Connection
     tempfile.tempdir = temporary
     if w.cpu:
         os.environ["QUICKWOOD_CPU"] = w.cpu
+    if name != "quickwood":
+        warnings.simplefilter("ignore")
     meter = Meter(parent, w.limit)
     try:
         engine = ENGINES[name](w, joblib.load(cache), cache)
@@ -70,7 +74,8 @@ def work(name: str, w: Workload, cache: Path, temporary: str, parent: Connection
         if not isinstance(error, Absent | ImportError):
             traceback.print_exc()
         reason = str(error) if absent else f"{type(error).__name__}: {error}"
-        meter.record("absent" if absent else "failed", " ".join(reason.split())[:200])
+        reason = re.sub(r" \(/.*?\)", "", " ".join(reason.split()))  # local paths stay out of the docs
+        meter.record("absent" if absent else "failed", reason[:200])
     meter.record("over", None)
 
 

@@ -1,9 +1,10 @@
 """Every workload of the comparison, as data, by suite."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from .datasets import Generated
+from .datasets import Generated, label, resolve
 
 FORESTS = ("scikit-learn", "intelex", "YDF", "ranger")
 SERVERS = (*FORESTS, "ONNX Runtime")
@@ -28,8 +29,8 @@ class Workload:
     cpu: str = ""  # QUICKWOOD_CPU
     limit: float = 10  # seconds for one timed call
 
-    def settings(self) -> str:
-        """What sets this row apart from the others on its data."""
+    def title(self, folder: Path | None) -> str:
+        """The row's name in the results: its data, and every setting that is not the default."""
         parts = [
             self.model != "RandomForest" and self.model,
             self.trees and f"{self.trees} trees",
@@ -42,7 +43,7 @@ class Workload:
             self.outputs > 1 and f"{self.outputs} outputs",
             *(f"{name}={value}" for name, value in self.params.items()),
         ]
-        return ", ".join(str(part) for part in parts if part)
+        return f"{label(resolve(self.data, folder))}: " + ", ".join(str(part) for part in parts if part)
 
 
 W = Workload
@@ -81,15 +82,15 @@ SUITES = {
     ],
     "tables": [
         W("adult", 50, form="frame", peers=(*NATIVE, *own("array"))),
-        W("flights", 4, form="frame", peers=(*NATIVE, *own("array"))),
-        W("flights", 4, form="few-level frame", peers=NATIVE),
-        W(Generated(100_000, 100_000, 2, density=0.0005), 2, peers=SKLEARN, limit=20),
+        W("flights", 2, form="frame", peers=(*NATIVE, *own("array"))),
+        W("flights", 2, form="few-level frame", peers=NATIVE),
+        W(Generated(100_000, 100_000, 2, density=0.0005), 2, peers=SKLEARN, limit=30),
     ],
     "wide": [
         W(Generated(200, 10, 2), 100),
         W("khan_srbct", 100),
         W(Generated(5_000_000, 28, 2), 2, limit=15),
-        W(Generated(10_000, 20, 1_000), 4, limit=5),
+        W(Generated(5_000, 20, 1_000), 2, limit=5),
         W("adult", 20, form="one-hot"),
         W(Generated(20_000, 5_000, 2, density=0.01), 10, peers=("scikit-learn", "intelex")),
         W("spambase", 500),
@@ -115,9 +116,9 @@ SUITES = {
         W("california_housing", model="DecisionTree", job="pruning path", peers=SKLEARN),
         W("spambase", model="DecisionTree", job="cross-validated pruning", peers=SKLEARN),
         W("sonar", 50, job="grid search", peers=("scikit-learn", "intelex")),
-        *(W(data, 100, job="serve", batch=1, peers=LATENCY) for data in ("adult", "california_housing")),
-        W("adult", 100, job="serve", batch=100, peers=SERVERS),
-        W("spambase", 50, job="serve", batch=1_000_000, peers=SERVERS, limit=5),
+        *(W(data, 100, job="serve", batch=1, peers=LATENCY) for data in ("letter", "telco_churn")),
+        W("letter", 100, job="serve", batch=100, peers=SERVERS),
+        W("segment", 20, job="serve", batch=1_000_000, peers=SERVERS, limit=5),
         *(
             W(
                 "telco_churn",
