@@ -39,6 +39,7 @@ class Workload:
             self.form != "array" and self.form,
             isinstance(self.data, Generated) and self.data.density < 1 and f"{self.data.density:.2%} dense",
             isinstance(self.data, Generated) and self.data.classes > 2 and f"{self.data.classes:,} classes",
+            isinstance(self.data, Generated) and not self.data.classes and "regression",
             self.weighted and "weights",
             self.outputs > 1 and f"{self.outputs} outputs",
             *(f"{name}={value}" for name, value in self.params.items()),
