@@ -1,0 +1,134 @@
+//! Impurities. A criterion sees a node's targets and weights, and knows nothing of features.
+//!
+//! The [`Ledger`] turns a node's rows into amounts on a fixed grid, so that every sum of them is exact and
+//! no kernel's order of addition shows in a score.
+
+mod classes;
+mod cursor;
+mod ledger;
+mod median;
+mod numbers;
+mod summary;
+
+pub(crate) use classes::{Entropy, Gini};
+pub(crate) use cursor::{Cursor, Seek};
+pub(crate) use ledger::Ledger;
+pub(crate) use median::Medians;
+pub(crate) use numbers::{Poisson, Squared};
+pub(crate) use summary::Summariser;
+
+use crate::lanes::Lanes;
+use crate::{Outputs, Targets};
+
+/// A row in a tree's bag. It carries what a node reads most, so that this moves with it.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Sample {
+    pub row: u32,
+    pub count: u32,
+    /// The first output's class, or the bits of its number.
+    target: u64,
+}
+
+impl Sample {
+    #[inline]
+    pub fn new(row: usize, count: u32, targets: &Targets) -> Self {
+        let value = targets.row(row)[0];
+        let target =
+            if matches!(targets.outputs(), Outputs::Classes(_)) { value as u64 } else { value.to_bits() };
+        Self { row: row as u32, count, target }
+    }
+}
+
+/// Where a sample's weight and targets are found.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Responses<'a> {
+    pub targets: &'a Targets,
+    /// A factor for each row's count, where weights are not whole numbers.
+    pub factors: Option<&'a [f64]>,
+}
+
+impl Responses<'_> {
+    #[inline(always)]
+    pub fn weight(&self, sample: &Sample) -> f64 {
+        f64::from(sample.count) * self.factors.map_or(1.0, |factors| factors[sample.row as usize])
+    }
+
+    pub fn total(&self, samples: &[Sample]) -> f64 {
+        match self.factors {
+            Some(_) => samples.iter().map(|sample| self.weight(sample)).sum(),
+            None => samples.iter().map(|sample| u64::from(sample.count)).sum::<u64>() as f64,
+        }
+    }
+
+    #[inline(always)]
+    fn number(&self, sample: &Sample, output: usize) -> f64 {
+        if output == 0 {
+            f64::from_bits(sample.target)
+        } else {
+            self.targets.row(sample.row as usize)[output]
+        }
+    }
+
+    /// The channel of a sample's class.
+    #[inline(always)]
+    fn class(&self, sample: &Sample, output: usize) -> usize {
+        if output == 0 {
+            sample.target as usize
+        } else {
+            self.targets.row(sample.row as usize)[output] as usize
+        }
+    }
+}
+
+/// The worth of one candidate split in each lane.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Score<const L: usize> {
+    /// The weight on the left.
+    pub weight: Lanes<L>,
+    /// The fall in impurity, in the ledger's units. It means nothing if a side is empty.
+    pub gain: Lanes<L>,
+}
+
+/// An impurity that follows from sums over rows. Swapping the sides must not change a bit of a gain.
+pub(crate) trait Formula: Sized {
+    /// Scores splits one row at a time.
+    type Cursor<'a>: Seek<'a>;
+
+    /// Scores the splits that have these sums of the ledger's channels on the left.
+    fn score<const L: usize>(ledger: &Ledger, left: &[Lanes<L>]) -> Score<L>;
+
+    /// No split of the rows between two others gains more than this. `edge` is the better of those two's gains.
+    fn bound<const L: usize>(
+        ledger: &Ledger,
+        before: &[Lanes<L>],
+        after: &[Lanes<L>],
+        edge: Lanes<L>,
+    ) -> Lanes<L>;
+}
+
+/// Evaluates `$additive` with `$formula` naming the criterion's [`Formula`], or `$other` if it has none.
+macro_rules! with_formula {
+    ($criterion:expr, $formula:ident => $additive:expr, _ => $other:expr) => {{
+        use $crate::{Criterion, criterion};
+        match $criterion {
+            Criterion::Gini => {
+                type $formula = criterion::Gini;
+                $additive
+            }
+            Criterion::Entropy | Criterion::GainRatio => {
+                type $formula = criterion::Entropy;
+                $additive
+            }
+            Criterion::SquaredError => {
+                type $formula = criterion::Squared;
+                $additive
+            }
+            Criterion::Poisson => {
+                type $formula = criterion::Poisson;
+                $additive
+            }
+            Criterion::AbsoluteError => $other,
+        }
+    }};
+}
+pub(crate) use with_formula;

@@ -1,0 +1,114 @@
+//! What a node predicts, and its impurity, from its rows' true weights and targets.
+
+use super::{Responses, Sample};
+use crate::lanes::Lanes;
+use crate::tree::Summary;
+use crate::{Criterion, Outputs};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Summariser {
+    criterion: Criterion,
+    n_outputs: usize,
+    summary: Summary,
+    class_weights: Vec<f64>,
+    sorted: Vec<(f64, f64)>,
+}
+
+impl Summariser {
+    pub fn new(criterion: Criterion, outputs: &Outputs) -> Self {
+        let class_weights = vec![0.0; outputs.channels()];
+        Self {
+            criterion,
+            n_outputs: outputs.count(),
+            summary: Summary::default(),
+            class_weights,
+            sorted: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub fn summarise(&mut self, samples: &[Sample], responses: Responses) -> &mut Summary {
+        let first = &samples[0];
+        let (weight, is_pure) = samples.iter().fold((0.0, true), |(weight, is_pure), sample| {
+            (weight + responses.weight(sample), is_pure & (sample.target == first.target))
+        });
+        (self.summary.rows, self.summary.weight, self.summary.impurity) = (samples.len() as u32, weight, 0.0);
+        self.summary.values.clear();
+        match (self.criterion.is_for_classes(), is_pure && self.n_outputs == 1) {
+            (true, true) => self.summary.values.push((responses.class(first, 0) as u32, 1.0)),
+            (false, true) => self.summary.values.push((0, responses.number(first, 0))),
+            (true, false) => self.add_shares(samples, responses),
+            (false, false) => {
+                (0..self.n_outputs).for_each(|output| self.add_number(samples, responses, output))
+            }
+        }
+        &mut self.summary
+    }
+
+    fn add_shares(&mut self, samples: &[Sample], responses: Responses) {
+        let summary = &mut self.summary;
+        for output in 0..self.n_outputs {
+            for sample in samples {
+                let class = responses.class(sample, output);
+                if self.class_weights[class] == 0.0 {
+                    summary.values.push((class as u32, 0.0));
+                }
+                self.class_weights[class] += responses.weight(sample);
+            }
+        }
+        summary.values.sort_unstable_by_key(|entry| entry.0);
+        for (class, share) in &mut summary.values {
+            *share = std::mem::take(&mut self.class_weights[*class as usize]) / summary.weight;
+        }
+        summary.impurity = summary.class_impurity(self.criterion, self.n_outputs);
+    }
+
+    fn add_number(&mut self, samples: &[Sample], responses: Responses, output: usize) {
+        let total = self.summary.weight;
+        let rows =
+            || samples.iter().map(|sample| (responses.number(sample, output), responses.weight(sample)));
+        let value = if self.criterion == Criterion::AbsoluteError {
+            self.sorted.clear();
+            self.sorted.extend(rows());
+            median(&mut self.sorted, total)
+        } else {
+            // Summing differences keeps the digits that a large offset would cost.
+            let origin = rows().fold(f64::INFINITY, |low, (y, _)| low.min(y));
+            origin + rows().map(|(y, weight)| weight * (y - origin)).sum::<f64>() / total
+        };
+        let loss = rows().map(|(y, weight)| weight * self.criterion.loss(y, value)).sum::<f64>();
+        self.summary.impurity += loss / total / self.n_outputs as f64;
+        self.summary.values.push((output as u32, value));
+    }
+}
+
+impl Criterion {
+    /// The cost of predicting `predicted` for `target`: this criterion's for numbers, and 0 or 1 for classes.
+    #[inline]
+    pub fn loss(self, target: f64, predicted: f64) -> f64 {
+        match self {
+            _ if target == predicted => 0.0,
+            Self::SquaredError => (target - predicted) * (target - predicted),
+            Self::AbsoluteError => (target - predicted).abs(),
+            Self::Poisson => (target * Lanes([target / predicted]).ln().0[0] - target + predicted).max(0.0),
+            Self::Gini | Self::Entropy | Self::GainRatio => 1.0,
+        }
+    }
+}
+
+/// The weighted median of `(value, weight)` pairs: a midpoint where the weight divides evenly.
+fn median(rows: &mut [(f64, f64)], total: f64) -> f64 {
+    rows.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+    let mut below = 0.0;
+    for pair in rows.windows(2) {
+        below += pair[0].1;
+        if 2.0 * below >= total * (1.0 - 1e-13) {
+            return if 2.0 * below > total * (1.0 + 1e-13) {
+                pair[0].0
+            } else {
+                pair[0].0.midpoint(pair[1].0)
+            };
+        }
+    }
+    rows[rows.len() - 1].0
+}

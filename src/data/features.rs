@@ -1,0 +1,328 @@
+//! The ranked columns that all the trees of a fit share. Growth never reads a float feature again.
+
+use super::rank::Ranker;
+use super::{Binning, Compressed, Dense, Float, Layout, Matrix};
+use crate::error::ensure;
+use crate::tree::MOST_FEATURES;
+use crate::{Control, Result};
+
+/// Rows are numbered in 32 bits, and so are a tree's nodes, of which there are twice as many.
+const MOST_ROWS: usize = i32::MAX as usize;
+/// Columns are lifted out of a row-major matrix in strips of at most this many bytes.
+const STRIP_BYTES: usize = 32 << 20;
+
+/// How to read the columns of a matrix.
+#[derive(Debug, Clone, Default)]
+pub struct FeatureOptions<'a> {
+    /// The columns that hold the codes of unordered categories.
+    pub categorical: &'a [usize],
+    /// Cut each other column into at most this many bins, in this way.
+    pub bins: Option<(usize, Binning)>,
+    /// The rows' weights. Rows of weight zero have no say in the bins or the count of levels.
+    pub weights: Option<&'a [f64]>,
+}
+
+/// Ranks in the narrowest type that holds them.
+#[derive(Debug, Clone)]
+pub(crate) enum Ranks {
+    U8(Vec<u8>),
+    U16(Vec<u16>),
+    U32(Vec<u32>),
+}
+
+/// Evaluates an expression on the vector inside [`Ranks`], whatever its width.
+macro_rules! with_ranks {
+    ($ranks:expr, $name:ident => $body:expr) => {
+        match $ranks {
+            $crate::data::Ranks::U8($name) => $body,
+            $crate::data::Ranks::U16($name) => $body,
+            $crate::data::Ranks::U32($name) => $body,
+        }
+    };
+}
+pub(crate) use with_ranks;
+
+impl Ranks {
+    pub(super) fn zeros(len: usize, n_ranks: usize) -> Self {
+        match n_ranks {
+            ..=0x100 => Self::U8(vec![0; len]),
+            ..=0x1_0000 => Self::U16(vec![0; len]),
+            _ => Self::U32(vec![0; len]),
+        }
+    }
+}
+
+/// A table of values, at half the size when `f32` holds them all.
+#[derive(Debug, Clone)]
+enum Values {
+    F32(Vec<f32>),
+    F64(Vec<f64>),
+}
+
+impl Values {
+    fn new(values: &[f64]) -> Self {
+        if values.iter().all(|&value| f64::from(value as f32) == value || value.is_nan()) {
+            Self::F32(values.iter().map(|&value| value as f32).collect())
+        } else {
+            Self::F64(values.to_vec())
+        }
+    }
+}
+
+/// One feature, as the rank of each row's value or bin. If the column has gaps, they have rank 0.
+#[derive(Debug, Clone)]
+pub struct Column {
+    /// One for each row or, in sparse data, for each of `rows`.
+    pub(crate) ranks: Ranks,
+    /// In sparse data, the rows whose rank is not `zero_rank`.
+    pub(crate) rows: Vec<u32>,
+    pub(crate) zero_rank: u32,
+    values: Values,
+    /// The highest value in each bin; empty if the column is not binned.
+    tops: Vec<f64>,
+    n_ranks: u32,
+    has_missing: bool,
+    levels: Option<u32>,
+}
+
+impl Column {
+    /// How many ranks there are, counting the one for gaps.
+    pub fn n_ranks(&self) -> usize {
+        self.n_ranks as usize
+    }
+
+    /// Whether rank 0 means a gap.
+    #[inline]
+    pub fn has_missing(&self) -> bool {
+        self.has_missing
+    }
+
+    /// For an unordered category, the number of levels that occur.
+    #[inline]
+    pub fn levels(&self) -> Option<u32> {
+        self.levels
+    }
+
+    /// The rank of a row's value.
+    #[inline]
+    pub fn rank(&self, row: usize) -> u32 {
+        let is_dense = self.zero_rank == u32::MAX;
+        let index = if is_dense { Ok(row) } else { self.rows.binary_search(&(row as u32)) };
+        index.map_or(self.zero_rank, |index| with_ranks!(&self.ranks, ranks => ranks[index] as _))
+    }
+
+    /// The value, or a bin's lowest value, that a rank stands for; NaN for a gap.
+    #[inline]
+    pub fn value(&self, rank: u32) -> f64 {
+        match &self.values {
+            Values::F32(values) => values[rank as usize].into(),
+            Values::F64(values) => values[rank as usize],
+        }
+    }
+
+    /// The highest value that a rank stands for.
+    #[inline]
+    pub fn top(&self, rank: u32) -> f64 {
+        self.tops.get(rank as usize).copied().unwrap_or_else(|| self.value(rank))
+    }
+
+    /// The midpoint between two ranks, kept at or above the lower value and below the higher.
+    #[inline]
+    pub fn threshold(&self, low: u32, high: u32) -> f64 {
+        let (low, high) = (self.top(low), self.value(high));
+        let middle = low / 2.0 + high / 2.0;
+        if low <= middle && middle < high { middle } else { low }
+    }
+
+    /// Ranks `cells`: a whole column, or the cells of `rows` and then one zero for all the other rows.
+    fn new<T: Float>(
+        ranker: &mut Ranker,
+        cells: &[T],
+        rows: Option<&[u32]>,
+        is_categorical: bool,
+        census: &Census,
+    ) -> Result<Self> {
+        ranker.rank(cells);
+        let has_missing = ranker.values[0].is_nan();
+        let first = usize::from(has_missing);
+        let (mut levels, mut tops) = (None, Vec::new());
+        if is_categorical {
+            let odd = ranker.values[first..].iter().find(|&&code| f64::from(code as u32) != code);
+            ensure!(
+                odd.is_none(),
+                "a category's codes must be whole numbers from 0, not {}",
+                odd.unwrap_or(&0.0)
+            );
+            levels = Some(census.count(ranker, rows)[first..].iter().filter(|&&n| n > 0.0).count() as u32);
+        } else if let Some(bins) = census.options.bins {
+            tops = merge_into_bins(ranker, &census.count(ranker, rows), bins);
+        }
+        let (mut zero_rank, mut kept) = (u32::MAX, Vec::new());
+        if let Some(rows) = rows {
+            zero_rank = ranker.ranks[rows.len()];
+            kept.extend(
+                rows.iter().zip(&ranker.ranks).filter(|entry| *entry.1 != zero_rank).map(|entry| entry.0),
+            );
+            ranker.ranks.retain(|&rank| rank != zero_rank);
+        }
+        let mut ranks = Ranks::zeros(ranker.ranks.len(), ranker.values.len());
+        with_ranks!(&mut ranks, ranks => ranks.iter_mut().zip(&ranker.ranks).for_each(|(to, &from)| *to = from as _));
+        let (values, n_ranks) = (Values::new(&ranker.values), ranker.values.len() as u32);
+        Ok(Self { ranks, rows: kept, zero_rank, values, tops, n_ranks, has_missing, levels })
+    }
+}
+
+/// Counts the rows that have a say.
+struct Census<'a> {
+    options: &'a FeatureOptions<'a>,
+    total: usize,
+}
+
+impl Census<'_> {
+    fn count(&self, ranker: &Ranker, rows: Option<&[u32]>) -> Vec<f64> {
+        let mut counts = vec![0.0; ranker.values.len()];
+        let stored = rows.map_or(ranker.ranks.len(), <[u32]>::len);
+        for (index, &rank) in ranker.ranks[..stored].iter().enumerate() {
+            let row = rows.map_or(index, |rows| rows[index] as usize);
+            counts[rank as usize] += f64::from(self.options.weights.is_none_or(|weights| weights[row] > 0.0));
+        }
+        if let Some(&zero_rank) = ranker.ranks.get(stored) {
+            counts[zero_rank as usize] += self.total as f64 - counts.iter().sum::<f64>();
+        }
+        counts
+    }
+}
+
+/// Turns the ranker's ranks into bins and its values into their lowest values. Returns their highest.
+fn merge_into_bins(ranker: &mut Ranker, counts: &[f64], (bins, binning): (usize, Binning)) -> Vec<f64> {
+    let first = usize::from(ranker.values[0].is_nan());
+    let present = ranker.values.iter().zip(counts).skip(first).filter(|entry| *entry.1 > 0.0);
+    let (values, counts): (Vec<f64>, Vec<f64>) = present.unzip();
+    if values.is_empty() {
+        return Vec::new();
+    }
+    let starts = binning.starts(&values, &counts, bins);
+    let gap = ranker.values[..first].iter().copied();
+    let lows: Vec<_> = gap.clone().chain(starts.iter().map(|&start| values[start])).collect();
+    let tops = gap.chain(starts[1..].iter().chain([&values.len()]).map(|&end| values[end - 1])).collect();
+    let (mut bin_of, mut bin) = (vec![0; ranker.values.len()], first);
+    for (bin_of, &value) in bin_of.iter_mut().zip(&ranker.values).skip(first) {
+        bin += usize::from(lows.get(bin + 1).is_some_and(|&next| value >= next));
+        *bin_of = bin as u32;
+    }
+    ranker.ranks.iter_mut().for_each(|rank| *rank = bin_of[*rank as usize]);
+    ranker.values = lows;
+    tops
+}
+
+/// A matrix of features, ranked once and ready to grow any number of trees.
+#[derive(Debug, Clone)]
+pub struct Features {
+    n_rows: usize,
+    columns: Vec<Column>,
+    pub(crate) by_row: Layout,
+}
+
+impl Features {
+    /// Ranks the columns of `matrix`.
+    pub fn new<T: Float>(matrix: Matrix<T>, options: &FeatureOptions, control: Control) -> Result<Self> {
+        let [n_rows, width] = matrix.shape();
+        ensure!((1..=MOST_ROWS).contains(&n_rows), "X has {n_rows} rows; it needs from 1 to {MOST_ROWS}");
+        ensure!(
+            (1..=MOST_FEATURES).contains(&width),
+            "X has {width} columns; it needs from 1 to {MOST_FEATURES}"
+        );
+        ensure!(
+            options.weights.is_none_or(|weights| weights.len() == n_rows),
+            "X and the weights differ in length"
+        );
+        ensure!(options.bins.is_none_or(|(bins, _)| bins >= 2), "max_bins must be at least 2");
+        let mut is_categorical = vec![false; width];
+        for &feature in options.categorical {
+            ensure!(feature < width, "categorical feature {feature} is not among the {width} columns");
+            is_categorical[feature] = true;
+        }
+        let total = options.weights.map_or(n_rows, |weights| weights.iter().filter(|&&w| w > 0.0).count());
+        let census = Census { options, total };
+        let (columns, by_row);
+        match matrix {
+            Matrix::Dense(dense) => {
+                columns = rank_dense(dense, &is_categorical, &census, control)?;
+                by_row = Layout::dense(&columns, n_rows, control)?;
+            }
+            Matrix::Sparse(sparse) => {
+                ensure!(!sparse.is_by_row(), "fitting takes a sparse matrix compressed by column");
+                ensure!(options.categorical.is_empty(), "a sparse matrix cannot have categorical features");
+                columns = rank_sparse(sparse, width, &census, control)?;
+                by_row = Layout::sparse(&columns, n_rows);
+            }
+        }
+        Ok(Self { n_rows, columns, by_row })
+    }
+
+    /// The number of rows.
+    pub fn n_rows(&self) -> usize {
+        self.n_rows
+    }
+
+    /// A checksum of the cells. It depends on the bins and on sparseness, but not on float type or strides.
+    pub fn checksum(&self) -> u32 {
+        let mut hasher = crc32fast::Hasher::new();
+        for column in &self.columns {
+            match &column.values {
+                Values::F32(values) => hasher.update(bytemuck::cast_slice(values)),
+                Values::F64(values) => hasher.update(bytemuck::cast_slice(values)),
+            }
+            with_ranks!(&column.ranks, ranks => hasher.update(bytemuck::cast_slice(ranks)));
+            hasher.update(bytemuck::cast_slice(&column.rows));
+        }
+        hasher.finalize()
+    }
+
+    /// The columns, in the matrix's order.
+    #[inline]
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+}
+
+fn rank_dense<T: Float>(
+    matrix: Dense<T>,
+    is_categorical: &[bool],
+    census: &Census,
+    control: Control,
+) -> Result<Vec<Column>> {
+    let [n_rows, width] = Matrix::Dense(matrix).shape();
+    // A strip is one cache line wide, unless that is too much memory or too few strips to share out.
+    let most = (64 / size_of::<T>()).min(STRIP_BYTES / size_of::<T>() / n_rows);
+    let strip = most.min(width.div_ceil(2 * control.threads())).max(1);
+    let rank_strip = |(ranker, cells): &mut (Ranker, Vec<T>), start: usize| {
+        let features = start..width.min(start + strip);
+        cells.resize(features.len() * n_rows, T::default());
+        matrix.transposed().copy_rows(features.clone(), cells, n_rows);
+        let rank = |(feature, cells): (usize, &[T])| {
+            control.check()?;
+            Column::new(ranker, cells, None, is_categorical[feature], census)
+        };
+        features.zip(cells.chunks(n_rows)).map(rank).collect::<Result<Vec<_>>>()
+    };
+    Ok(control
+        .map_with((0..width).step_by(strip), Default::default, rank_strip)?
+        .into_iter()
+        .flatten()
+        .collect())
+}
+
+fn rank_sparse<T: Float>(
+    matrix: Compressed<T>,
+    width: usize,
+    census: &Census,
+    control: Control,
+) -> Result<Vec<Column>> {
+    control.map_with(0..width, Default::default, |(ranker, cells): &mut (Ranker, Vec<T>), feature| {
+        let (rows, values) = matrix.line(feature);
+        cells.clear();
+        cells.extend(values.iter().copied().chain([T::default()]));
+        Column::new(ranker, cells, Some(rows), false, census)
+    })
+}

@@ -1,0 +1,172 @@
+//! Borrowed tables of numbers. NaN is a gap, and a category's level is its code, a whole number from 0.
+
+use std::ops::Range;
+
+use crate::Result;
+use crate::error::ensure;
+
+/// `f32` or `f64`.
+pub trait Float:
+    Copy + Default + PartialOrd + Into<f64> + Send + Sync + bytemuck::Pod + sealed::Sealed
+{
+    /// A gap.
+    const NAN: Self;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for f32 {}
+    impl Sealed for f64 {}
+}
+
+impl Float for f32 {
+    const NAN: Self = f32::NAN;
+}
+
+impl Float for f64 {
+    const NAN: Self = f64::NAN;
+}
+
+/// Rows of features, in any of the forms that fitting and prediction read in place.
+#[derive(Debug, Clone, Copy)]
+pub enum Matrix<'a, T> {
+    /// Every cell is stored.
+    Dense(Dense<'a, T>),
+    /// Cells that are not stored are zero. Fitting takes it by column, and prediction by row.
+    Sparse(Compressed<'a, T>),
+}
+
+impl<'a, T: Float> Matrix<'a, T> {
+    /// A dense matrix whose rows follow one another in `cells`.
+    pub fn from_rows(cells: &'a [T], n_columns: usize) -> Result<Self> {
+        ensure!(
+            n_columns > 0 && cells.len().is_multiple_of(n_columns),
+            "{} cells do not make whole rows of {n_columns}",
+            cells.len()
+        );
+        Dense::new(cells, 0, [cells.len() / n_columns, n_columns], [n_columns as isize, 1]).map(Self::Dense)
+    }
+
+    /// One cell.
+    #[inline]
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        match self {
+            Self::Dense(dense) => dense.get(row, column).into(),
+            Self::Sparse(sparse) => {
+                let (line, index) = if sparse.by_row { (row, column) } else { (column, row) };
+                let (indices, values) = sparse.line(line);
+                indices.binary_search(&(index as u32)).map_or(0.0, |entry| values[entry].into())
+            }
+        }
+    }
+
+    /// The numbers of rows and of columns.
+    pub fn shape(&self) -> [usize; 2] {
+        match self {
+            Self::Dense(dense) => dense.shape,
+            Self::Sparse(sparse) => sparse.shape,
+        }
+    }
+}
+
+/// A view of a dense matrix, with any strides.
+#[derive(Debug, Clone, Copy)]
+pub struct Dense<'a, T> {
+    cells: &'a [T],
+    origin: usize,
+    shape: [usize; 2],
+    strides: [isize; 2],
+}
+
+impl<'a, T: Float> Dense<'a, T> {
+    /// The matrix whose cell `(i, j)` is `cells[origin + i * strides[0] + j * strides[1]]`.
+    pub fn new(cells: &'a [T], origin: usize, shape: [usize; 2], strides: [isize; 2]) -> Result<Self> {
+        let reach = [0, 1].map(|axis| (shape[axis] as i128 - 1) * strides[axis] as i128);
+        let first = origin as i128 + reach[0].min(0) + reach[1].min(0);
+        let last = origin as i128 + reach[0].max(0) + reach[1].max(0);
+        ensure!(
+            shape.contains(&0) || (first >= 0 && last < cells.len() as i128),
+            "the matrix's strides reach outside its cells"
+        );
+        Ok(Self { cells, origin, shape, strides })
+    }
+
+    #[inline(always)]
+    fn offset(&self, row: usize, column: usize) -> usize {
+        self.origin.wrapping_add_signed(row as isize * self.strides[0] + column as isize * self.strides[1])
+    }
+
+    #[inline(always)]
+    fn get(&self, row: usize, column: usize) -> T {
+        self.cells[self.offset(row, column)]
+    }
+
+    pub(crate) fn transposed(&self) -> Self {
+        Self { shape: [self.shape[1], self.shape[0]], strides: [self.strides[1], self.strides[0]], ..*self }
+    }
+
+    /// Copies whole rows into `out`, where they start `stride` cells apart.
+    #[inline(always)]
+    pub(crate) fn copy_rows(&self, rows: Range<usize>, out: &mut [T], stride: usize) {
+        /// Columns copied for all the rows before moving on, so that strided reads share cache lines.
+        const TILE: usize = 64;
+        let width = self.shape[1];
+        if self.strides[1] == 1 {
+            for (row, out) in rows.zip(out.chunks_mut(stride)) {
+                out[..width].copy_from_slice(&self.cells[self.offset(row, 0)..][..width]);
+            }
+            return;
+        }
+        for start in (0..width).step_by(TILE) {
+            for (row, out) in rows.clone().zip(out.chunks_mut(stride)) {
+                for (column, cell) in (start..).zip(&mut out[start..width.min(start + TILE)]) {
+                    *cell = self.get(row, column);
+                }
+            }
+        }
+    }
+}
+
+/// A view of a sparse matrix in compressed row (CSR) or compressed column (CSC) form.
+#[derive(Debug, Clone, Copy)]
+pub struct Compressed<'a, T> {
+    shape: [usize; 2],
+    by_row: bool,
+    starts: &'a [usize],
+    indices: &'a [u32],
+    values: &'a [T],
+}
+
+impl<'a, T: Float> Compressed<'a, T> {
+    /// Line `i`, a row if `by_row` and otherwise a column, has the entries `starts[i]..starts[i + 1]`, whose
+    /// indices must rise.
+    pub fn new(
+        shape: [usize; 2],
+        by_row: bool,
+        starts: &'a [usize],
+        indices: &'a [u32],
+        values: &'a [T],
+    ) -> Result<Self> {
+        let [lines, length] = if by_row { shape } else { [shape[1], shape[0]] };
+        let is_sound = |ends: &[usize]| {
+            indices.get(ends[0]..ends[1]).is_some_and(|line| {
+                line.is_sorted_by(|a, b| a < b) && line.last().is_none_or(|&last| (last as usize) < length)
+            })
+        };
+        ensure!(
+            starts.len() == lines + 1 && indices.len() == values.len() && starts.windows(2).all(is_sound),
+            "the sparse matrix's indices are out of range, unsorted or repeated"
+        );
+        Ok(Self { shape, by_row, starts, indices, values })
+    }
+
+    pub(crate) fn is_by_row(&self) -> bool {
+        self.by_row
+    }
+
+    /// The indices and values stored for one row or column.
+    pub(crate) fn line(&self, line: usize) -> (&'a [u32], &'a [T]) {
+        let entries = self.starts[line]..self.starts[line + 1];
+        (&self.indices[entries.clone()], &self.values[entries])
+    }
+}

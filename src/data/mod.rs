@@ -1,0 +1,15 @@
+//! Training data: borrowed matrices, the ranked columns made from them, and targets.
+
+mod binning;
+mod features;
+mod layout;
+mod matrix;
+mod rank;
+mod targets;
+
+pub use binning::Binning;
+pub use features::{Column, FeatureOptions, Features};
+pub(crate) use features::{Ranks, with_ranks};
+pub(crate) use layout::Layout;
+pub use matrix::{Compressed, Dense, Float, Matrix};
+pub use targets::{Outputs, Targets};

@@ -1,0 +1,101 @@
+//! Replaces a column's numbers by their ranks among its distinct values, losing nothing.
+
+use super::Float;
+use crate::sort::{key, pair, position, sort_pairs};
+
+/// Hashing beats sorting while the table stays in cache.
+const MOST_HASHED: usize = 1 << 13;
+
+/// Ranks one column after another, reusing its buffers.
+#[derive(Default)]
+pub(super) struct Ranker {
+    /// Each cell's index in `values`.
+    pub ranks: Vec<u32>,
+    /// The distinct values, rising, after one NaN if the column has gaps.
+    pub values: Vec<f64>,
+    slots: Vec<(u64, u32)>,
+    distinct: Vec<f64>,
+    distinct_ranks: Vec<u32>,
+    pairs: Vec<u64>,
+    spare: Vec<u64>,
+}
+
+impl Ranker {
+    pub fn rank<T: Float>(&mut self, cells: &[T]) {
+        self.ranks.resize(cells.len(), 0);
+        if self.number_distinct(cells) {
+            self.distinct_ranks.resize(self.distinct.len(), 0);
+            let buffers = (&mut self.pairs, &mut self.spare);
+            rank_by_sorting(&self.distinct, &mut self.distinct_ranks, &mut self.values, buffers);
+            self.ranks.iter_mut().for_each(|rank| *rank = self.distinct_ranks[*rank as usize]);
+        } else {
+            rank_by_sorting(cells, &mut self.ranks, &mut self.values, (&mut self.pairs, &mut self.spare));
+        }
+    }
+
+    /// Numbers the cells' bit patterns in order of appearance, giving up if there are many.
+    fn number_distinct<T: Float>(&mut self, cells: &[T]) -> bool {
+        const EMPTY: u32 = u32::MAX;
+        let most = MOST_HASHED.min(cells.len() / 8);
+        let size = (4 * most).max(2).next_power_of_two();
+        self.slots.clear();
+        self.slots.resize(size, (0, EMPTY));
+        self.distinct.clear();
+        let slots = &mut self.slots[..size];
+        for (&cell, rank) in cells.iter().zip(&mut self.ranks) {
+            let bits = cell.into().to_bits();
+            let mut slot =
+                ((bits ^ bits >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 49) as usize & (size - 1);
+            while slots[slot].0 != bits || slots[slot].1 == EMPTY {
+                if slots[slot].1 != EMPTY {
+                    slot = (slot + 1) & (size - 1);
+                } else if self.distinct.len() < most {
+                    slots[slot] = (bits, self.distinct.len() as u32);
+                    self.distinct.push(cell.into());
+                } else {
+                    return false;
+                }
+            }
+            *rank = slots[slot].1;
+        }
+        true
+    }
+}
+
+/// A key that never falls as `x` rises, is 0 for a gap alone, and tells all `f32` values apart.
+#[inline(always)]
+fn coarse_key(x: f64) -> u32 {
+    // Adding zero makes the two zeros one.
+    let bits = (x as f32 + 0.0).to_bits();
+    if x.is_nan() { 0 } else { bits ^ ((bits as i32 >> 31) as u32 | 1 << 31) }
+}
+
+fn rank_by_sorting<T: Float>(
+    cells: &[T],
+    ranks: &mut [u32],
+    values: &mut Vec<f64>,
+    (pairs, spare): (&mut Vec<u64>, &mut Vec<u64>),
+) {
+    pairs.clear();
+    pairs.extend(cells.iter().enumerate().map(|(row, &cell)| pair(coarse_key(cell.into()), row)));
+    sort_pairs(pairs, spare);
+    let value = |pair: u64| cells[position(pair)].into() + 0.0;
+    if size_of::<T>() > size_of::<f32>() {
+        for run in
+            pairs.chunk_by_mut(|&a, &b| key(a) == key(b)).filter(|run| run.len() > 1 && key(run[0]) > 0)
+        {
+            run.sort_unstable_by(|&a, &b| value(a).total_cmp(&value(b)));
+        }
+    }
+    values.resize(cells.len(), 0.0);
+    let gaps = pairs.partition_point(|&pair| key(pair) == 0);
+    pairs[..gaps].iter().for_each(|&pair| (ranks[position(pair)], values[0]) = (0, f64::NAN));
+    let (mut count, mut previous) = (gaps.min(1), f64::NAN);
+    for &pair in &pairs[gaps..] {
+        count += usize::from(value(pair) != previous);
+        previous = value(pair);
+        values[count - 1] = previous;
+        ranks[position(pair)] = count as u32 - 1;
+    }
+    values.truncate(count);
+}

@@ -1,0 +1,93 @@
+//! Turns a bag and the caller's weights into a tree's samples, so that the weights' scale never matters.
+
+use crate::criterion::Sample;
+use crate::{Bag, Targets};
+
+/// Weights are taken for whole numbers if the lightest is at most this many units.
+const MOST_UNITS: u32 = 64;
+/// Above this total, whole numbers lose their advantage of exact squares.
+const MOST_TOTAL: f64 = (1 << 26) as f64;
+
+/// The rows' weights in a tree, as multiples of `unit`.
+#[derive(Debug, Clone)]
+pub(super) struct Weights {
+    multiples: Multiples,
+    pub unit: f64,
+}
+
+#[derive(Debug, Clone)]
+enum Multiples {
+    Ones,
+    /// Such a row counts exactly as that many copies would.
+    Whole(Vec<u32>),
+    Fractions(Vec<f64>),
+}
+
+impl Weights {
+    pub fn new(weights: Option<&[f64]>) -> Self {
+        let Some(weights) = weights else { return Self { multiples: Multiples::Ones, unit: 1.0 } };
+        let positive = || weights.iter().copied().filter(|&weight| weight > 0.0);
+        let (lightest, heaviest) =
+            positive().fold((f64::INFINITY, 0.0), |(low, high), w| (w.min(low), w.max(high)));
+        let is_unit = |&unit: &f64| {
+            positive().all(|weight| (weight / unit - (weight / unit).round()).abs() <= 1e-14 * weight / unit)
+                && positive().map(|weight| weight / unit).sum::<f64>() <= MOST_TOTAL
+        };
+        match (1..=MOST_UNITS).map(|units| lightest / f64::from(units)).chain([1.0]).find(is_unit) {
+            Some(unit) => Self {
+                multiples: Multiples::Whole(weights.iter().map(|w| (w / unit).round() as u32).collect()),
+                unit,
+            },
+            None => {
+                let fractions = weights.iter().map(|weight| (weight / heaviest).max(1e-100)).collect();
+                Self { multiples: Multiples::Fractions(fractions), unit: heaviest }
+            }
+        }
+    }
+
+    pub fn factors(&self) -> Option<&[f64]> {
+        if let Multiples::Fractions(factors) = &self.multiples { Some(factors) } else { None }
+    }
+
+    /// The rows in the bag, in order.
+    pub fn samples<'s>(
+        &self,
+        bag: &Bag,
+        targets: &Targets,
+        samples: &'s mut Vec<Sample>,
+    ) -> &'s mut [Sample] {
+        let mut len = 0;
+        samples.resize(bag.counts.iter().filter(|&&count| count > 0).count() + 1, Sample::default());
+        for (row, &count) in bag.counts.iter().enumerate() {
+            samples[len] = Sample::new(row, count, targets);
+            len += usize::from(count > 0);
+        }
+        if let Multiples::Whole(multiples) = &self.multiples {
+            samples.iter_mut().for_each(|sample| {
+                sample.count = sample.count.saturating_mul(multiples[sample.row as usize])
+            });
+        }
+        &mut samples[..len]
+    }
+
+    /// Factors under which each class among the samples weighs the same.
+    pub fn balanced(&self, samples: &[Sample], targets: &Targets) -> Vec<f64> {
+        let mut factors = self.factors().map_or_else(|| vec![1.0; targets.n_rows()], <[f64]>::to_vec);
+        let mut sums = vec![0.0; targets.outputs().channels()];
+        for sample in samples {
+            let weight = f64::from(sample.count) * factors[sample.row as usize];
+            targets.row(sample.row as usize).iter().for_each(|&class| sums[class as usize] += weight);
+        }
+        for span in targets.outputs().spans() {
+            let fair = sums[span.clone()].iter().sum::<f64>()
+                / sums[span.clone()].iter().filter(|&&sum| sum > 0.0).count() as f64;
+            sums[span].iter_mut().for_each(|sum| *sum = fair / *sum);
+        }
+        for row in samples.iter().map(|sample| sample.row as usize) {
+            let factor =
+                targets.row(row).iter().fold(factors[row], |factor, &class| factor * sums[class as usize]);
+            factors[row] = factor.clamp(1e-100, 1e100);
+        }
+        factors
+    }
+}

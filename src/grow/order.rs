@@ -1,0 +1,127 @@
+//! The orders of growth other than depth first: best first, and several branches at once.
+
+use std::collections::BinaryHeap;
+use std::time::Instant;
+
+use super::{Bud, Fork, Ground, Grower, Plot};
+use crate::Result;
+use crate::criterion::Sample;
+use crate::split::Place;
+use crate::tree::{Rule, Summary, Tree};
+
+/// A subtree with fewer rows is not worth handing to another thread.
+const FEWEST_SHARED_ROWS: usize = 1024;
+
+/// Part of a tree that was grown out of order.
+enum Piece {
+    Pending,
+    Leaf(Summary),
+    /// The children are the piece at this index and the next.
+    Split(Rule, Option<Summary>, usize),
+    Subtree(Box<Tree>),
+}
+
+/// Grows a tree on the plot's threads. Past the deadline, what is unsplit becomes leaves.
+pub(crate) fn grow(
+    (grower, ground): (&mut Grower, Ground),
+    samples: &mut [Sample],
+    key: u64,
+    plot: Plot,
+    deadline: Option<Instant>,
+) -> Result<Tree> {
+    let is_shared = plot.control.threads() > 1 && samples.len() >= 2 * FEWEST_SHARED_ROWS;
+    let root =
+        Bud { samples, place: Place { key, bounds: [f64::NEG_INFINITY, f64::INFINITY], known: 0 }, depth: 0 };
+    let mut pieces = if ground.params.max_leaf_nodes.is_some() || deadline.is_some() {
+        best_first(grower, root, plot, deadline)?
+    } else if is_shared {
+        in_parallel(ground, root, plot)?
+    } else {
+        return grower.subtree(root, plot);
+    };
+    let (builder, mut stack) = (&mut grower.builder, vec![0]);
+    builder.clear();
+    while let Some(index) = stack.pop() {
+        match std::mem::replace(&mut pieces[index], Piece::Pending) {
+            Piece::Pending => {}
+            Piece::Leaf(summary) => builder.leaf(&summary),
+            Piece::Subtree(tree) => builder.graft(&tree),
+            Piece::Split(rule, summary, left) => {
+                builder.split(&rule, summary.as_ref());
+                stack.extend([left + 1, left]);
+            }
+        }
+    }
+    builder.finish(plot.weight_unit)
+}
+
+/// Makes `pieces[index]` a split, and returns its children with the indices of their pieces.
+fn attach<'s>(
+    pieces: &mut Vec<Piece>,
+    index: usize,
+    fork: Fork<'s>,
+    summary: Option<Summary>,
+) -> [(usize, Bud<'s>); 2] {
+    let (first, [mut left, mut right]) = (pieces.len(), fork.children);
+    pieces[index] = Piece::Split(fork.rule, summary, first);
+    pieces.extend([Piece::Pending, Piece::Pending]);
+    // What a splitter remembers of constant features holds only in depth-first order.
+    (left.place.known, right.place.known) = (0, 0);
+    [(first, left), (first + 1, right)]
+}
+
+fn best_first(grower: &mut Grower, root: Bud, plot: Plot, deadline: Option<Instant>) -> Result<Vec<Piece>> {
+    let most_leaves = grower.params.max_leaf_nodes.unwrap_or(usize::MAX);
+    let (mut pieces, mut forks, mut queue) = (vec![Piece::Pending], Vec::new(), BinaryHeap::new());
+    let mut buds = vec![(0, root)];
+    loop {
+        let is_done =
+            pieces.len().div_ceil(2) >= most_leaves || deadline.is_some_and(|end| Instant::now() >= end);
+        for (index, bud) in buds.drain(..) {
+            pieces[index] = Piece::Leaf(grower.summarise(&bud, plot).clone());
+            let summary = grower.kept_summary(&bud, plot);
+            if !is_done && let Ok(fork) = grower.expand(bud, plot)? {
+                // The bits of non-negative numbers sort as they do. Ties go to the earlier node.
+                queue.push(((fork.improvement.max(0.0) + 0.0).to_bits(), std::cmp::Reverse(forks.len())));
+                forks.push(Some((index, fork, summary)));
+            }
+        }
+        let best = queue.pop().and_then(|(_, std::cmp::Reverse(slot))| forks[slot].take());
+        let Some((index, fork, summary)) = best.filter(|_| !is_done) else { return Ok(pieces) };
+        buds.extend(attach(&mut pieces, index, fork, summary));
+    }
+}
+
+/// Splits the large nodes level by level, and then grows the subtrees below them, largest first.
+fn in_parallel(ground: Ground, root: Bud, plot: Plot) -> Result<Vec<Piece>> {
+    /// In a chain of lopsided splits there is nothing to share out, so stop looking.
+    const MOST_LEVELS: usize = 32;
+    let control = plot.control;
+    let largest = (root.samples.len() / (2 * control.threads())).max(FEWEST_SHARED_ROWS);
+    let (mut pieces, mut large, mut small) = (vec![Piece::Pending], vec![(0, root)], Vec::new());
+    while !large.is_empty() {
+        large.sort_by_key(|(_, bud)| std::cmp::Reverse(bud.samples.len()));
+        let expand = |grower: &mut Grower, (index, bud)| {
+            Ok((index, grower.kept_summary(&bud, plot), grower.expand(bud, plot)?))
+        };
+        for (index, summary, outcome) in
+            control.map_with(std::mem::take(&mut large), || Grower::new(ground), expand)?
+        {
+            match outcome {
+                Ok(fork) => {
+                    for child in attach(&mut pieces, index, fork, summary) {
+                        let is_large = child.1.samples.len() > largest && child.1.depth < MOST_LEVELS;
+                        if is_large { large.push(child) } else { small.push(child) }
+                    }
+                }
+                Err(leaf) => small.push((index, leaf)),
+            }
+        }
+    }
+    small.sort_by_key(|(_, bud)| std::cmp::Reverse(bud.samples.len()));
+    let finish = |grower: &mut Grower, (index, bud)| Ok((index, grower.subtree(bud, plot)?));
+    for (index, tree) in control.map_with(small, || Grower::new(ground), finish)? {
+        pieces[index] = Piece::Subtree(Box::new(tree));
+    }
+    Ok(pieces)
+}

@@ -1,0 +1,173 @@
+//! Threads, cancellation and progress: the only file that knows rayon.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use crate::{Error, Result};
+
+/// How often the supervisor is asked whether to go on.
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Debug, Default)]
+struct Signals {
+    cancelled: AtomicBool,
+    trees_grown: AtomicUsize,
+}
+
+/// The threads that a piece of work may use, and its link to whoever may cancel it.
+#[derive(Debug, Clone, Copy)]
+pub struct Control<'a> {
+    threads: usize,
+    signals: Option<&'a Signals>,
+    deadline: Option<Instant>,
+}
+
+impl Control<'_> {
+    /// Does all the work on the calling thread.
+    pub const SERIAL: Control<'static> = Control { threads: 1, signals: None, deadline: None };
+
+    /// How many threads [`map`](Self::map) uses.
+    pub fn threads(self) -> usize {
+        self.threads
+    }
+
+    /// The same control, for work that is already on its own thread.
+    pub fn serial(self) -> Self {
+        Self { threads: 1, ..self }
+    }
+
+    /// Fails if the work was cancelled. Long loops call this at least every tenth of a second.
+    #[inline]
+    pub fn check(self) -> Result<()> {
+        match self.signals {
+            Some(signals) if signals.cancelled.load(Relaxed) => Err(Error::Cancelled),
+            _ if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) => Err(Error::Cancelled),
+            _ => Ok(()),
+        }
+    }
+
+    /// The same control, for work that also counts as cancelled from `deadline` on.
+    pub(crate) fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline, ..self }
+    }
+
+    pub(crate) fn count_tree(self) {
+        if let Some(signals) = self.signals {
+            signals.trees_grown.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Applies `work` to each item. Items are started in order, and the results keep that order.
+    pub fn map<T, R: Send>(
+        self,
+        items: impl IntoIterator<Item = T, IntoIter: Send>,
+        work: impl Fn(T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        self.map_with(items, || (), |(), item| work(item))
+    }
+
+    /// Like [`map`](Self::map), with scratch space that `init` makes once for each thread.
+    pub fn map_with<T, S, R: Send>(
+        self,
+        items: impl IntoIterator<Item = T, IntoIter: Send>,
+        init: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let items = items.into_iter();
+        let workers = items.size_hint().1.map_or(self.threads, |most| most.min(self.threads));
+        let (queue, failed) = (Mutex::new(items.enumerate()), AtomicBool::new(false));
+        let drain = |results: &mut Vec<(usize, Result<R>)>| {
+            let mut scratch = None;
+            while !failed.load(Relaxed) {
+                let Some((index, item)) = queue.lock().ok().and_then(|mut queue| queue.next()) else { break };
+                let result = self.check().and_then(|()| work(scratch.get_or_insert_with(&init), item));
+                if result.is_err() {
+                    failed.store(true, Relaxed);
+                }
+                results.push((index, result));
+            }
+        };
+        let mut shares: Vec<_> = (0..workers).map(|_| Vec::new()).collect();
+        match shares.as_mut_slice() {
+            [] => {}
+            [only] => drain(only),
+            [own, others @ ..] => rayon::in_place_scope(|scope| {
+                for share in others {
+                    scope.spawn(|_| drain(share));
+                }
+                drain(own);
+            }),
+        }
+        let mut results: Vec<_> = shares.into_iter().flatten().collect();
+        results.sort_unstable_by_key(|&(index, _)| index);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+}
+
+/// Runs `work` on `threads` threads.
+pub fn run<T: Send>(threads: usize, work: impl FnOnce(Control) -> Result<T> + Send) -> Result<T> {
+    run_supervised(threads, work, |_| true)
+}
+
+/// Like [`run`], while the calling thread tells `supervisor` how many trees are grown, twenty times a
+/// second. When it answers `false`, the work ends with [`Error::Cancelled`].
+pub fn run_supervised<T: Send>(
+    threads: usize,
+    work: impl FnOnce(Control) -> Result<T> + Send,
+    mut supervisor: impl FnMut(usize) -> bool,
+) -> Result<T> {
+    let (threads, signals) = (threads.max(1), Signals::default());
+    let control = Control { threads, signals: Some(&signals), deadline: None };
+    let (sender, receiver) = mpsc::channel();
+    let result = pool(threads)?.in_place_scope(|scope| {
+        scope.spawn(move |_| drop(sender.send(work(control))));
+        loop {
+            match receiver.recv_timeout(POLL) {
+                Ok(result) => return result,
+                // The work panicked, and the scope passes that on.
+                Err(mpsc::RecvTimeoutError::Disconnected) => return Err(Error::Cancelled),
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    if control.check().is_ok() && !supervisor(signals.trees_grown.load(Relaxed)) {
+                        signals.cancelled.store(true, Relaxed);
+                    }
+                }
+            }
+        }
+    });
+    control.check().and(result)
+}
+
+/// A pool, with the process that started its threads.
+struct Owned(u32, Rc<rayon::ThreadPool>);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // After a fork the threads do not exist, and waking them to end could wait on a lock for ever.
+        if self.0 != std::process::id() {
+            std::mem::forget(Rc::clone(&self.1));
+        }
+    }
+}
+
+/// Each calling thread keeps its own pool, so callers never queue behind each other or share a lock.
+fn pool(threads: usize) -> Result<Rc<rayon::ThreadPool>> {
+    thread_local!(static POOL: RefCell<Option<Owned>> = const { RefCell::new(None) });
+    POOL.with_borrow_mut(|cached| match cached {
+        Some(Owned(process, pool))
+            if *process == std::process::id() && pool.current_num_threads() == threads =>
+        {
+            Ok(Rc::clone(pool))
+        }
+        _ => {
+            let pool = rayon::ThreadPoolBuilder::new()
+                .num_threads(threads)
+                .thread_name(|index| format!("quickwood-{index}"))
+                .build()
+                .map_err(|error| Error::Invalid(format!("cannot start {threads} threads: {error}")))?;
+            Ok(Rc::clone(&cached.insert(Owned(std::process::id(), Rc::new(pool))).1))
+        }
+    })
+}

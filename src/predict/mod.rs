@@ -1,0 +1,54 @@
+//! Takes rows to their leaves. It knows nothing of training data or of what leaves hold.
+
+mod walk;
+
+use std::ops::Range;
+
+pub(crate) use walk::Block;
+
+use crate::error::ensure;
+use crate::{Control, Float, Matrix, Result, Shape};
+
+/// A block's rows and results should share the second-level cache with one tree.
+const BLOCK_BYTES: usize = 1 << 19;
+
+/// Refuses a matrix that trees of this shape cannot read.
+pub(crate) fn check<T: Float>(matrix: &Matrix<T>, shape: &Shape) -> Result<()> {
+    let (found, expected) = (matrix.shape()[1], shape.n_features);
+    ensure!(found == expected, "X has {found} features, but the model expects {expected}");
+    ensure!(
+        !matches!(matrix, Matrix::Sparse(sparse) if !sparse.is_by_row()),
+        "prediction takes a sparse matrix compressed by row"
+    );
+    Ok(())
+}
+
+/// How many rows to take through one tree before the next, given the bytes of a row's results and of a tree.
+pub(crate) fn block_rows<T: Float>(
+    matrix: &Matrix<T>,
+    result_bytes: usize,
+    tree_bytes: usize,
+    control: Control,
+) -> usize {
+    let [n_rows, width] = matrix.shape();
+    // A tree too large for the cache is read afresh for each block, so its blocks are larger.
+    let most = (BLOCK_BYTES.max(tree_bytes) / (width * size_of::<T>() + result_bytes)).max(16);
+    n_rows.div_ceil(n_rows.div_ceil(most).next_multiple_of(control.threads()).max(1)).max(1)
+}
+
+/// Loads each block of `block_rows` rows in parallel, and gives it to `work` with its range and its item.
+pub(crate) fn for_each_block<T: Float, I, R: Send>(
+    matrix: Matrix<T>,
+    block_rows: usize,
+    items: impl Iterator<Item = I> + Send,
+    control: Control,
+    work: impl Fn(&Block<T>, Range<usize>, I) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let [n_rows, width] = matrix.shape();
+    let blocks = (0..n_rows).step_by(block_rows).map(|start| start..n_rows.min(start + block_rows));
+    control.map_with(
+        blocks.zip(items),
+        || Block::new(block_rows, width),
+        |block, (rows, item)| block.with_rows(matrix, rows.clone(), |block| work(block, rows, item)),
+    )
+}

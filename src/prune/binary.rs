@@ -1,0 +1,136 @@
+//! Pruning applied to CART's binary trees.
+
+use super::{Fold, Losses, PruningTable, WeakestLinks, reduced_error};
+use crate::error::ensure;
+use crate::{Control, Features, Float, Matrix, Result, Targets, Tree, TreeParams, predict};
+
+impl Tree {
+    /// The sequence of cost-complexity pruning, where a node's cost is its weighted impurity.
+    pub fn weakest_links(&self) -> WeakestLinks {
+        WeakestLinks::new(&self.parents(), &self.node_stats().costs())
+    }
+
+    /// The smallest subtree with the least weighted impurity plus `alpha` for each leaf.
+    pub fn pruned(&self, alpha: f64) -> Result<Self> {
+        let alphas = self.weakest_links().alphas;
+        self.collapsed(|node| alphas[node] <= alpha)
+    }
+
+    /// The largest subtree of the cost-complexity sequence that has at most this many leaves, grown back to
+    /// that many by the splits that were pruned last.
+    pub fn pruned_to(&self, leaves: usize) -> Result<Self> {
+        let (alphas, costs) = (self.weakest_links().alphas, self.node_stats().costs());
+        let (mut is_split, mut queue) = (vec![false; self.n_nodes()], std::collections::BinaryHeap::new());
+        let entry = |node: usize| {
+            let [left, right] = self.children(node)?;
+            Some((
+                alphas[node].to_bits(),
+                ((costs[node] - costs[left] - costs[right]).max(0.0) + 0.0).to_bits(),
+                node,
+            ))
+        };
+        queue.extend(entry(0));
+        for _ in 1..leaves {
+            let Some((_, _, node)) = queue.pop() else { break };
+            is_split[node] = true;
+            queue.extend(self.children(node).into_iter().flatten().filter_map(entry));
+        }
+        self.collapsed(|node| !is_split[node])
+    }
+
+    /// The smallest subtree with the least loss on these rows. `targets` has each row's outputs in turn:
+    /// numbers, or the channels of classes, with NaN for a class that the tree does not know.
+    pub fn pruned_against<T: Float>(
+        &self,
+        matrix: Matrix<T>,
+        targets: &[f64],
+        control: Control,
+    ) -> Result<Self> {
+        predict::check(&matrix, self.shape())?;
+        let outputs = self.shape().outputs.count();
+        ensure!(
+            targets.len() == matrix.shape()[0] * outputs,
+            "X and y do not match the tree's {outputs} outputs"
+        );
+        let rows = targets.chunks(outputs).enumerate().map(|(row, targets)| (row, targets, 1.0));
+        let losses = self.losses(rows, |row, feature| matrix.get(row, feature), control)?;
+        let collapses =
+            reduced_error(&losses.parents, &losses.sums.iter().map(|sums| sums[0]).collect::<Vec<_>>());
+        self.collapsed(|node| collapses[node])
+    }
+
+    /// The table of this tree's sizes, with errors from trees grown on `folds` just as this one was on all rows.
+    /// The loss is misclassification, or the criterion's own for numbers.
+    pub fn pruning_table(
+        &self,
+        (features, targets): (&Features, &Targets),
+        weights: Option<&[f64]>,
+        (params, seed): (&TreeParams, u32),
+        folds: &[Fold],
+        control: Control,
+    ) -> Result<PruningTable> {
+        let n_rows = features.n_rows();
+        ensure!(
+            features.columns().len() == self.shape().n_features,
+            "the tree was not grown on these features"
+        );
+        ensure!(
+            targets.n_rows() == n_rows && weights.is_none_or(|w| w.len() == n_rows),
+            "X, y and the weights differ in length"
+        );
+        let listed = || folds.iter().flat_map(|fold| fold.train.iter().chain(&fold.test));
+        ensure!(listed().all(|&row| row < n_rows), "cv names a row beyond the {n_rows} of X");
+        let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
+        let judge = |tree: &Self, rows: &[usize]| {
+            let rows = rows.iter().map(|&row| (row, targets.row(row), weight(row)));
+            tree.losses(
+                rows,
+                |row, feature| features.columns()[feature].value(features.columns()[feature].rank(row)),
+                control,
+            )
+        };
+        let all: Vec<_> = (0..n_rows).filter(|&row| weight(row) > 0.0).collect();
+        PruningTable::new(&judge(self, &all)?, all.len(), folds, control, |fold| {
+            let mut weights = vec![0.0; n_rows];
+            fold.train.iter().for_each(|&row| weights[row] += weight(row));
+            ensure!(weights.iter().any(|&weight| weight > 0.0), "a fold of cv has no rows to train on");
+            judge(
+                &Self::fit((features, targets), Some(&weights), params, seed, control.serial())?,
+                &fold.test,
+            )
+        })
+    }
+
+    /// What each node would lose as a leaf on `rows`: each a row's index, targets and weight.
+    fn losses<'a>(
+        &self,
+        rows: impl Iterator<Item = (usize, &'a [f64], f64)>,
+        value: impl Fn(usize, usize) -> f64,
+        control: Control,
+    ) -> Result<Losses> {
+        let (criterion, outputs) = (self.shape().criterion, self.shape().outputs.count());
+        let mut predictions = vec![0.0; self.n_nodes() * outputs];
+        self.summaries(|node, summary| {
+            for (prediction, span) in
+                predictions[node * outputs..].iter_mut().zip(self.shape().outputs.spans())
+            {
+                let entries = summary.values.iter().filter(|entry| span.contains(&(entry.0 as usize)));
+                let best = entries.reduce(|best, entry| if entry.1 > best.1 { entry } else { best });
+                *prediction =
+                    best.map_or(0.0, |best| if criterion.is_for_classes() { best.0.into() } else { best.1 });
+            }
+        });
+        let (mut sums, mut total) = (vec![[0.0; 2]; self.n_nodes()], 0.0);
+        for (row, targets, weight) in rows {
+            control.check()?;
+            total += weight;
+            for node in self.path(|feature| value(row, feature)) {
+                let pairs = targets.iter().zip(&predictions[node * outputs..]);
+                let loss = pairs.map(|(&target, &predicted)| criterion.loss(target, predicted)).sum::<f64>()
+                    / outputs as f64;
+                sums[node] = [sums[node][0] + weight * loss, sums[node][1] + weight * loss * loss];
+            }
+        }
+        Ok(Losses { parents: self.parents(), costs: self.node_stats().costs(), sums, weight: total })
+    }
+}

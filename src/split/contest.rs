@@ -1,0 +1,79 @@
+//! Picks the winner among the features' best cuts.
+
+use super::gate::Cut;
+use crate::lanes::Lanes;
+
+/// A feature's best cut.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Split {
+    pub feature: u32,
+    pub(super) priority: u32,
+    pub(super) cut: Cut,
+    /// What is taken off the gain when it competes.
+    pub(super) charge: f64,
+    /// For a category, the range of the node's level orders that the cut's rank counts along.
+    pub(super) order: [u32; 2],
+    /// A threshold chosen in advance.
+    pub(super) threshold: Option<f64>,
+}
+
+impl Split {
+    #[inline(always)]
+    fn merit(&self) -> f64 {
+        self.cut.gain - self.charge
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Contest {
+    best: Split,
+    /// Every entrant, if they compete by gain ratio.
+    all: Option<Vec<Split>>,
+}
+
+impl Contest {
+    pub fn new(is_by_ratio: bool) -> Self {
+        Self { best: Split::default(), all: is_by_ratio.then(Vec::new) }
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.best = Split::default();
+        self.all.iter_mut().for_each(Vec::clear);
+    }
+
+    /// The merit below which a cut cannot matter, if there is one.
+    #[inline]
+    pub fn floor(&self) -> Option<f64> {
+        self.all.is_none().then(|| self.best.merit())
+    }
+
+    #[inline(always)]
+    pub fn enter(&mut self, split: Split) {
+        if let Some(all) = &mut self.all {
+            all.extend((split.cut.gain > f64::NEG_INFINITY).then_some(split));
+        } else if (split.merit(), self.best.priority) > (self.best.merit(), split.priority) {
+            self.best = split;
+        }
+    }
+
+    /// The winner in a node of this weight.
+    #[inline]
+    pub fn winner(&mut self, weight: f64) -> Option<Split> {
+        let Some(all) = &mut self.all else {
+            return (self.best.cut.gain > f64::NEG_INFINITY).then_some(self.best);
+        };
+        // Tiny sides have tiny split information, so as in C4.5 only gains of at least the average compete.
+        all.sort_unstable_by_key(|split| split.priority);
+        let highest = all.iter().map(Split::merit).fold(f64::NEG_INFINITY, f64::max);
+        let least =
+            (all.iter().map(|split| split.merit().max(0.0)).sum::<f64>() / all.len() as f64).min(highest);
+        let ratio = |split: &Split| {
+            let shares = Lanes([split.cut.weight, weight - split.cut.weight]) / weight;
+            let terms = shares * shares.ln();
+            split.merit() / -(terms.0[0] + terms.0[1])
+        };
+        let ratios = all.iter().filter(|split| split.merit() >= least).map(|split| (ratio(split), split));
+        ratios.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|best| *best.1)
+    }
+}

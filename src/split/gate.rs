@@ -1,0 +1,71 @@
+//! Which splits are allowed, and which of two is better.
+
+use crate::criterion::Score;
+use crate::lanes::{Lanes, each};
+
+/// The limits that every kind of split must meet. Weights are in the ledger's units.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Gate {
+    /// The least and the most rows on the left.
+    pub rows: [f64; 2],
+    /// The least and the most weight on the left. The least is above zero.
+    pub weight: [f64; 2],
+    /// The lowest and highest prediction that the monotonic splits above the node allow.
+    pub bounds: [f64; 2],
+}
+
+impl Gate {
+    /// Whether sides must hold more than one row. If not, their weights are all that need counting.
+    #[inline(always)]
+    pub fn counts_rows(&self) -> bool {
+        self.rows[0] > 1.0
+    }
+
+    /// The gains, with minus infinity for the splits whose sides are too small.
+    #[inline(always)]
+    pub fn admit<const L: usize>(&self, score: Score<L>, rows: impl FnOnce() -> Lanes<L>) -> Lanes<L> {
+        let gains = within(score.gain, score.weight, self.weight);
+        if self.counts_rows() { within(gains, rows(), self.rows) } else { gains }
+    }
+
+    /// Whether the sides' predictions are within bounds and, unless `direction` is 0, in that order.
+    pub fn is_monotonic(&self, [left, right]: [f64; 2], direction: i8) -> bool {
+        let is_inside = |value: f64| self.bounds[0] <= value && value <= self.bounds[1];
+        is_inside(left) && is_inside(right) && (right - left) * f64::from(direction) >= 0.0
+    }
+}
+
+#[inline(always)]
+fn within<const L: usize>(gains: Lanes<L>, sizes: Lanes<L>, [least, most]: [f64; 2]) -> Lanes<L> {
+    Lanes(each(|l| if (sizes.0[l] >= least) & (sizes.0[l] <= most) { gains.0[l] } else { f64::NEG_INFINITY }))
+}
+
+/// A split of one feature's ranks.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Cut {
+    /// In the ledger's units; minus infinity if there is no split.
+    pub gain: f64,
+    /// The weight on the left, in the ledger's units.
+    pub weight: f64,
+    /// Ranks up to this go left, gaps aside.
+    pub rank: u32,
+    /// Whether the node has gaps that go left.
+    pub missing_left: bool,
+}
+
+impl Default for Cut {
+    fn default() -> Self {
+        Self { gain: f64::NEG_INFINITY, weight: 0.0, rank: 0, missing_left: false }
+    }
+}
+
+impl Cut {
+    /// Keeps the better cut: the higher gain, then gaps to the right, then the lower rank.
+    #[inline(always)]
+    pub fn improve(&mut self, other: Self) {
+        let is_earlier = || (other.missing_left, other.rank) < (self.missing_left, self.rank);
+        if other.gain >= self.gain && (other.gain > self.gain || is_earlier()) {
+            *self = other;
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! The random thresholds of extra trees. Ranks collapse to the two sides, and the kernels score those.
+
+use super::Split;
+use crate::{Column, Rng};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct RandomCut {
+    /// Ranks up to this go left.
+    pub rank: u32,
+    threshold: Option<f64>,
+}
+
+impl RandomCut {
+    /// A cut between ranks `low` and `high`: uniform over the column's values, or without one over the ranks.
+    #[inline]
+    pub fn new(column: Option<&Column>, [low, high]: [u32; 2], key: u64) -> Self {
+        let share = Rng::new(key).uniform();
+        if let Some(column) = column.filter(|_| low < high) {
+            let (least, most) = (column.value(low), column.value(high));
+            let threshold = least + share * (most - least);
+            if least <= threshold && threshold < most {
+                let (mut rank, mut len) = (low, high - low);
+                while len > 1 {
+                    let middle = rank + len / 2;
+                    rank = std::hint::select_unpredictable(column.value(middle) <= threshold, middle, rank);
+                    len -= len / 2;
+                }
+                // A threshold inside a bin would part rows that were trained together.
+                return Self { rank, threshold: (column.top(rank) <= threshold).then_some(threshold) };
+            }
+        }
+        Self { rank: low + (share * f64::from(high - low)) as u32, threshold: None }
+    }
+
+    /// 1 for a rank on the left of `cut`, 2 on the right, and 0 for a gap if `may_have_gaps` is 1.
+    #[inline(always)]
+    pub fn side(rank: u32, cut: u32, may_have_gaps: u32) -> u32 {
+        u32::from(rank >= may_have_gaps) + u32::from(rank > cut)
+    }
+
+    /// Turns a split of the sides back into one of the ranks.
+    #[inline]
+    pub fn restore(&self, split: &mut Split) {
+        (split.cut.rank, split.threshold) =
+            if split.cut.rank == 1 { (self.rank, self.threshold) } else { (u32::MAX, None) };
+    }
+}

@@ -1,0 +1,172 @@
+//! A node in 16 bytes, and the one step that takes a row from a split to a child.
+
+use std::ops::Range;
+
+/// A node packs its feature with three flags into 32 bits.
+pub const MOST_FEATURES: usize = 1 << 28;
+
+/// The codes of a category's levels, rising.
+pub type Levels = Vec<u32>;
+
+/// How a split divides rows.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Rule {
+    /// Values at or below the threshold go left. An infinite threshold parts gaps from the rest.
+    Threshold {
+        /// The column tested.
+        feature: usize,
+        /// The highest value that goes left.
+        threshold: f64,
+        /// Whether gaps go left.
+        missing_left: bool,
+    },
+    /// The listed levels go left. Gaps and all other levels, seen or not, go right.
+    Levels {
+        /// The column tested.
+        feature: usize,
+        /// The levels that go left.
+        left: Levels,
+    },
+}
+
+impl Rule {
+    /// The column tested.
+    pub fn feature(&self) -> usize {
+        let (Self::Threshold { feature, .. } | Self::Levels { feature, .. }) = *self;
+        feature
+    }
+}
+
+/// How much a step must be ready for. A walk picks the least that its trees and rows need.
+pub(crate) struct Step;
+
+impl Step {
+    /// Thresholds, and no gaps.
+    pub const PLAIN: u8 = 0;
+    pub const GAPS: u8 = 1;
+    /// Category sets too.
+    pub const ANY: u8 = 2;
+}
+
+/// At a threshold, gaps go left. At a pooled set, the pool holds bits rather than a list.
+const VARIANT: u32 = 1;
+const CATEGORY: u32 = 2;
+/// The payload is a range of one of the tree's pools.
+const POOLED: u32 = 4;
+const FLAG_BITS: u32 = 3;
+
+/// A leaf is a split that tests slot 0, which holds NaN, and so "goes right" by a jump of zero: a walk
+/// needs no branch to stay on it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[repr(C, align(16))]
+pub(crate) struct Node {
+    /// A threshold, the bits of a set of levels below 64, a leaf's number or class, or a range of a pool.
+    pub payload: u64,
+    /// The slot, above the flags.
+    code: u32,
+    /// The distance to the right child.
+    pub jump: u32,
+}
+
+fn pack(range: Range<usize>) -> u64 {
+    (range.start as u64) << 32 | range.len() as u64
+}
+
+impl Node {
+    pub fn leaf(payload: u64) -> Self {
+        Self { payload, code: 0, jump: 0 }
+    }
+
+    pub fn pooled_leaf(entries: Range<usize>) -> Self {
+        Self { payload: pack(entries), code: POOLED, jump: 0 }
+    }
+
+    /// A split whose jump is not yet known.
+    #[inline]
+    pub fn split(rule: &Rule, sets: &mut Vec<u32>) -> Self {
+        let (payload, flags) = match rule {
+            Rule::Threshold { threshold, missing_left, .. } => {
+                (threshold.to_bits(), u32::from(*missing_left))
+            }
+            Rule::Levels { left, .. } => {
+                let (start, words) = (sets.len(), left.last().map_or(0, |&last| last as usize / 32 + 1));
+                if words <= 2 {
+                    (left.iter().fold(0, |bits, level| bits | 1 << level), CATEGORY)
+                } else if words <= 2 * left.len() + 4 {
+                    sets.resize(start + words, 0);
+                    left.iter().for_each(|&level| sets[start + level as usize / 32] |= 1 << (level % 32));
+                    (pack(start..sets.len()), CATEGORY | POOLED | VARIANT)
+                } else {
+                    sets.extend(left);
+                    (pack(start..sets.len()), CATEGORY | POOLED)
+                }
+            }
+        };
+        Self { payload, code: (rule.feature() as u32 + 1) << FLAG_BITS | flags, jump: 0 }
+    }
+
+    /// One more than the feature tested; 0 at a leaf.
+    #[inline(always)]
+    pub fn slot(&self) -> usize {
+        (self.code >> FLAG_BITS) as usize
+    }
+
+    #[inline(always)]
+    pub fn pooled(&self) -> Option<Range<usize>> {
+        let start = (self.payload >> 32) as usize;
+        (self.code & POOLED != 0).then_some(start..start + self.payload as u32 as usize)
+    }
+
+    pub fn rule(&self, sets: &[u32]) -> Option<Rule> {
+        let (feature, variant) = (self.slot().checked_sub(1)?, self.code & VARIANT != 0);
+        if self.code & CATEGORY == 0 {
+            return Some(Rule::Threshold {
+                feature,
+                threshold: f64::from_bits(self.payload),
+                missing_left: variant,
+            });
+        }
+        let set_bits = |words: &[u32]| {
+            (0..32 * words.len() as u32)
+                .filter(|level| words[*level as usize / 32] >> (level % 32) & 1 == 1)
+                .collect()
+        };
+        let left = match self.pooled() {
+            None => set_bits(&[self.payload as u32, (self.payload >> 32) as u32]),
+            Some(range) if variant => set_bits(&sets[range]),
+            Some(range) => sets[range].to_vec(),
+        };
+        Some(Rule::Levels { feature, left })
+    }
+
+    #[inline(always)]
+    pub fn goes_left<'a, const STEP: u8>(&self, value: f64, sets: impl FnOnce() -> &'a [u32]) -> bool {
+        let mut left = value <= f64::from_bits(self.payload);
+        if STEP >= Step::GAPS {
+            left |= value.is_nan() & (self.code & VARIANT != 0);
+        }
+        if STEP == Step::ANY {
+            // Adding 2^52 leaves a code in the low bits, and turns a gap into a huge one.
+            const SHIFT: f64 = (1u64 << 52) as f64;
+            let level = (value + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits());
+            if self.code & (CATEGORY | POOLED) == CATEGORY | POOLED {
+                return self.pool_holds(level, sets());
+            }
+            let is_listed = (level < 64) & (self.payload >> (level % 64) & 1 == 1);
+            left = std::hint::select_unpredictable(self.code & CATEGORY != 0, is_listed, left);
+        }
+        left
+    }
+
+    #[inline]
+    fn pool_holds(&self, level: u64, sets: &[u32]) -> bool {
+        let (set, Ok(level)) = (&sets[self.pooled().unwrap_or_default()], u32::try_from(level)) else {
+            return false;
+        };
+        if self.code & VARIANT != 0 {
+            set.get(level as usize / 32).is_some_and(|word| word >> (level % 32) & 1 == 1)
+        } else {
+            set.binary_search(&level).is_ok()
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! A list of numbers in the narrowest type that holds them exactly.
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Packed {
+    U8(Box<[u8]>),
+    F32(Box<[f32]>),
+    F64(Box<[f64]>),
+}
+
+impl Packed {
+    pub fn new(values: &[f64]) -> Self {
+        if values.iter().all(|&value| f64::from(value as u8) == value) {
+            Self::U8(values.iter().map(|&value| value as u8).collect())
+        } else if values.iter().all(|&value| f64::from(value as f32) == value) {
+            Self::F32(values.iter().map(|&value| value as f32).collect())
+        } else {
+            Self::F64(values.into())
+        }
+    }
+
+    pub fn get(&self, index: usize) -> f64 {
+        match self {
+            Self::U8(values) => values[index].into(),
+            Self::F32(values) => values[index].into(),
+            Self::F64(values) => values[index],
+        }
+    }
+}
