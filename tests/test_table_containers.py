@@ -12,8 +12,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from quickwood._table import Schema, learn
 from scipy import sparse
+
+from quickwood._table import Schema, learn
 
 NAN = np.nan
 COLUMNS = {

@@ -9,6 +9,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
+
 from quickwood._table import (
     labels_from_json,
     labels_to_json,
@@ -17,7 +19,6 @@ from quickwood._table import (
     read_numbers,
     read_weights,
 )
-from scipy import sparse
 
 WORDS = ["b", "a", "c", "a"]
 LABELS = [

@@ -7,9 +7,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import quickwood as qw
 from numpy.testing import assert_array_equal
 from scipy import sparse
+
+import quickwood as qw
 
 STEP = np.arange(100) >= 37
 

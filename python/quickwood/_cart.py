@@ -1,0 +1,201 @@
+"""What CART trees and their forests share: the options of growth, and prediction."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
+
+from . import _core
+from ._checks import (
+    DICT,
+    LIST,
+    N_JOBS,
+    NONE,
+    NOT_NEGATIVE,
+    RANDOM_STATE,
+    Rules,
+    is_int,
+    real,
+    whole,
+    words,
+)
+from ._estimator import Estimator, native
+from ._problem import Problem
+
+CLASS_RULES: Rules = {
+    "criterion": (words("gini", "entropy", "log_loss", "gain_ratio"),),
+    "class_weight": (NONE, words("balanced"), DICT, LIST),
+}
+NUMBER_RULES: Rules = {"criterion": (words("squared_error", "absolute_error", "poisson", "friedman_mse"),)}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Cart(Estimator):
+    """One or more binary trees."""
+
+    criterion: str
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float | str = 0.0
+    monotonic_cst: Any = None
+    categorical_features: Any = "from_dtype"
+    max_bins: int | None = None
+    binning: str = "quantile"
+    max_time: float | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    _rules: ClassVar[Rules] = {
+        "max_depth": (whole(1), NONE),
+        "min_samples_split": (whole(2), real("(", 0.0, 1.0, "]", or_int=False)),
+        "min_samples_leaf": (whole(1), real("(", 0.0, 1.0, ")", or_int=False)),
+        "min_weight_fraction_leaf": (real("[", 0.0, 0.5, "]"),),
+        "max_features": (whole(1), real("(", 0.0, 1.0, "]", or_int=False), words("sqrt", "log2"), NONE),
+        "max_leaf_nodes": (whole(2), NONE),
+        "min_impurity_decrease": (NOT_NEGATIVE,),
+        "ccp_alpha": (NOT_NEGATIVE,),
+        "monotonic_cst": (LIST, NONE),
+        "max_bins": (whole(2), NONE),
+        "binning": (words("quantile", "uniform", "kmeans"),),
+        "max_time": (real("(", 0.0, math.inf, ")"), NONE),
+        "n_jobs": N_JOBS,
+        "random_state": RANDOM_STATE,
+    }
+
+    def _fitted_model(self) -> _core.Model:
+        """The native trees."""
+        self._fitted_schema()
+        model: _core.Model = vars(self)["_model"]
+        return model
+
+    def _splits_at_random(self) -> bool:
+        raise NotImplementedError
+
+    def _votes_hard(self) -> bool:
+        return False
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, *, as_before: bool = False) -> Problem:
+        """The inputs of a fit. `as_before` holds them to the fitted columns and classes."""
+        return Problem.read(
+            X,
+            y,
+            sample_weight,
+            owner=type(self).__name__,
+            has_classes=isinstance(self, Classifier),
+            columns=self._schema if as_before else self.categorical_features,
+            labels=self._labels if as_before else None,
+        )
+
+    def _rank(self, problem: Problem) -> _core.Training:
+        bins = None if self.max_bins is None else (self.max_bins, self.binning)
+        matrix, unordered = native(problem.matrix), problem.schema.unordered
+        return _core.Training(matrix, problem.outcomes, problem.weights, unordered, bins, self.n_jobs)
+
+    def _count_features(self, n_features: int) -> int:
+        """`max_features` as a count."""
+        if self.max_features is None:
+            return n_features
+        if isinstance(self.max_features, str):
+            return (
+                math.isqrt(n_features) if self.max_features == "sqrt" else max(1, n_features.bit_length() - 1)
+            )
+        return (
+            int(self.max_features)
+            if is_int(self.max_features)
+            else max(1, int(self.max_features * n_features))
+        )
+
+    def _growth(self, n_rows: int, n_features: int) -> dict[str, Any]:
+        """The options of growth as the core takes them, for this many rows with any weight."""
+
+        def rows(size: float) -> int:
+            return int(size) if is_int(size) else math.ceil(size * n_rows)
+
+        signs = np.asarray([] if self.monotonic_cst is None else self.monotonic_cst)
+        if self.monotonic_cst is not None and (signs.ndim != 1 or len(signs) != n_features):
+            shape = len(signs) if signs.ndim == 1 else signs.shape
+            raise ValueError(
+                f"monotonic_cst has shape {shape} but the input data X has {n_features} features."
+            )
+        if not set(signs.tolist()) <= {-1, 0, 1}:
+            found = np.unique(signs.astype(str) if signs.dtype == object else signs)
+            raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {found}")
+        return {
+            "criterion": self.criterion,
+            "random_splits": self._splits_at_random(),
+            "max_depth": self.max_depth,
+            "min_samples_split": max(2, rows(self.min_samples_split)),
+            "min_samples_leaf": rows(self.min_samples_leaf),
+            "min_weight_fraction_leaf": self.min_weight_fraction_leaf,
+            "max_features": self._count_features(n_features),
+            "max_leaf_nodes": self.max_leaf_nodes,
+            "min_impurity_decrease": self.min_impurity_decrease,
+            "ccp_alpha": 0.0 if isinstance(self.ccp_alpha, str) else self.ccp_alpha,
+            "monotonic": [int(sign) for sign in signs.tolist()],
+            "max_time": self.max_time,
+        }
+
+    def _paths(self, X: Any) -> sparse.csr_matrix:
+        """Which nodes of all the trees each row passes."""
+        model = self._fitted_model()
+        starts, nodes = (part.view(np.intp) for part in model.decision_paths(self._encode(X), self.n_jobs))
+        shape = len(starts) - 1, sum(len(model.nodes(tree)) for tree in range(len(model)))
+        return sparse.csr_matrix((np.ones(len(nodes), np.intp), nodes, starts), shape=shape)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the fall in training impurity. It favours many-valued features."""
+        return self._fitted_model().feature_importances(self.n_jobs)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.multi_output = True
+        return tags
+
+
+class Classifier(ClassifierMixin, Cart):
+    """The predictions of trees of classes."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row: shape (rows,), or (rows, outputs)."""
+        codes = self._fitted_model().predict_classes(self._encode(X), self._votes_hard(), self.n_jobs)
+        if self.n_outputs_ == 1:
+            labels: np.ndarray = self.classes_.take(codes[:, 0])
+            return labels
+        columns = [classes.take(column) for classes, column in zip(self.classes_, codes.T, strict=True)]
+        is_mixed = len({column.dtype.kind for column in columns}) > 1
+        return np.stack(columns, axis=1, dtype=object if is_mixed else None)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of each of `classes_`: shape (rows, classes), or a list by output."""
+        shares = self._fitted_model().predict(self._encode(X), self._votes_hard(), self.n_jobs)
+        return shares if self.n_outputs_ == 1 else np.split(shares, np.cumsum(self.n_classes_)[:-1], axis=1)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The natural logarithm of `predict_proba`: minus infinity for a class that cannot be."""
+        shares = self.predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return np.log(shares) if self.n_outputs_ == 1 else [np.log(output) for output in shares]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class Regressor(RegressorMixin, Cart):
+    """The predictions of trees of numbers."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The predicted number of each row: shape (rows,), or (rows, outputs)."""
+        means = self._fitted_model().predict(self._encode(X), False, self.n_jobs)
+        return means.ravel() if self.n_outputs_ == 1 else means

@@ -1,0 +1,90 @@
+"""What every estimator shares: checked parameters, the fitted columns, and a fit that is all or nothing."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from ._checks import Rules, check
+from ._table import Matrix, Schema
+
+
+def native(matrix: Matrix) -> Any:
+    """A matrix as the core takes it: a dense array as it is, and a sparse one in parts."""
+    if type(matrix) is np.ndarray or not sparse.issparse(matrix):
+        return matrix
+    parts: Any = matrix
+    # The indices are copies, so no other thread can change them once they are checked.
+    starts, indices = parts.indptr.astype(np.uintp), parts.indices.astype(np.uint32)
+    return parts.shape, parts.format == "csr", starts, indices, np.ascontiguousarray(parts.data)
+
+
+class Estimator(BaseEstimator):
+    """An estimator that is fitted on a table."""
+
+    _rules: ClassVar[Rules] = {}
+    # Private attributes that a new fit discards, with all those whose names end in an underscore.
+    _fitted_privates: ClassVar[tuple[str, ...]] = ()
+
+    _schema: Schema
+    # The labels of each output, or None for numbers.
+    _labels: list[np.ndarray] | None
+
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+    n_outputs_: int
+    classes_: Any
+    n_classes_: Any
+
+    def _check_params(self) -> None:
+        for name, kinds in self._rules.items():
+            check(type(self).__name__, name, getattr(self, name), kinds)
+
+    def _adopt(self, schema: Schema, labels: list[np.ndarray] | None, n_outputs: int, **state: Any) -> None:
+        """Replace the fitted state. Nothing that can fail comes after this in a fit."""
+        state.update(_schema=schema, _labels=labels, n_features_in_=schema.n_features, n_outputs_=n_outputs)
+        state["is_categorical_"] = None
+        if schema.unordered:
+            state["is_categorical_"] = np.isin(np.arange(schema.n_features), schema.unordered)
+        if (names := schema.names) is not None:
+            state["feature_names_in_"] = names
+        if labels is not None:
+            state.setdefault("classes_", labels[0] if n_outputs == 1 else labels)
+            state["n_classes_"] = len(labels[0]) if n_outputs == 1 else np.array([len(one) for one in labels])
+        for name in [n for n in vars(self) if n in self._fitted_privates or (n[-1] == "_" and n[0] != "_")]:
+            del self.__dict__[name]
+        self.__dict__.update(state)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_schema" in vars(self)
+
+    def _fitted_schema(self) -> Schema:
+        try:
+            return self._schema
+        except AttributeError:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. "
+                "Call 'fit' with appropriate arguments before using this estimator."
+            ) from None
+
+    def _encode(self, X: Any) -> Any:
+        """Rows to predict, as the core takes them."""
+        return native(self._fitted_schema().encode(X, owner=type(self).__name__))
+
+    @property
+    def feature_types_(self) -> list[str]:
+        """What each column became: number, boolean, ordered, category, datetime, date or duration."""
+        return self._fitted_schema().feature_types
+
+    @property
+    def categories_(self) -> list[np.ndarray | None]:
+        """The levels of each column, or None where it has none."""
+        return self._fitted_schema().categories
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

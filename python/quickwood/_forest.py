@@ -1,0 +1,256 @@
+"""What all forests share: sampling rows, adding trees, and the trees as estimators."""
+
+import contextlib
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+
+from . import _core
+from ._cart import Cart
+from ._checks import BOOL, NONE, Kind, Rules, check, is_int, real, seed_from, whole, words
+from ._estimator import native
+from ._out_of_bag import out_of_bag_state
+from ._problem import Problem, by_class
+from ._table import read_groups
+from ._trees import BaseDecisionTree
+
+
+@contextlib.contextmanager
+def _progress(verbose: int, total: int | None) -> Iterator[Callable[[int], Any]]:
+    """A function that is told how many trees are grown."""
+    if not verbose:
+        yield lambda trees: None
+        return
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, unit="tree") as bar:
+        yield lambda trees: bar.update(trees - bar.n)
+
+
+@dataclass(eq=False, repr=False)
+class Forest(Cart):
+    """Many trees, each grown on its own draw of rows and features."""
+
+    n_estimators: int | str = 100
+    _: KW_ONLY
+    bootstrap: bool = True
+    replace: bool = True
+    max_samples: float | None = None
+    oob_score: bool | Callable[..., Any] = False
+    warm_start: bool = False
+    verbose: int = 0
+
+    _tree_class: ClassVar[type[BaseDecisionTree]]
+    # `_estimators` is the list that users may change, and `_joined` what it held when `_model` was made.
+    _fitted_privates: ClassVar[tuple[str, ...]] = ("_estimators", "_joined")
+    _rules: ClassVar[Rules] = {
+        **Cart._rules,
+        "n_estimators": (whole(1), words("auto")),
+        "bootstrap": (BOOL,),
+        "replace": (BOOL,),
+        "max_samples": (NONE, whole(1), real("(", 0.0, math.inf, ")", or_int=False)),
+        "oob_score": (BOOL, Kind("a callable", callable)),
+        "warm_start": (BOOL,),
+        "verbose": (whole(0), BOOL),
+    }
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the forest on a table or sparse matrix X, with labels or numbers y and optional row weights.
+
+        With `groups`, a label for each row, whole groups are drawn, so out-of-bag scores hold for new groups.
+        """
+        self._check_params()
+        earlier = self._fitted_model() if self.warm_start and self.__sklearn_is_fitted__() else None
+        problem = self._read(X, y, sample_weight, as_before=earlier is not None)
+        draws = self._weigh_and_plan(problem, groups)
+        growth, training = self._growth(problem.n_counted, problem.schema.n_features), self._rank(problem)
+        fingerprint: int | None = training.fingerprint()
+        seed, start, wanted = seed_from(self.random_state), 0, self.n_estimators
+        if earlier is not None:
+            wanted, start = self._count_missing(len(earlier)), vars(self)["_next_tree"]
+            seed = seed if is_int(self.random_state) else vars(self)["_seed"]
+            fingerprint = fingerprint if fingerprint == vars(self)["_fingerprint"] else None
+            if self.oob_score and fingerprint is None:
+                raise ValueError(
+                    "oob_score needs all the trees to be grown on the same rows, but warm_start is adding to "
+                    "trees from other data. Set oob_score=False, or fit afresh."
+                )
+        models = [] if earlier is None else [earlier]
+        with _progress(self.verbose, None if isinstance(wanted, str) else wanted) as report:
+            if isinstance(wanted, str):
+                rows = native(problem.by_row)
+                models.append(training.fit_steady_forest(growth, draws, seed, rows, self.n_jobs, report))
+            elif wanted > 0:
+                trees = [start, start + wanted]
+                models.append(training.fit_forest(growth, draws, seed, trees, self.n_jobs, report))
+            model = _core.Model.join(models)
+            grown = len(model) - len(earlier or ())
+            report(grown)
+        del training
+        state = self._assess(model, problem)
+        state.update(_model=model, _seed=seed, _next_tree=start + grown, _fingerprint=fingerprint)
+        self._adopt(problem.schema, problem.labels, problem.n_outputs, n_estimators_=len(model), **state)
+        return self
+
+    def _count_missing(self, n_trees: int) -> int:
+        """How many trees a warm start adds."""
+        if isinstance(self.n_estimators, str):
+            raise ValueError('warm_start needs a number of trees to grow to, not n_estimators="auto".')
+        if self.n_estimators < n_trees:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to len(estimators_)={n_trees} "
+                "when warm_start==True"
+            )
+        if self.n_estimators == n_trees:
+            warnings.warn(
+                "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3
+            )
+        return self.n_estimators - n_trees
+
+    def _weigh_and_plan(self, problem: Problem, groups: Any) -> dict[str, Any] | None:
+        """Apply `class_weight` to the problem, and return how rows are drawn as the core takes it."""
+        class_weight, class_sampling = (
+            getattr(self, "class_weight", None),
+            getattr(self, "class_sampling", None),
+        )
+        balance_bags = bool(
+            self.bootstrap and isinstance(class_weight, str) and class_weight == "balanced_subsample"
+        )
+        problem.weigh_classes(None if balance_bags else class_weight, by_weight=True)
+        if not self.bootstrap:
+            if self.oob_score:
+                raise ValueError("Out of bag estimation only available if bootstrap=True")
+            if self.max_samples is not None:
+                raise ValueError(
+                    "`max_sample` cannot be set if `bootstrap=False`. "
+                    "Either switch to `bootstrap=True` or set `max_sample=None`."
+                )
+            asked = {
+                "replace=False": not self.replace,
+                "class_sampling": class_sampling is not None,
+                "groups": groups is not None,
+                'n_estimators="auto"': isinstance(self.n_estimators, str),
+            }
+            for option in filter(asked.get, asked):
+                raise ValueError(f"{option} needs bootstrap=True: with bootstrap=False no rows are drawn.")
+            return None
+        class_rows = None
+        if isinstance(class_sampling, Mapping) and problem.labels is not None:
+            class_rows = by_class(class_sampling, problem.labels[0], "class_sampling", None)
+            for rows in class_rows:
+                check(type(self).__name__, "class_sampling[label]", rows, (whole(0),))
+        return {
+            "replace": bool(self.replace),
+            "rows": self.max_samples if is_int(self.max_samples) else None,
+            "share": self.max_samples,
+            "class_rule": class_sampling if isinstance(class_sampling, str) else None,
+            "class_rows": class_rows,
+            "groups": None if groups is None else read_groups(groups, len(problem.y)),
+            "balance_bags": balance_bags,
+        }
+
+    def _assess(self, model: _core.Model, problem: Problem) -> dict[str, Any]:
+        """The fitted attributes that come from taking the training rows through the finished forest."""
+        if not self.oob_score:
+            return {}
+        means = model.out_of_bag(native(problem.by_row), self._votes_hard(), self.n_jobs)
+        return out_of_bag_state(means, problem, self.oob_score if callable(self.oob_score) else None)
+
+    def _splits_at_random(self) -> bool:
+        return self._tree_class.splitter == "random"
+
+    def _fitted_model(self) -> _core.Model:
+        state = vars(self)
+        if "_estimators" in state and state["_estimators"] != state["_joined"]:
+            self._rejoin(state["_estimators"])
+        return state["_model"] if "_model" in state else super()._fitted_model()
+
+    def _rejoin(self, trees: list[BaseDecisionTree]) -> None:
+        """Follow a change that the user made to `estimators_`."""
+
+        def codes(estimator: Cart) -> Any:
+            return estimator._fitted_schema(), [labels.tolist() for labels in estimator._labels or ()]
+
+        if not all(isinstance(tree, BaseDecisionTree) and codes(tree) == codes(self) for tree in trees):
+            raise ValueError(
+                "estimators_ must hold quickwood trees with this forest's columns, levels and classes. "
+                "quickwood.merge joins forests that differ in their levels or classes."
+            )
+        model = _core.Model.join([tree._fitted_model() for tree in trees])
+        # What was measured on the training rows does not hold for other trees.
+        kept = {name: vars(self)[name] for name in ("_seed", "_next_tree")}
+        kept["_fingerprint"] = (
+            vars(self)["_fingerprint"] if set(trees) <= set(vars(self)["_joined"]) else None
+        )
+        kept.update(_model=model, _estimators=trees, _joined=list(trees), n_estimators_=len(trees))
+        self._adopt(self._schema, self._labels, self.n_outputs_, **kept)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.__sklearn_is_fitted__():
+            self._fitted_model()
+        return {name: value for name, value in vars(self).items() if name not in ("_estimators", "_joined")}
+
+    @property
+    def estimator(self) -> BaseDecisionTree:
+        """An unfitted tree with this forest's options of growth."""
+        return self._tree_class(**{field.name: getattr(self, field.name) for field in fields(Cart)})
+
+    @property
+    def estimator_(self) -> BaseDecisionTree:
+        """The same as `estimator`, once fitted."""
+        self._fitted_schema()
+        return self.estimator
+
+    @property
+    def estimators_(self) -> list[BaseDecisionTree]:
+        """The trees. As in scikit-learn, they predict places in the forest's `classes_`, not labels."""
+        model = self._fitted_model()
+        if "_estimators" not in vars(self):
+            places = [np.arange(len(labels), dtype=np.float64) for labels in self._labels or ()]
+            state = {"classes_": places[0] if self.n_outputs_ == 1 else places} if places else {}
+            trees = [self.estimator for _ in range(len(model))]
+            for index, tree in enumerate(trees):
+                tree.random_state = model.seed(index)
+                tree._adopt_tree(self._schema, self._labels, self.n_outputs_, model[index], **state)
+            self.__dict__.update(_joined=list(trees), _estimators=trees)
+        estimators: list[BaseDecisionTree] = vars(self)["_estimators"]
+        return estimators
+
+    @estimators_.setter
+    def estimators_(self, trees: list[BaseDecisionTree]) -> None:
+        if trees is not self.estimators_:
+            self._rejoin(list(trees))
+        self._fitted_model()
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """For each tree, the indices of the rows that it drew, with repeats."""
+        model = self._fitted_model()
+        counts = map(model.in_bag, range(len(model)))
+        return [np.repeat(np.arange(len(drawn), dtype=np.int32), drawn) for drawn in counts]
+
+    def __len__(self) -> int:
+        return len(self._fitted_model())
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[BaseDecisionTree]:
+        return iter(self.estimators_)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The node number of each row's leaf in each tree: shape (rows, trees)."""
+        return self._fitted_model().apply(self._encode(X), self.n_jobs).astype(np.intp)
+
+    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """A sparse matrix with 1 for each node that a row passes, and the column where each tree starts."""
+        model = self._fitted_model()
+        return self._paths(X), np.cumsum([0, *(len(model.nodes(tree)) for tree in range(len(model)))])

@@ -1,0 +1,128 @@
+"""`tree_`: a fitted tree's nodes as arrays, made when they are first asked for."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from . import _core
+
+
+def _frozen(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+class Tree:
+    """A read-only view of a tree, with the arrays of scikit-learn's `Tree`.
+
+    Nodes are numbered depth first from the root, 0. A split with a threshold sends `x <= threshold` left. A
+    category split has the threshold NaN, and sends the levels in `left_levels[node]` left and all else right.
+    """
+
+    def __init__(self, model: _core.Model, n_features: int, n_classes: np.ndarray) -> None:
+        self._model, self._nodes = model, model.nodes(0)
+        self.n_features = n_features
+        self.n_classes = n_classes
+        self.n_outputs = len(n_classes)
+        self.max_n_classes = int(n_classes.max())
+        self.node_count = self.capacity = len(self._nodes)
+        self.n_leaves = (self.node_count + 1) // 2
+        self.max_depth = self._nodes.depth()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tree, (self._model, self.n_features, self.n_classes)
+
+    @cached_property
+    def children_left(self) -> np.ndarray:
+        """Each node's left child, or -1."""
+        return _frozen(self._nodes.children(0))
+
+    @cached_property
+    def children_right(self) -> np.ndarray:
+        """Each node's right child, or -1."""
+        return _frozen(self._nodes.children(1))
+
+    @cached_property
+    def feature(self) -> np.ndarray:
+        """The column that each node tests, or -2."""
+        return _frozen(self._nodes.features())
+
+    @cached_property
+    def threshold(self) -> np.ndarray:
+        """The highest value that goes left: infinite if only gaps go right, and -2 at a leaf."""
+        return _frozen(self._nodes.thresholds())
+
+    @cached_property
+    def missing_go_to_left(self) -> np.ndarray:
+        """1 where gaps go left."""
+        return _frozen(self._nodes.missing_left())
+
+    @cached_property
+    def split_kind(self) -> np.ndarray:
+        """-1 at a leaf, 0 at a threshold and 1 at a category split."""
+        return _frozen(np.where(self.feature < 0, -1, np.isnan(self.threshold)).astype(np.int8))
+
+    @cached_property
+    def left_levels(self) -> dict[int, list[int]]:
+        """For each category split, the places in its column's `categories_` of the levels that go left."""
+        return self._nodes.left_levels()
+
+    @cached_property
+    def _stats(self) -> list[np.ndarray]:
+        rows, weights, impurities = self._nodes.stats()
+        return [_frozen(column) for column in (rows.astype(np.intp), weights, impurities)]
+
+    @property
+    def n_node_samples(self) -> np.ndarray:
+        """The number of distinct training rows in each node."""
+        return self._stats[0]
+
+    @property
+    def weighted_n_node_samples(self) -> np.ndarray:
+        """Their weight."""
+        return self._stats[1]
+
+    @property
+    def impurity(self) -> np.ndarray:
+        """Their impurity, by the criterion."""
+        return self._stats[2]
+
+    @cached_property
+    def value(self) -> np.ndarray:
+        """Each node's prediction or class shares: shape (nodes, outputs, max_n_classes)."""
+        return _frozen(by_output(self._nodes.values(), self.n_classes))
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        """The leaf of each row of a float array."""
+        return self._model.apply(X, None)[:, 0].astype(np.intp)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """The `value` of each row's leaf, without the axis of outputs if there is only one."""
+        values: np.ndarray = self.value[self.apply(X)]
+        return values[:, 0] if self.n_outputs == 1 else values
+
+    def compute_node_depths(self) -> np.ndarray:
+        """Each node's depth, counting the root as 1."""
+        depths, level, depth = np.zeros(self.node_count, np.int64), np.array([0]), 1
+        while len(level):
+            depths[level] = depth
+            splits = level[self.feature[level] >= 0]
+            level, depth = (
+                np.concatenate([self.children_left[splits], self.children_right[splits]]),
+                depth + 1,
+            )
+        return depths
+
+    def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
+        """The fall in weighted impurity that is owed to each feature, by default as shares."""
+        return self._model.feature_importances(None) if normalize else self._nodes.impurity_decreases()
+
+
+def by_output(channels: np.ndarray, n_classes: np.ndarray) -> np.ndarray:
+    """Rows of all the outputs' channels, as (rows, outputs, most classes) padded with zeros."""
+    if n_classes.min() == n_classes.max():
+        return channels.reshape(len(channels), len(n_classes), -1)
+    padded = np.zeros((len(channels), len(n_classes), n_classes.max()))
+    padded[:, np.arange(n_classes.max()) < n_classes[:, None]] = channels
+    return padded

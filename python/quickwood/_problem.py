@@ -1,0 +1,122 @@
+"""The rows, targets and weights of one fit, read and checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
+
+
+@dataclass
+class Problem:
+    """What a fit learns from."""
+
+    schema: Schema
+    matrix: Matrix
+    """Compressed by column if it is sparse."""
+    y: np.ndarray
+    """Numbers or class codes, with a column for each output."""
+    labels: list[np.ndarray] | None
+    weights: np.ndarray | None
+
+    @staticmethod
+    def read(
+        X: Any, y: Any, sample_weight: Any, *, owner: str, has_classes: bool, columns: Any, labels: Any = None
+    ) -> "Problem":
+        """`columns` is `categorical_features`, or a Schema to hold X to. `labels` fixes the classes."""
+        if isinstance(columns, Schema):
+            schema, matrix = columns, columns.encode(X, owner=owner)
+            matrix = sparse.csc_array(matrix) if sparse.issparse(matrix) else matrix
+        else:
+            schema, matrix = learn(X, columns, owner=owner)
+        n_rows = matrix.shape[0]
+        if not has_classes:
+            y = read_numbers(y, n_rows, owner=owner)
+        elif labels is None:
+            labels, y = read_labels(y, n_rows, owner=owner)
+        else:
+            codes = known_codes(y, n_rows, labels, owner)
+            if np.isnan(codes).any():
+                raise ValueError(
+                    f"Row {np.isnan(codes).any(axis=1).argmax()} of y holds a class that the earlier trees "
+                    "do not know. Fit afresh, with warm_start=False."
+                )
+            y = codes.astype(np.uint32)
+        return Problem(schema, matrix, y, labels, read_weights(sample_weight, n_rows))
+
+    @property
+    def n_outputs(self) -> int:
+        """The number of columns in y."""
+        return int(self.y.shape[1])
+
+    @property
+    def n_counted(self) -> int:
+        """The number of rows that have any weight."""
+        return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @cached_property
+    def by_row(self) -> Matrix:
+        """The matrix as prediction takes it."""
+        return sparse.csr_array(self.matrix) if sparse.issparse(self.matrix) else self.matrix
+
+    @property
+    def outcomes(self) -> Any:
+        """The targets as the core takes them."""
+        return self.y if self.labels is None else (self.y, [len(labels) for labels in self.labels])
+
+    def weigh_classes(self, class_weight: Any, *, by_weight: bool) -> None:
+        """Multiply the weights by the classes'. `by_weight` balances the classes' weights, not their rows."""
+        if class_weight is None or self.labels is None:
+            return
+        rules = class_weight
+        if isinstance(class_weight, str) or (isinstance(class_weight, Mapping) and self.n_outputs == 1):
+            rules = [class_weight] * self.n_outputs
+        elif isinstance(class_weight, Mapping) or not all(isinstance(rule, Mapping) for rule in rules):
+            raise ValueError(
+                "For multi-output, class_weight should be a list of dicts, or the string 'balanced'."
+            )
+        if len(rules) != self.n_outputs:
+            raise ValueError(
+                "For multi-output, number of elements in class_weight should match number of outputs. "
+                f"Got {len(rules)} element(s) while having {self.n_outputs} outputs."
+            )
+        given = np.ones(len(self.y)) if self.weights is None else self.weights
+        weights = given.copy()
+        for rule, labels, codes in zip(rules, self.labels, self.y.T, strict=True):
+            if isinstance(rule, str):
+                sums = np.bincount(codes, given / given.max() if by_weight else given > 0, len(labels))
+                factors = sums.sum() / np.count_nonzero(sums) / np.where(sums > 0, sums, np.inf)
+            else:
+                factors = np.array(by_class(rule, labels, "class_weight", 1.0), dtype=np.float64)
+            weights *= factors[codes]
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+            raise ValueError(
+                f"class_weight must be finite, not negative and not all zero. Got {class_weight!r}."
+            )
+        self.weights = weights
+
+
+def by_class(values: Mapping[Any, Any], labels: np.ndarray, name: str, default: Any) -> list[Any]:
+    """Each class's entry in a parameter that is keyed by label."""
+    keys = labels.tolist()
+    absent = [key for key in keys if key not in values]
+    # A fold may lack a class, so a spare key is a mistake only when a class also has none.
+    if absent and (default is None or len(keys) - len(absent) < len(values)):
+        raise ValueError(f"The classes, {absent}, are not in {name}, whose keys are {list(values)}.")
+    return [values.get(key, default) for key in keys]
+
+
+def known_codes(y: Any, n_rows: int, known: list[np.ndarray], owner: str) -> np.ndarray:
+    """The place of each label of y among the known ones of its output, or NaN."""
+    labels, codes = read_labels(y, n_rows, owner=owner)
+    if len(labels) != len(known):
+        raise ValueError(f"y has {len(labels)} outputs, but {owner} was fitted on {len(known)}.")
+    columns = []
+    for found, expected, column in zip(labels, known, codes.T, strict=True):
+        places = {label: place for place, label in enumerate(expected.tolist())}
+        columns.append(np.array([places.get(label, np.nan) for label in found.tolist()], np.float64)[column])
+    return np.stack(columns, axis=1)

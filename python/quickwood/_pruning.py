@@ -1,0 +1,96 @@
+"""The folds of cross-validated pruning, and the table that it gives."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ._checks import LIST, Kind, is_int, whole
+from ._problem import Problem
+
+CV = (whole(2), Kind("a splitter", lambda cv: hasattr(cv, "split") and not isinstance(cv, str)), LIST)
+# How many standard errors above the lowest cross-validated error each rule accepts.
+STD_ERRORS = {"cv": 1.0, "cv_min": 0.0}
+
+
+def make_folds(cv: Any, problem: Problem, seed: int) -> list[list[np.ndarray]]:
+    """The training and held-out rows of each fold."""
+    n_rows = len(problem.y)
+    if hasattr(cv, "split"):
+        y = problem.y[:, 0] if problem.n_outputs == 1 else problem.y
+        cv = cv.split(problem.by_row, y)
+    elif is_int(cv):
+        if problem.n_counted < 2:
+            raise ValueError("Cross-validated pruning needs at least 2 rows, but n_samples=1.")
+        rows = np.arange(n_rows) if problem.weights is None else np.flatnonzero(problem.weights)
+        rows = np.random.RandomState(seed).permutation(rows)
+        if problem.labels is not None:
+            rows = rows[np.argsort(problem.y[rows, 0], kind="stable")]
+        # Dealing the rows out in turn gives each fold its share of each class.
+        cv = _by_number(rows, np.arange(len(rows)) % min(cv, len(rows)))
+    folds = list(cv)
+    if folds and all(map(is_int, folds)):
+        if len(folds) != n_rows:
+            raise ValueError(f"cv gives the folds of {len(folds)} rows, but X has {n_rows}.")
+        folds = _by_number(np.arange(n_rows), np.array(folds))
+    if not folds or not all(hasattr(fold, "__len__") and len(fold) == 2 for fold in folds):
+        raise ValueError("cv must give (train, test) pairs of row indices, or each row's fold number.")
+    return [[_indices(part, n_rows) for part in fold] for fold in folds]
+
+
+def _by_number(rows: np.ndarray, numbers: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    return [(rows[numbers != number], rows[numbers == number]) for number in np.unique(numbers)]
+
+
+def _indices(rows: Any, n_rows: int) -> np.ndarray:
+    try:
+        return np.arange(n_rows, dtype=np.uintp)[np.asarray(rows)].ravel()
+    except IndexError as error:
+        raise ValueError(f"cv does not index the {n_rows} rows of X: {error}") from None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PruningTable:
+    """Every size of a tree, from the root alone up. Errors are mean losses on each row."""
+
+    alpha: np.ndarray
+    """The least `ccp_alpha` that prunes to this size."""
+    n_leaves: np.ndarray
+    train_error: np.ndarray
+    cv_error: np.ndarray
+    std_error: np.ndarray
+    """The standard error of `cv_error`."""
+    chosen: int
+    """The row of the tree that was kept."""
+
+    @staticmethod
+    def from_rows(rows: list[tuple[float, int, float, float, float]], alpha: float) -> "PruningTable":
+        """The table of the core's rows, in which the tree was pruned at `alpha`."""
+        alphas, leaves, train, held_out, errors = map(np.array, zip(*rows, strict=True))
+        return PruningTable(alphas, leaves, train, held_out, errors, int(np.argmax(alphas == alpha)))
+
+    def __len__(self) -> int:
+        return len(self.alpha)
+
+    def __repr__(self) -> str:
+        """The smallest trees, those around the chosen one, and the largest."""
+        size = len(self)
+        shown = {*range(12), *range(self.chosen - 5, self.chosen + 6), size - 2, size - 1}
+        lines, skipped = (
+            [f"{'alpha':>12} {'leaves':>8} {'train error':>12} {'cv error':>12} {'std error':>12}"],
+            0,
+        )
+        for row in range(size):
+            if size > 40 and row not in shown:
+                skipped += 1
+                continue
+            lines += [f"{'...':>12} {skipped} more sizes"] * (skipped > 0)
+            errors = " ".join(
+                f"{column[row]:12.5g}" for column in (self.train_error, self.cv_error, self.std_error)
+            )
+            lines.append(
+                f"{self.alpha[row]:12.5g} {self.n_leaves[row]:8d} {errors}"
+                + "  <- chosen" * (row == self.chosen)
+            )
+            skipped = 0
+        return "\n".join(lines)

@@ -1,0 +1,200 @@
+"""Single CART trees."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import Bunch, metadata_routing
+
+from . import _core
+from ._cart import CLASS_RULES, NUMBER_RULES, Cart, Classifier, Regressor
+from ._checks import NOT_NEGATIVE, Rules, check, seed_from, whole, words
+from ._estimator import native
+from ._manual import documented
+from ._nodes import Tree
+from ._problem import known_codes
+from ._pruning import CV, STD_ERRORS, PruningTable, make_folds
+from ._table import Schema, read_numbers
+
+_NOT_METADATA = {"check_input": metadata_routing.UNUSED}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BaseDecisionTree(Cart):
+    """One binary tree. Methods take `check_input`, as scikit-learn's do, but input is always checked."""
+
+    splitter: str = "best"
+    cv: Any = 10
+
+    _rules: ClassVar[Rules] = {
+        **Cart._rules,
+        "splitter": (words("best", "random"),),
+        "ccp_alpha": (NOT_NEGATIVE, words(*STD_ERRORS)),
+        "cv": CV,
+    }
+    __metadata_request__fit = __metadata_request__predict = __metadata_request__predict_proba = _NOT_METADATA
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree on a table or sparse matrix X, with labels or numbers y and optional row weights."""
+        self._check_params()
+        problem = self._read(X, y, sample_weight)
+        problem.weigh_classes(getattr(self, "class_weight", None), by_weight=False)
+        growth, seed = (
+            self._growth(problem.n_counted, problem.schema.n_features),
+            seed_from(self.random_state),
+        )
+        training, state = self._rank(problem), dict[str, Any]()
+        if isinstance(self.ccp_alpha, str):
+            folds, std_errors = make_folds(self.cv, problem, seed), STD_ERRORS[self.ccp_alpha]
+            model, alpha, rows = training.fit_validated_tree(growth, seed, folds, std_errors, self.n_jobs)
+            state.update(ccp_alpha_=alpha, pruning_table_=PruningTable.from_rows(rows, alpha))
+        else:
+            model = training.fit_tree(growth, seed, self.n_jobs)
+        self._adopt_tree(problem.schema, problem.labels, problem.n_outputs, model, **state)
+        return self
+
+    def _adopt_tree(
+        self,
+        schema: Schema,
+        labels: list[np.ndarray] | None,
+        n_outputs: int,
+        model: _core.Model,
+        **state: Any,
+    ) -> None:
+        n_classes = np.array([1] * n_outputs if labels is None else [len(one) for one in labels], np.intp)
+        state.setdefault("max_features_", self._count_features(schema.n_features))
+        self._adopt(
+            schema, labels, n_outputs, _model=model, _tree=Tree(model, schema.n_features, n_classes), **state
+        )
+
+    def _splits_at_random(self) -> bool:
+        return self.splitter == "random"
+
+    @property
+    def tree_(self) -> Tree:
+        """The nodes, as read-only arrays."""
+        self._fitted_schema()
+        tree: Tree = vars(self)["_tree"]
+        return tree
+
+    def get_depth(self) -> int:
+        """The most splits on a path from the root."""
+        return self._fitted_model().nodes(0).depth()
+
+    def get_n_leaves(self) -> int:
+        """The number of leaves."""
+        return (len(self._fitted_model().nodes(0)) + 1) // 2
+
+    def apply(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """The node number of each row's leaf."""
+        return self._fitted_model().apply(self._encode(X), self.n_jobs)[:, 0].astype(np.intp)
+
+    def decision_path(self, X: Any, check_input: bool = True) -> sparse.csr_matrix:
+        """A sparse (rows, nodes) matrix with 1 for each node that a row passes."""
+        return self._paths(X)
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Grow an unpruned copy, and give its `ccp_alphas` and its leaves' weighted `impurities` at each."""
+        whole_tree = clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)
+        alphas, impurities = whole_tree._fitted_model().nodes(0).pruning_path()
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    def prune(
+        self,
+        X_val: Any = None,
+        y_val: Any = None,
+        *,
+        ccp_alpha: float | None = None,
+        cp: float | None = None,
+        n_leaves: int | None = None,
+    ) -> Self:
+        """A pruned copy of this fitted tree, without refitting. Give one of:
+
+        - `ccp_alpha`: the price of a leaf, as in the parameter;
+        - `cp`: that price as a share of the root's impurity, in the manner of rpart;
+        - `n_leaves`: the most leaves to keep;
+        - `X_val` and `y_val`: rows that the tree has not seen, on which the result has the least loss.
+        """
+        model, owner = self._fitted_model(), f"{type(self).__name__}.prune"
+        if sum(way is not None for way in (X_val, ccp_alpha, cp, n_leaves)) != 1 or (X_val is None) != (
+            y_val is None
+        ):
+            raise ValueError("prune takes exactly one of: ccp_alpha, cp, n_leaves, or X_val with y_val.")
+        pruned = copy.copy(self)
+        if cp is not None:
+            check(owner, "cp", cp, (NOT_NEGATIVE,))
+            ccp_alpha = float(cp * model.nodes(0).stats()[2][0])
+        if ccp_alpha is not None:
+            check(owner, "ccp_alpha", ccp_alpha, (NOT_NEGATIVE,))
+            model = model.pruned(ccp_alpha) if ccp_alpha > 0 else model
+            pruned.ccp_alpha = max(ccp_alpha, getattr(self, "ccp_alpha_", self.ccp_alpha))
+        elif n_leaves is not None:
+            check(owner, "n_leaves", n_leaves, (whole(1),))
+            model = model.pruned_to(n_leaves)
+        else:
+            matrix = self._schema.encode(X_val, owner=owner)
+            if self._labels is None:
+                targets = read_numbers(y_val, matrix.shape[0], owner=owner)
+            else:
+                targets = known_codes(y_val, matrix.shape[0], self._labels, owner)
+                if np.isnan(targets).all():
+                    raise ValueError(f"y_val holds none of the tree's classes, {self._labels[0].tolist()}.")
+                targets += np.cumsum([0, *map(len, self._labels[:-1])])
+            model = model.pruned_against(native(matrix), targets)
+        kept = {name: vars(self)[name] for name in ("classes_", "max_features_") if name in vars(self)}
+        pruned._adopt_tree(self._schema, self._labels, self.n_outputs_, model, **kept)
+        return pruned
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTreeClassifier(Classifier, BaseDecisionTree):
+    """A classification tree with exact CART splits."""
+
+    criterion: str = "gini"
+    class_weight: Any = None
+
+    _rules: ClassVar[Rules] = {**BaseDecisionTree._rules, **CLASS_RULES}
+
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """The commonest class in each row's leaf: shape (rows,), or (rows, outputs)."""
+        return super().predict(X)
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """The share of each of `classes_` in each row's leaf: (rows, classes), or a list by output."""
+        return super().predict_proba(X)
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTreeRegressor(Regressor, BaseDecisionTree):
+    """A regression tree with exact CART splits."""
+
+    criterion: str = "squared_error"
+
+    _rules: ClassVar[Rules] = {**BaseDecisionTree._rules, **NUMBER_RULES}
+
+    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
+        """The mean (for absolute error, the median) of each row's leaf: (rows,), or (rows, outputs)."""
+        return super().predict(X)
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """A classification tree that takes the best of one random split for each feature drawn."""
+
+    splitter: str = "random"
+    max_features: float | str | None = "sqrt"
+
+
+@documented
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """A regression tree that takes the best of one random split for each feature drawn."""
+
+    splitter: str = "random"
+    max_features: float | str | None = 1.0

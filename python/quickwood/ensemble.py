@@ -1,0 +1,10 @@
+"""The forests that scikit-learn keeps in `sklearn.ensemble`."""
+
+from ._forests import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+
+__all__ = ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"]

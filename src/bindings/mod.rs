@@ -1,0 +1,31 @@
+//! The Python module `quickwood._core`: the only code that names pyo3 or numpy.
+
+mod input;
+mod model;
+mod training;
+mod tree;
+mod work;
+
+use pyo3::exceptions::{PyKeyboardInterrupt, PyValueError};
+use pyo3::prelude::*;
+
+use crate::Error;
+
+impl From<Error> for PyErr {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Invalid(message) => PyValueError::new_err(message),
+            Error::Cancelled => PyKeyboardInterrupt::new_err(()),
+        }
+    }
+}
+
+#[pymodule]
+fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("cpu", crate::Cpu::default().name())?;
+    module.add_class::<model::Model>()?;
+    module.add_class::<training::Training>()?;
+    module.add_class::<tree::Nodes>()?;
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! A fitted forest. A single tree is a forest of one.
+
+use numpy::{IntoPyArray, PyReadonlyArray2};
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+
+use super::input::{Input, Table, Vector, table, with_matrix};
+use super::tree::Nodes;
+use super::work::run;
+use crate::{Bag, Error, Float, Forest, Matrix, Member, OutOfBag, Sampler, Voting};
+
+#[pyclass(frozen, module = "quickwood._core")]
+pub(super) struct Model(pub Forest);
+
+pub(super) fn voting(is_hard: bool) -> Voting {
+    if is_hard { Voting::Hard } else { Voting::Soft }
+}
+
+impl Model {
+    /// About how many steps it takes to predict a matrix.
+    pub fn steps<T: Float>(&self, matrix: &Matrix<T>) -> usize {
+        let [n_rows, width] = matrix.shape();
+        n_rows.saturating_mul(self.0.total_depth() + width / 4 + self.0.shape().outputs.channels())
+    }
+
+    fn member(&self, index: usize) -> PyResult<&Member> {
+        self.0.members().get(index).ok_or_else(|| PyIndexError::new_err(format!("there is no tree {index}")))
+    }
+}
+
+#[pymethods]
+impl Model {
+    /// The forest of all these models' trees, in order.
+    #[staticmethod]
+    fn join(models: Vec<PyRef<Self>>) -> PyResult<Self> {
+        Ok(Self(Forest::new(models.iter().flat_map(|model| model.0.members()).cloned().collect())?))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.members().len()
+    }
+
+    /// One tree, as a model.
+    fn __getitem__(&self, index: usize) -> PyResult<Self> {
+        Ok(Self(Forest::new(vec![self.member(index)?.clone()])?))
+    }
+
+    /// A view of one tree's nodes.
+    fn nodes(&self, index: usize) -> PyResult<Nodes> {
+        Ok(Nodes(self.member(index)?.tree.clone()))
+    }
+
+    /// One tree's own seed, if it is known.
+    fn seed(&self, index: usize) -> PyResult<Option<u32>> {
+        Ok(self.member(index)?.origin.as_ref().map(|origin| origin.seed))
+    }
+
+    /// How often one tree drew each training row.
+    fn in_bag<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Vector<'py, u32>> {
+        let origin = self.member(index)?.origin.as_ref();
+        let origin =
+            origin.ok_or_else(|| Error::Invalid(format!("the rows of tree {index} are not known")))?;
+        let mut bag = Bag::default();
+        py.detach(|| Sampler::new(&origin.bagging).map(|sampler| sampler.draw(origin.seed, &mut bag)))?;
+        Ok(bag.counts.into_pyarray(py))
+    }
+
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        x: Input,
+        is_hard: bool,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Table<'py, f64>> {
+        let means = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.predict(x, voting(is_hard), control))?);
+        Ok(table(py, means, self.0.shape().outputs.channels()))
+    }
+
+    fn predict_classes<'py>(
+        &self,
+        py: Python<'py>,
+        x: Input,
+        is_hard: bool,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Table<'py, u32>> {
+        let classes = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.predict_classes(x, voting(is_hard), control))?);
+        Ok(table(py, classes, self.0.shape().outputs.count()))
+    }
+
+    fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Table<'py, u32>> {
+        let leaves =
+            with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.apply(x, control))?);
+        Ok(table(py, leaves, self.0.members().len()))
+    }
+
+    fn decision_paths<'py>(
+        &self,
+        py: Python<'py>,
+        x: Input,
+        n_jobs: Option<isize>,
+    ) -> PyResult<[Vector<'py, usize>; 2]> {
+        let (starts, nodes) = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.decision_paths(x, control))?);
+        Ok([starts.into_pyarray(py), nodes.into_pyarray(py)])
+    }
+
+    /// The out-of-bag predictions for `x`, the training rows.
+    fn out_of_bag<'py>(
+        &self,
+        py: Python<'py>,
+        x: Input,
+        is_hard: bool,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Table<'py, f64>> {
+        let means = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| {
+            let mut sums = OutOfBag::new(x.shape()[0], self.0.shape(), voting(is_hard))?;
+            sums.add(&self.0, x, control)?;
+            Ok(sums.into_means())
+        })?);
+        Ok(table(py, means, self.0.shape().outputs.channels()))
+    }
+
+    fn feature_importances<'py>(&self, py: Python<'py>, n_jobs: Option<isize>) -> PyResult<Vector<'py, f64>> {
+        Ok(run(py, n_jobs, 30 * self.0.n_nodes(), |control| self.0.feature_importances(control))?
+            .into_pyarray(py))
+    }
+
+    /// The first tree, pruned at `alpha`.
+    fn pruned(&self, py: Python, alpha: f64) -> PyResult<Self> {
+        Ok(Self(py.detach(|| self.0.tree(0).pruned(alpha))?.into()))
+    }
+
+    /// The first tree, pruned to a number of leaves.
+    fn pruned_to(&self, py: Python, leaves: usize) -> PyResult<Self> {
+        Ok(Self(py.detach(|| self.0.tree(0).pruned_to(leaves))?.into()))
+    }
+
+    /// The first tree, pruned against validation rows.
+    fn pruned_against(&self, py: Python, x: Input, y: PyReadonlyArray2<f64>) -> PyResult<Self> {
+        let y = y.as_slice()?;
+        let tree = with_matrix!(x, x => run(py, Some(1), self.steps(&x), |control| self.0.tree(0).pruned_against(x, y, control))?);
+        Ok(Self(tree.into()))
+    }
+}

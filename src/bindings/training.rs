@@ -1,0 +1,248 @@
+//! Ranked training data, and the fits that can be made from it.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use super::input::{Input, with_matrix};
+use super::model::Model;
+use super::work::{run, run_reporting};
+use crate::prune::Fold;
+use crate::{
+    Bagging, Binning, ClassSampling, Criterion, FeatureOptions, Features, Forest, SampleSize, Sampling,
+    Targets, Tree, TreeParams,
+};
+
+/// The options of [`TreeParams`], as a dict.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Growth {
+    criterion: String,
+    random_splits: bool,
+    max_depth: Option<usize>,
+    min_samples_split: usize,
+    min_samples_leaf: usize,
+    min_weight_fraction_leaf: f64,
+    max_features: usize,
+    max_leaf_nodes: Option<usize>,
+    min_impurity_decrease: f64,
+    ccp_alpha: f64,
+    monotonic: Vec<i8>,
+    max_time: Option<f64>,
+}
+
+fn unknown(what: &str, name: &str) -> PyErr {
+    PyValueError::new_err(format!("unknown {what} {name:?}"))
+}
+
+impl Growth {
+    fn params(self) -> PyResult<TreeParams> {
+        let criterion = match self.criterion.as_str() {
+            "gini" => Criterion::Gini,
+            "entropy" | "log_loss" => Criterion::Entropy,
+            "gain_ratio" => Criterion::GainRatio,
+            "squared_error" | "friedman_mse" => Criterion::SquaredError,
+            "absolute_error" => Criterion::AbsoluteError,
+            "poisson" => Criterion::Poisson,
+            other => return Err(unknown("criterion", other)),
+        };
+        Ok(TreeParams {
+            random_splits: self.random_splits,
+            max_depth: self.max_depth.unwrap_or(usize::MAX),
+            min_samples_split: self.min_samples_split,
+            min_samples_leaf: self.min_samples_leaf,
+            min_weight_fraction_leaf: self.min_weight_fraction_leaf,
+            max_features: self.max_features,
+            max_leaf_nodes: self.max_leaf_nodes,
+            min_impurity_decrease: self.min_impurity_decrease,
+            ccp_alpha: self.ccp_alpha,
+            monotonic: self.monotonic,
+            max_time: self
+                .max_time
+                .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),
+            ..TreeParams::new(criterion)
+        })
+    }
+}
+
+/// The options of [`Sampling`], as a dict.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Draws<'py> {
+    replace: bool,
+    rows: Option<usize>,
+    share: Option<f64>,
+    class_rule: Option<String>,
+    class_rows: Option<Vec<usize>>,
+    groups: Option<PyReadonlyArray1<'py, u32>>,
+    balance_bags: bool,
+}
+
+impl Draws<'_> {
+    fn sampling(self) -> PyResult<Sampling> {
+        let classes = match self.class_rule.as_deref() {
+            None => self.class_rows.map(ClassSampling::Rows),
+            Some("under") => Some(ClassSampling::Under),
+            Some("over") => Some(ClassSampling::Over),
+            Some("stratified") => Some(ClassSampling::Stratified),
+            Some(other) => return Err(unknown("class_sampling", other)),
+        };
+        Ok(Sampling {
+            replace: self.replace,
+            size: self.rows.map(SampleSize::Rows).or(self.share.map(SampleSize::Share)).unwrap_or_default(),
+            classes,
+            groups: self.groups.map(|groups| groups.as_array().to_vec()),
+            balance_bags: self.balance_bags,
+        })
+    }
+}
+
+/// Numbers, or class codes with the number of classes of each output.
+#[derive(FromPyObject)]
+enum Outcomes<'py> {
+    Numbers(PyReadonlyArray2<'py, f64>),
+    Classes(PyReadonlyArray2<'py, u32>, Vec<u32>),
+}
+
+/// Ranked features with their targets and weights.
+#[pyclass(frozen, module = "quickwood._core")]
+pub(super) struct Training {
+    pub features: Features,
+    pub targets: Targets,
+    pub weights: Option<Vec<f64>>,
+}
+
+impl Training {
+    fn data(&self) -> (&Features, &Targets) {
+        (&self.features, &self.targets)
+    }
+
+    /// About how many steps one tree takes: some ten levels, each a few steps for a row and feature.
+    fn steps(&self, params: &TreeParams) -> usize {
+        30 * self.features.n_rows() * (2 + params.max_features.min(self.features.columns().len()))
+    }
+
+    fn bagging(&self, draws: Option<Draws>) -> PyResult<Arc<Bagging>> {
+        Ok(Arc::new(Bagging::new(
+            &self.targets,
+            self.weights.as_deref(),
+            draws.map(Draws::sampling).transpose()?,
+        )?))
+    }
+}
+
+/// The columns of a pruning table: alpha, leaves, training error, cross-validated error, standard error.
+type TableRow = (f64, usize, f64, f64, f64);
+
+#[pymethods]
+impl Training {
+    #[new]
+    fn new(
+        py: Python,
+        x: Input,
+        y: Outcomes,
+        weights: Option<PyReadonlyArray1<f64>>,
+        categorical: Vec<usize>,
+        bins: Option<(usize, String)>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Self> {
+        let targets = match y {
+            Outcomes::Numbers(values) => Targets::numbers(values.as_slice()?, values.shape()[1])?,
+            Outcomes::Classes(labels, counts) => Targets::classes(labels.as_slice()?, &counts)?,
+        };
+        let bins = match bins.as_ref().map(|(count, binning)| (*count, binning.as_str())) {
+            None => None,
+            Some((count, "quantile")) => Some((count, Binning::Quantile)),
+            Some((count, "uniform")) => Some((count, Binning::Uniform)),
+            Some((count, "kmeans")) => Some((count, Binning::KMeans)),
+            Some((_, other)) => return Err(unknown("binning", other)),
+        };
+        let weights = weights.map(|weights| weights.as_array().to_vec());
+        let options = FeatureOptions { categorical: &categorical, bins, weights: weights.as_deref() };
+        let features = with_matrix!(x, matrix => {
+            let steps = matrix.shape().into_iter().fold(10, usize::saturating_mul);
+            run(py, n_jobs, steps, |control| Features::new(matrix, &options, control))?
+        });
+        Ok(Self { features, targets, weights })
+    }
+
+    /// A checksum of the features and targets, to tell whether other data is the same.
+    fn fingerprint(&self, py: Python) -> u32 {
+        py.detach(|| self.features.checksum() ^ self.targets.checksum().rotate_left(16))
+    }
+
+    fn fit_tree(&self, py: Python, growth: Growth, seed: u32, n_jobs: Option<isize>) -> PyResult<Model> {
+        let (params, weights) = (growth.params()?, self.weights.as_deref());
+        let tree = run(py, n_jobs, self.steps(&params), |control| {
+            Tree::fit(self.data(), weights, &params, seed, control)
+        })?;
+        Ok(Model(tree.into()))
+    }
+
+    /// The tree pruned to within `std_errors` of the lowest cross-validated error, its alpha, and the table.
+    fn fit_validated_tree(
+        &self,
+        py: Python,
+        growth: Growth,
+        seed: u32,
+        folds: Vec<[PyReadonlyArray1<usize>; 2]>,
+        std_errors: f64,
+        n_jobs: Option<isize>,
+    ) -> PyResult<(Model, f64, Vec<TableRow>)> {
+        let (mut params, weights) = (growth.params()?, self.weights.as_deref());
+        let folds: Vec<_> = folds
+            .iter()
+            .map(|[train, test]| Fold { train: train.as_array().to_vec(), test: test.as_array().to_vec() })
+            .collect();
+        run(py, n_jobs, self.steps(&params) * (1 + folds.len()), |control| {
+            let rounds = 1 + folds.len().div_ceil(control.threads());
+            params.max_time = params.max_time.map(|time| time / rounds as u32);
+            let tree = Tree::fit(self.data(), weights, &params, seed, control)?;
+            let table = tree.pruning_table(self.data(), weights, (&params, seed), &folds, control)?;
+            let alpha = table.choose(std_errors).alpha;
+            let rows = table
+                .0
+                .iter()
+                .map(|row| (row.alpha, row.leaves, row.train_error, row.cv_error, row.std_error));
+            Ok((Model(tree.pruned(alpha)?.into()), alpha, rows.collect()))
+        })
+    }
+
+    /// Grows the trees from `start` up to `stop`.
+    fn fit_forest(
+        &self,
+        growth: Growth,
+        draws: Option<Draws>,
+        seed: u64,
+        trees: [usize; 2],
+        n_jobs: Option<isize>,
+        progress: Bound<PyAny>,
+    ) -> PyResult<Model> {
+        let (params, bagging, trees) =
+            (growth.params()?, self.bagging(draws)?, Range { start: trees[0], end: trees[1] });
+        let steps = self.steps(&params).saturating_mul(trees.len());
+        let fit = |control: crate::Control| Forest::fit(self.data(), &bagging, &params, seed, trees, control);
+        run_reporting(progress.py(), n_jobs, steps, Some(progress.unbind()), fit).map(Model)
+    }
+
+    /// Grows trees until the out-of-bag loss on `x`, the training rows, is steady.
+    fn fit_steady_forest(
+        &self,
+        growth: Growth,
+        draws: Option<Draws>,
+        seed: u64,
+        x: Input,
+        n_jobs: Option<isize>,
+        progress: Bound<PyAny>,
+    ) -> PyResult<Model> {
+        let (params, bagging) = (growth.params()?, self.bagging(draws)?);
+        with_matrix!(x, matrix => run_reporting(progress.py(), n_jobs, usize::MAX, Some(progress.unbind()), |control| {
+            Forest::fit_until_steady(self.data(), &bagging, &params, seed, matrix, control)
+        }))
+        .map(Model)
+    }
+}

@@ -1,0 +1,83 @@
+//! One tree's nodes, as arrays.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+
+use super::input::{Table, Vector, table};
+use crate::{Levels, Rule, Tree};
+
+#[pyclass(frozen, module = "quickwood._core")]
+pub(super) struct Nodes(pub Arc<Tree>);
+
+impl Nodes {
+    fn column<'py, T: numpy::Element>(&self, py: Python<'py>, cell: impl Fn(usize) -> T) -> Vector<'py, T> {
+        (0..self.0.n_nodes()).map(cell).collect::<Vec<_>>().into_pyarray(py)
+    }
+}
+
+#[pymethods]
+impl Nodes {
+    fn __len__(&self) -> usize {
+        self.0.n_nodes()
+    }
+
+    fn depth(&self) -> usize {
+        self.0.depth()
+    }
+
+    /// Each node's left child if `side` is 0, and otherwise its right; -1 at a leaf.
+    fn children<'py>(&self, py: Python<'py>, side: usize) -> Vector<'py, isize> {
+        self.column(py, |node| self.0.children(node).map_or(-1, |children| children[side.min(1)] as isize))
+    }
+
+    /// -2 at a leaf.
+    fn features<'py>(&self, py: Python<'py>) -> Vector<'py, isize> {
+        self.column(py, |node| self.0.feature(node).map_or(-2, |feature| feature as isize))
+    }
+
+    /// -2 at a leaf, and NaN at a category split.
+    fn thresholds<'py>(&self, py: Python<'py>) -> Vector<'py, f64> {
+        self.column(py, |node| match self.0.rule(node) {
+            Some(Rule::Threshold { threshold, .. }) => threshold,
+            Some(Rule::Levels { .. }) => f64::NAN,
+            None => -2.0,
+        })
+    }
+
+    fn missing_left<'py>(&self, py: Python<'py>) -> Vector<'py, u8> {
+        self.column(py, |node| self.0.goes_left(node, f64::NAN).into())
+    }
+
+    /// The codes of the levels that go left, by category split.
+    fn left_levels(&self) -> HashMap<usize, Levels> {
+        let levels =
+            |node| if let Rule::Levels { left, .. } = self.0.rule(node)? { Some((node, left)) } else { None };
+        (0..self.0.n_nodes()).filter_map(levels).collect()
+    }
+
+    /// Each node's rows, weight and impurity.
+    fn stats<'py>(&self, py: Python<'py>) -> (Vector<'py, u32>, Vector<'py, f64>, Vector<'py, f64>) {
+        let stats = py.detach(|| self.0.node_stats());
+        let weights = self.column(py, |node| stats.weights[node] * self.0.weight_unit());
+        (stats.rows.into_pyarray(py), weights, stats.impurities.into_pyarray(py))
+    }
+
+    /// Each node's channels.
+    fn values<'py>(&self, py: Python<'py>) -> PyResult<Table<'py, f64>> {
+        Ok(table(py, py.detach(|| self.0.node_values())?, self.0.shape().outputs.channels()))
+    }
+
+    fn impurity_decreases<'py>(&self, py: Python<'py>) -> Vector<'py, f64> {
+        py.detach(|| self.0.impurity_decreases()).into_pyarray(py)
+    }
+
+    /// The alphas of cost-complexity pruning, and the tree's weighted impurity at each.
+    fn pruning_path<'py>(&self, py: Python<'py>) -> [Vector<'py, f64>; 2] {
+        let stages = py.detach(|| self.0.weakest_links().stages);
+        let (alphas, costs): (Vec<_>, Vec<_>) = stages.iter().map(|stage| (stage.alpha, stage.cost)).unzip();
+        [alphas.into_pyarray(py), costs.into_pyarray(py)]
+    }
+}
