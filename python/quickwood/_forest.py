@@ -64,18 +64,20 @@ class Forest(Cart):
 
         With `groups`, a label for each row, whole groups are drawn, so out-of-bag scores hold for new groups.
         """
+        return self._fit(X, y, sample_weight, groups, self._rank)
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, rank: Callable[[Problem], Any]) -> Self:
+        """The one fit path. `rank` gives a `_core.Training`, or what stands for one on a cluster."""
         self._check_params()
         earlier = self._fitted_model() if self.warm_start and self.__sklearn_is_fitted__() else None
         problem = self._read(X, y, sample_weight, as_before=earlier is not None)
         draws = self._weigh_and_plan(problem, groups)
-        growth, training = self._growth(problem.n_counted, problem.schema.n_features), self._rank(problem)
-        fingerprint: int | None = training.fingerprint()
+        growth, training = self._growth(problem.n_counted, problem.schema.n_features), rank(problem)
         seed, start, wanted = seed_from(self.random_state), 0, self.n_estimators
         if earlier is not None:
             wanted, start = self._count_missing(len(earlier)), vars(self)["_next_tree"]
             seed = seed if is_int(self.random_state) else vars(self)["_seed"]
-            fingerprint = fingerprint if fingerprint == vars(self)["_fingerprint"] else None
-            if self.oob_score and fingerprint is None:
+            if self.oob_score and training.fingerprint() != vars(self)["_fingerprint"]:
                 raise ValueError(
                     "oob_score needs all the trees to be grown on the same rows, but warm_start is adding to "
                     "trees from other data. Set oob_score=False, or fit afresh."
@@ -91,6 +93,10 @@ class Forest(Cart):
             model = _core.Model.join(models)
             grown = len(model) - len(earlier or ())
             report(grown)
+        # Asked last, so that on a cluster no worker waits for another to rank the rows.
+        fingerprint: int | None = training.fingerprint()
+        if earlier is not None and fingerprint != vars(self)["_fingerprint"]:
+            fingerprint = None
         del training
         state = self._assess(model, problem)
         state.update(_model=model, _seed=seed, _next_tree=start + grown, _fingerprint=fingerprint)
@@ -108,7 +114,7 @@ class Forest(Cart):
             )
         if self.n_estimators == n_trees:
             warnings.warn(
-                "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=3
+                "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4
             )
         return self.n_estimators - n_trees
 

@@ -22,7 +22,7 @@ def out_of_bag_state(
         warnings.warn(
             f"Some inputs do not have OOB scores: {unseen} of {problem.n_counted} rows were drawn by every "
             "tree. They are NaN, and left out of oob_score_. More trees would cover them.",
-            stacklevel=4,
+            stacklevel=5,
         )
     state: dict[str, Any]
     if problem.labels is None:
