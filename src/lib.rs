@@ -29,6 +29,7 @@ mod criterion;
 mod data;
 mod error;
 mod forest;
+mod format;
 mod grow;
 mod lanes;
 mod parallel;
@@ -48,6 +49,7 @@ pub use error::{Error, Result};
 pub use forest::{
     Bag, Bagging, ClassSampling, Forest, Member, Origin, OutOfBag, SampleSize, Sampler, Sampling, Voting,
 };
+pub use format::FORMAT_VERSION;
 pub use parallel::{Control, run, run_supervised};
 pub use params::{Criterion, Kernel, TreeParams};
 pub use rng::Rng;

@@ -3,6 +3,7 @@
 use numpy::{IntoPyArray, PyReadonlyArray2};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyType};
 
 use super::input::{Input, Table, Vector, table, with_matrix};
 use super::tree::Nodes;
@@ -30,6 +31,17 @@ impl Model {
 
 #[pymethods]
 impl Model {
+    /// The model that `__reduce__` encoded.
+    #[new]
+    fn new(py: Python, data: &[u8]) -> PyResult<Self> {
+        Ok(Self(run(py, None, 5 * data.len(), |control| Forest::from_bytes(data, control))?))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Bound<'py, PyBytes>,))> {
+        let data = run(py, None, 20 * self.0.n_nodes(), |control| self.0.to_bytes(control))?;
+        Ok((py.get_type::<Self>(), (PyBytes::new(py, &data),)))
+    }
+
     /// The forest of all these models' trees, in order.
     #[staticmethod]
     fn join(models: Vec<PyRef<Self>>) -> PyResult<Self> {
