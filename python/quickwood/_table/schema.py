@@ -22,20 +22,26 @@ class Schema:
     """The names and kinds of a table's columns. Immutable."""
 
     def __init__(
-        self, n_features: int, names: list[str] | None = None, special: dict[int, Column] | None = None
+        self,
+        n_features: int,
+        names: list[str] | None = None,
+        special: dict[int, Column] | None = None,
+        gappy: Sequence[int] = (),
     ) -> None:
         """`special` holds the columns that are not plain numbers, by rising index."""
         self._n_features = n_features
         self._names = names
+        self.gappy = tuple(gappy)
+        """The columns that had gaps at fit. It only shapes how trees are worded, so equality ignores it."""
         self._special = special = special or {}
         self._numeric = not special or all(c.kind in NUMBER_KINDS and not c.origin for c in special.values())
         self._takes_arrays = self._numeric and names is None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self._n_features, self._names, self._special)
+        return Schema, (self._n_features, self._names, self._special, self.gappy)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Schema) and self.__reduce__() == other.__reduce__()
+        return isinstance(other, Schema) and self.__reduce__()[1][:3] == other.__reduce__()[1][:3]
 
     def __hash__(self) -> int:
         return hash((self._n_features, *self._special))
@@ -130,11 +136,15 @@ class Schema:
         return table
 
     def to_json(self) -> dict[str, Any]:
-        """`n_features`, `names` (or null), and `columns`: those that are not plain numbers, with `index`."""
+        """`n_features`, `names` (or null), and `columns`: those that are not plain numbers, with `index`.
+
+        If any columns had gaps, `gappy` lists them.
+        """
         return {
             "n_features": self._n_features,
             "names": None if self._names is None else list(self._names),
             "columns": [{"index": index, **column.to_json()} for index, column in self._special.items()],
+            **({"gappy": list(self.gappy)} if self.gappy else {}),
         }
 
     @staticmethod
@@ -145,7 +155,8 @@ class Schema:
             if not condition:
                 raise ValueError(f"Invalid saved schema: expected {what}, but found {quote(found)}.")
 
-        require(type(obj) is dict and obj.keys() == {"n_features", "names", "columns"}, "a schema", obj)
+        keys = {"n_features", "names", "columns"}
+        require(type(obj) is dict and obj.keys() - {"gappy"} == keys, "a schema", obj)
         n_features, names, entries = obj["n_features"], obj["names"], obj["columns"]
         require(type(n_features) is int and 0 < n_features <= _MAX_FEATURES, "a count of columns", n_features)
         if names is not None:
@@ -159,4 +170,7 @@ class Schema:
             column = Column.from_json({key: value for key, value in entry.items() if key != "index"})
             require(column != NUMBER, "no entry for a plain number", entry)
             special[index], previous = column, index
-        return Schema(n_features, names and list(names), special)
+        gappy = obj.get("gappy", [])
+        are_columns = type(gappy) is list and all(type(i) is int and 0 <= i < n_features for i in gappy)
+        require(are_columns, "a list of column indices", gappy)
+        return Schema(n_features, names and list(names), special, gappy)
