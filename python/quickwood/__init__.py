@@ -7,6 +7,7 @@ from ._forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from ._show import export_rules, export_text
 from ._trees import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
 __all__ = [
@@ -19,4 +20,6 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",
+    "export_rules",
+    "export_text",
 ]

@@ -17,13 +17,14 @@ from ._manual import documented
 from ._nodes import Tree
 from ._problem import known_codes
 from ._pruning import CV, STD_ERRORS, PruningTable, make_folds
+from ._show import Description, ShowsTree, describe_cart
 from ._table import Schema, read_numbers
 
 _NOT_METADATA = {"check_input": metadata_routing.UNUSED}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseDecisionTree(Cart):
+class BaseDecisionTree(ShowsTree, Cart):
     """One binary tree. Methods take `check_input`, as scikit-learn's do, but input is always checked."""
 
     splitter: str = "best"
@@ -79,6 +80,9 @@ class BaseDecisionTree(Cart):
         self._fitted_schema()
         tree: Tree = vars(self)["_tree"]
         return tree
+
+    def _describe(self) -> Description:
+        return describe_cart(self.tree_, self.criterion)
 
     def get_depth(self) -> int:
         """The most splits on a path from the root."""

@@ -1,5 +1,6 @@
 """The names that scikit-learn keeps in `sklearn.tree`."""
 
+from ._show import export_rules, export_text
 from ._trees import (
     BaseDecisionTree,
     DecisionTreeClassifier,
@@ -14,4 +15,6 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreeClassifier",
     "ExtraTreeRegressor",
+    "export_rules",
+    "export_text",
 ]

@@ -1,0 +1,70 @@
+"""Numbers as short text that does not mislead."""
+
+import math
+
+import numpy as np
+
+# Past this, fixed notation prints digits that a float does not have.
+_HUGE = 1e16
+
+
+def plural(count: float, one: str, many: str = "") -> str:
+    """A count and its noun."""
+    return f"{amount(count)} {one if count == 1 else many or one + 's'}"
+
+
+def amount(count: float, separator: str = ",") -> str:
+    """A count or a weight, which may be fractional."""
+    if count >= _HUGE or count < 100:
+        return f"{count:.3g}"
+    return f"{count:{separator}.0f}"
+
+
+def percent(share: float) -> str:
+    """A share, which reads as 0% or 100% only if it is."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1 - 1e-12:
+        return ">99.9%"
+    return f"{share:.1%}" if 0 < share < 0.01 or 0.99 < share <= 0.999 else f"{share:.0%}"
+
+
+def places_for(scale: float, digits: int) -> int:
+    """The decimal places that give a number of this size so many significant digits."""
+    return digits - 1 - math.floor(math.log10(abs(scale))) if 0 < abs(scale) < math.inf else 0
+
+
+def fixed(value: float, places: int, separator: str = "") -> str:
+    """A number to so many decimal places, with an exponent if it is tiny or huge."""
+    rounded = round(float(value), places) + 0.0
+    if abs(rounded) >= _HUGE or (places > 6 and abs(rounded) < 1e-4):
+        return repr(rounded).removesuffix(".0")
+    return f"{rounded:{separator}.{max(places, 0)}f}"
+
+
+def brief(value: float, places: int) -> str:
+    """A number to so many decimal places or significant digits, whichever says more."""
+    return repr(round(float(value), max(places, places_for(value, max(places, 1)))) + 0.0).removesuffix(".0")
+
+
+def round_threshold(threshold: float, places: int, room: float) -> float:
+    """A threshold to at least so many decimal places, moved by less than `room`.
+
+    A threshold lies midway between two training values, and careless rounding lands on one of them. So one
+    that is a short decimal keeps all its digits, and no other becomes a rounder number than it is.
+    """
+    if not abs(threshold) < _HUGE:
+        return threshold
+    places = max(places, places_for(threshold, 2))
+    # The midpoint of two float32 values has few bits, and carries their error.
+    is_single = (math.frexp(threshold)[0] * 2**28).is_integer()
+    noise = abs(threshold) * float(np.finfo(np.float32).eps) if is_single else 8 * math.ulp(threshold)
+    for tolerance in (0.0, noise):
+        for short in (round(threshold, more) for more in range(places, places + 3)):
+            if abs(short - threshold) <= tolerance and abs(short - threshold) < room:
+                return short
+    while (rounded := round(threshold, places)) != threshold:
+        if abs(rounded - threshold) < room and rounded != round(threshold, places - 1):
+            break
+        places += 1
+    return rounded

@@ -1,0 +1,169 @@
+"""The words for a tree's conditions and predictions, in the user's own names, levels and units."""
+
+import math
+import re
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .description import Equation
+from .names import name_classes, name_features, printable
+from .numbers import brief, fixed, places_for, round_threshold
+from .outline import Entry, Outline
+from .region import Levels, Region, count_levels
+
+# A set with more levels than this is named by those that it lacks, if they are fewer.
+_MANY_LEVELS = 20
+_NEEDS_QUOTES = re.compile(r'[,{}"]|\b(and|or|missing)\b')
+
+
+class Condition(NamedTuple):
+    """A test of a feature: `lower < x`, if there is such a bound, and `x relation operands`."""
+
+    relation: str
+    """One of `<=`, `>`, `=`, `in`, `not in` and `is`."""
+    operands: list[str]
+    lower: str = ""
+    gaps: str = ""
+    """The words that add gaps, if they pass too."""
+
+    def about(self, name: str, *, aligned: bool = False) -> str:
+        """The test in full. `aligned` pads `>` to the width of `<=`."""
+        operand = braced(self.operands) if self.relation.endswith("in") else self.operands[0]
+        relation = "> " if aligned and self.relation == ">" else self.relation
+        return " ".join(filter(None, [self.lower and f"{self.lower} <", name, relation, operand, self.gaps]))
+
+
+def braced(items: list[str]) -> str:
+    """Items as a set."""
+    return "{" + ", ".join(items) + "}"
+
+
+class Wording:
+    """Puts the entries of one outline into words."""
+
+    def __init__(
+        self,
+        outline: Outline,
+        caller: str,
+        *,
+        feature_names: Any = None,
+        class_names: Any = None,
+        places: int | None = 3,
+        pads: bool = False,
+        show_missing: bool = False,
+    ) -> None:
+        """Thresholds get at least `places` decimals, or all if that is None. `pads` keeps trailing zeros."""
+        self.outline, self._places, self._pads = outline, places, pads
+        self._features = name_features(outline.schema, feature_names, caller)
+        self.classes = name_classes(outline.labels, class_names, caller)
+        # Every split has a way for gaps, but it is worth the words only where the data had some.
+        self._gappy = set(outline.schema.gappy)
+        # How far each threshold may move and still keep its order with the others on its paths.
+        self._room: dict[tuple[int, float], float] = defaultdict(lambda: math.inf)
+        for entry in outline.entries:
+            feature = entry.node.feature
+            for child in entry.children:
+                above, up_to = child.path[feature][:2]
+                if show_missing or self._is_only_gaps(feature, child.path[feature]):
+                    self._gappy.add(feature)
+                if above is not None and up_to is not None:
+                    for end in (above, up_to):
+                        self._room[feature, end] = min(self._room[feature, end], (up_to - above) / 2)
+        if not self.classes:
+            values = np.array([entry.value[:, 0] for entry in outline.entries])
+            ends = zip(values.min(axis=0).tolist(), values.max(axis=0).tolist(), strict=True)
+            self._scales = [high - low or high for low, high in ends]
+
+    def feature(self, index: int) -> str:
+        """A feature's name."""
+        return printable(self._features.get(index, f"feature_{index}"))
+
+    def step(self, entry: Entry) -> Condition:
+        """The condition on the branch to an entry, for a reader who has followed the path so far."""
+        assert entry.parent is not None
+        feature = entry.parent.node.feature
+        region = entry.path[feature]._replace(above=entry.step.above, up_to=entry.step.up_to)
+        return self.condition(feature, region, entry.parent.path.get(feature, Region()).levels)
+
+    def condition(self, feature: int, region: Region, known: Levels) -> Condition:
+        """The condition for a region, for a reader who knows that the level is among `known`."""
+        if self._is_only_gaps(feature, region):
+            return Condition("is", ["missing" if region.gaps else "never reached"])
+        gaps = ""
+        if region.gaps and feature in self._gappy:
+            gaps = "or a share of missing" if region.shares_gaps else "or missing"
+        lower, upper = (None if end is None else self._threshold(feature, end) for end in region[:2])
+        if upper is not None:
+            return Condition("<=", [upper], lower or "", gaps)
+        if lower is not None:
+            return Condition(">", [lower], "", gaps)
+        n_levels = count_levels(self.outline.schema.columns[feature])
+        if region.levels.how_many(n_levels) == n_levels != 1:
+            return Condition("is", ["anything" if region.gaps else "not missing"])
+        return self._among(feature, region, known)._replace(gaps=gaps)
+
+    def _is_only_gaps(self, feature: int, region: Region) -> bool:
+        return region.levels.how_many(count_levels(self.outline.schema.columns[feature]) or 1) == 0
+
+    def _among(self, feature: int, region: Region, known: Levels) -> Condition:
+        column, levels = self.outline.schema.columns[feature], region.levels
+        n_levels = count_levels(column)
+
+        def show(*codes: int) -> list[str]:
+            texts = [printable(column.show(code)) for code in codes]
+            return ['"' + t.replace('"', '""') + '"' if _NEEDS_QUOTES.search(t) else t for t in texts]
+
+        size, lacking = levels.how_many(n_levels), known & ~levels
+        if column.kind == "ordered" and size > 1:
+            first, *_, last = levels.codes(n_levels)
+            if last - first + 1 == size:
+                lowest, *_, highest = known.codes(n_levels)
+                if last == highest and first > 0:
+                    return Condition(">", show(first - 1))
+                return Condition("<=", show(last), show(first - 1)[0] if first > lowest else "")
+        # Unseen levels go with gaps, so only there is "not in" true of them too.
+        if region.gaps and size > _MANY_LEVELS and 0 < lacking.how_many(n_levels) < size:
+            return Condition("not in", show(*lacking.codes(n_levels)))
+        return Condition("in" if size > 1 else "=", show(*levels.codes(n_levels)))
+
+    def _threshold(self, feature: int, value: float) -> str:
+        column = self.outline.schema.columns[feature]
+        if column.kind != "number" or column.origin or self._places is None:
+            return column.show(value)
+        text = column.show(round_threshold(float(value), self._places, self._room[feature, value]) + 0.0)
+        if not self._pads or not self._places or not text[-1].isdigit() or "e" in text:
+            return text
+        whole, _, fraction = text.partition(".")
+        return f"{whole}.{fraction:0<{self._places}}"
+
+    def shares(self, entry: Entry) -> list[np.ndarray]:
+        """The class shares of each output."""
+        return [row[: len(names)] for row, names in zip(entry.value, self.classes, strict=True)]
+
+    def predictions(self, entry: Entry, places: int, digits: int, separator: str = "") -> list[str]:
+        """Each output's class, or its number to at least `places` decimals and `digits` of its range."""
+        if self.classes:
+            return [names[row.argmax()] for row, names in zip(self.shares(entry), self.classes, strict=True)]
+        return [
+            fixed(value, max(places, places_for(scale, digits)), separator)
+            for value, scale in zip(entry.value[:, 0], self._scales, strict=True)
+        ]
+
+    def terms(self, equation: Equation, places: int | None) -> list[str]:
+        """The intercept, and then each term with its sign."""
+
+        def number(value: float) -> str:
+            return repr(float(value)) if places is None else brief(value, max(places, 4))
+
+        terms = [number(equation.intercept)]
+        for coefficient, feature, levels in equation.terms:
+            factor, origin = self.feature(feature), self.outline.schema.columns[feature].origin
+            if levels is not None:
+                chosen = Region(levels=Levels(frozenset(map(int, levels)), False), gaps=False)
+                factor = f"[{self._among(feature, chosen, Levels()).about(factor)}]"
+            elif origin:
+                factor = f"({factor} {'-' if origin > 0 else '+'} {abs(origin)})"
+            terms.append(f"{'-' if coefficient < 0 else '+'} {number(abs(coefficient))} * {factor}")
+        return terms

@@ -1,0 +1,44 @@
+"""A small tree with everything that a description can hold, for the tests of text and pictures."""
+
+import numpy as np
+import pandas as pd
+
+from quickwood._estimator import Estimator
+from quickwood._show import Branch, Description, Equation, Node, ShowsTree, Term
+from quickwood._table import learn
+
+WEATHER = pd.DataFrame({"sky": ["fog", "rain", "snow", "sun", None], "wind": [1.0, 2, 3, 4, np.nan]})
+
+
+class Described(ShowsTree, Estimator):
+    def fit(self, nodes, labels=None, X=WEATHER):
+        self._adopt(learn(X, owner="Described")[0], labels and [np.array(labels)], 1, _nodes=nodes)
+        return self
+
+    def _describe(self):
+        return Description(self._nodes.__getitem__)
+
+
+def classifier():
+    skies = [Branch(1, levels=[0, 1], gaps=True), Branch(2, levels=[2]), Branch(3, others=True)]
+    winds = [Branch(4, up_to=1.5, gaps=True), Branch(5, 1.5, 3.5, gaps=True), Branch(6, 3.5, gaps=True)]
+    nodes = [
+        Node(value=[0.4, 0.6], weight=10, feature=0, branches=skies, note="p = 0.003"),
+        Node(value=[1, 0], weight=2.5),
+        Node(value=[0.4, 0.6], weight=0),
+        Node(value=[0.2, 0.8], weight=7.5, feature=1, branches=winds),
+        Node(value=[0, 1], weight=3.25),
+        Node(value=[0, 1], weight=2.75),
+        Node(value=[1, 0], weight=1.5),
+    ]
+    return Described().fit(nodes, ["stay", "play"])
+
+
+def regressor():
+    line = Equation(1.5, [Term(-0.00002, 1), Term(3.0, 0, levels=[1, 2])])
+    nodes = [
+        Node(value=5, weight=10, feature=1, branches=[Branch(1, up_to=2.5), Branch(2, 2.5, gaps=True)]),
+        Node(value=2, weight=4, equation=line),
+        Node(value=7, weight=6, equation=Equation(7.0)),
+    ]
+    return Described().fit(nodes)
