@@ -1,0 +1,91 @@
+//! What affects speed alone leaves every bit of the tree, and of its predictions, as it is.
+
+mod common;
+
+use common::{CRITERIA, Problem, limits};
+use quickwood::{Compressed, Control, Cpu, Criterion, Forest, Kernel, Matrix, Rng, Tree, TreeParams};
+
+/// Gives `check` problems of every kind, with their options and the tree that those grow.
+fn for_each_case(seed: u64, has_categories: bool, check: impl Fn(&Problem, &TreeParams, &Tree)) {
+    let mut rng = Rng::new(seed);
+    for criterion in CRITERIA.into_iter().chain([Criterion::GainRatio]) {
+        for n_rows in [3, 20, 60, 150, 400, 400, 1000, 3000] {
+            let problem = Problem::new(&mut rng, n_rows, criterion, has_categories);
+            let mut params = limits(&mut rng, criterion);
+            (params.max_features, params.random_splits) = ([1, 3, 99, 99][rng.below(4)], rng.below(5) == 0);
+            if problem.n_outputs == 1 && problem.n_classes <= 2 && !has_categories && rng.below(3) == 0 {
+                params.monotonic = (0..problem.width).map(|_| rng.below(3) as i8 - 1).collect();
+            }
+            check(&problem, &params, &problem.fit(problem.matrix(), &params, Control::SERIAL));
+        }
+    }
+}
+
+/// The stored entries of a problem's cells, by row or by column.
+fn compress(problem: &Problem, by_row: bool) -> (Vec<usize>, Vec<u32>, Vec<f64>) {
+    let (mut starts, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
+    let [n_rows, width] = problem.matrix().shape();
+    for line in 0..if by_row { n_rows } else { width } {
+        for index in 0..if by_row { width } else { n_rows } {
+            let value =
+                if by_row { problem.matrix().get(line, index) } else { problem.matrix().get(index, line) };
+            if value != 0.0 || index % 50 == 0 {
+                indices.push(index as u32);
+                values.push(value);
+            }
+        }
+        starts.push(indices.len());
+    }
+    (starts, indices, values)
+}
+
+#[test]
+fn on_every_kernel_and_cpu() {
+    for has_categories in [false, true] {
+        for_each_case(1, has_categories, |problem, params, tree| {
+            let kernels = [Kernel::Count, Kernel::Compare, Kernel::Bound, Kernel::Sweep].map(Some);
+            let variants = kernels.into_iter().map(|kernel| TreeParams { kernel, ..params.clone() });
+            for params in
+                variants.chain(Cpu::available().into_iter().map(|cpu| TreeParams { cpu, ..params.clone() }))
+            {
+                assert!(problem.fit(problem.matrix(), &params, Control::SERIAL) == *tree, "{params:?}");
+            }
+        });
+    }
+}
+
+#[test]
+fn in_every_order_of_growth() {
+    for_each_case(2, true, |problem, params, tree| {
+        let best_first = TreeParams { max_leaf_nodes: Some(1 << 20), ..params.clone() };
+        assert!(problem.fit(problem.matrix(), &best_first, Control::SERIAL) == *tree, "{params:?}");
+        let shared = quickwood::run(3, |control| Ok(problem.fit(problem.matrix(), params, control)));
+        assert!(shared.unwrap() == *tree, "{params:?}");
+    });
+}
+
+#[test]
+fn from_sparse_data() {
+    for_each_case(3, false, |problem, params, tree| {
+        let (starts, indices, values) = compress(problem, false);
+        let sparse = Compressed::new(problem.matrix().shape(), false, &starts, &indices, &values).unwrap();
+        assert!(problem.fit(Matrix::Sparse(sparse), params, Control::SERIAL) == *tree, "{params:?}");
+    });
+}
+
+#[test]
+fn whether_rows_walk_together_or_alone() {
+    for has_categories in [false, true] {
+        for_each_case(4, has_categories, |problem, _, tree| {
+            let (forest, dense) = (Forest::from(tree.clone()), problem.matrix());
+            let leaf = |row: usize| tree.path(|feature| dense.get(row, feature)).last().unwrap() as u32;
+            let leaves: Vec<_> = (0..dense.shape()[0]).map(leaf).collect();
+            let (starts, indices, values) = compress(problem, true);
+            let sparse =
+                Matrix::Sparse(Compressed::new(dense.shape(), true, &starts, &indices, &values).unwrap());
+            for matrix in [dense, sparse] {
+                assert_eq!(quickwood::run(2, |control| forest.apply(matrix, control)).unwrap(), leaves);
+            }
+        });
+    }
+}
