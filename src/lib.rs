@@ -47,7 +47,8 @@ pub use data::{
 };
 pub use error::{Error, Result};
 pub use forest::{
-    Bag, Bagging, ClassSampling, Forest, Member, Origin, OutOfBag, SampleSize, Sampler, Sampling, Voting,
+    Alignment, Bag, Bagging, ClassSampling, Forest, Member, Origin, OutOfBag, SampleSize, Sampler, Sampling,
+    Voting,
 };
 pub use format::FORMAT_VERSION;
 pub use parallel::{Control, run, run_supervised};

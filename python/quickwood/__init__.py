@@ -7,6 +7,7 @@ from ._forests import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from ._merge import merge
 from ._show import export_rules, export_text
 from ._trees import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
@@ -22,4 +23,5 @@ __all__ = [
     "__version__",
     "export_rules",
     "export_text",
+    "merge",
 ]

@@ -3,7 +3,7 @@ from typing import Any, Self, final
 
 import numpy as np
 
-__all__ = ["Model", "Nodes", "Training", "__version__", "cpu"]
+__all__ = ["Model", "Nodes", "Training", "__version__", "align", "cpu"]
 
 __version__: str
 cpu: str
@@ -42,6 +42,13 @@ class Model:
     def pruned(self, alpha: float) -> Model: ...
     def pruned_to(self, leaves: int) -> Model: ...
     def pruned_against(self, x: Any, y: np.ndarray) -> Model: ...
+
+def align(
+    model: Model,
+    levels: dict[int, list[tuple[int, int]]],
+    classes: tuple[Sequence[int], Sequence[int]] | None,
+    n_jobs: int | None,
+) -> Model: ...
 
 @final
 class Training:

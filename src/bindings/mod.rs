@@ -1,5 +1,6 @@
 //! The Python module `quickwood._core`: the only code that names pyo3 or numpy.
 
+mod align;
 mod input;
 mod model;
 mod training;
@@ -24,6 +25,7 @@ impl From<Error> for PyErr {
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("cpu", crate::Cpu::default().name())?;
+    module.add_function(wrap_pyfunction!(align::align, module)?)?;
     module.add_class::<model::Model>()?;
     module.add_class::<training::Training>()?;
     module.add_class::<tree::Nodes>()?;

@@ -45,7 +45,7 @@ impl Model {
     /// The forest of all these models' trees, in order.
     #[staticmethod]
     fn join(models: Vec<PyRef<Self>>) -> PyResult<Self> {
-        Ok(Self(Forest::new(models.iter().flat_map(|model| model.0.members()).cloned().collect())?))
+        Ok(Self(Forest::join(models.iter().map(|model| &model.0))?))
     }
 
     fn __len__(&self) -> usize {

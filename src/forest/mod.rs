@@ -1,5 +1,6 @@
 //! A set of trees that predict together, and how each was sampled.
 
+mod align;
 mod bagging;
 mod fit;
 mod out_of_bag;
@@ -9,6 +10,7 @@ mod weights;
 
 use std::sync::Arc;
 
+pub use align::Alignment;
 pub use bagging::{Bagging, ClassSampling, SampleSize, Sampling};
 pub use out_of_bag::OutOfBag;
 pub use sampler::{Bag, Sampler};
@@ -64,6 +66,20 @@ impl Forest {
         let (n_nodes, total_depth) =
             (trees().map(|tree| tree.n_nodes()).sum(), trees().map(|tree| tree.depth()).sum());
         Ok(Self { members, n_nodes, total_depth })
+    }
+
+    /// The forest of all these forests' trees. Neighbours that were drawn by equal plans share one copy.
+    pub fn join<'a>(forests: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
+        let mut members: Vec<_> = forests.into_iter().flat_map(Self::members).cloned().collect();
+        let mut plans: Vec<_> = members.iter_mut().filter_map(|member| member.origin.as_mut()).collect();
+        let mut last: Option<Arc<Bagging>> = None;
+        for run in plans.chunk_by_mut(|a, b| Arc::ptr_eq(&a.bagging, &b.bagging)) {
+            let own = &run[0].bagging;
+            let shared = last.filter(|last| Arc::ptr_eq(last, own) || last == own).unwrap_or(Arc::clone(own));
+            run.iter_mut().for_each(|origin| origin.bagging = Arc::clone(&shared));
+            last = Some(shared);
+        }
+        Self::new(members)
     }
 
     /// The trees, in order.

@@ -1,0 +1,106 @@
+"""Unites the schemas, orders of levels and classes that were learnt from different tables."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+
+from .cells import CellError, named, quote
+from .column import LEVEL_KINDS, NUMBER, NUMBER_KINDS, Column
+from .levels import find_levels, key_of
+from .names import subject
+from .schema import Schema
+from .targets import read_labels
+
+
+def unite_schemas(schemas: Sequence[Schema], is_used: Callable[[int, int], bool]) -> Schema:
+    """A schema that can stand for each of these, which have the same names.
+
+    `is_used(schema, column)` says whether a model depends on that column. If not, its kind may give way: a
+    column that held only gaps, say, was read as numbers.
+    """
+    names, special = schemas[0].names, {}
+    for index, columns in enumerate(zip(*(schema.columns for schema in schemas), strict=True)):
+        try:
+            column = _unite_columns(columns)
+        except CellError:
+            used = [column for place, column in enumerate(columns) if is_used(place, index)]
+            try:
+                column = _unite_columns(used or [next(column for column in columns if column != NUMBER)])
+            except CellError as error:
+                raise named(error, subject(None if names is None else names.tolist(), index)) from None
+        if column != NUMBER:
+            special[index] = column
+    return Schema(schemas[0].n_features, None if names is None else names.tolist(), special)
+
+
+def _unite_columns(columns: Sequence[Column]) -> Column:
+    if len(set(columns)) == 1:
+        return columns[0]
+    kinds = {column.kind for column in columns}
+    if kinds <= set(LEVEL_KINDS):
+        # A level that one model lacks goes the way of its gaps, which no point in an order can express.
+        labels = (label for column in columns for label in column.labels or ())
+        return Column("category", tuple(find_levels(labels, ordered=False)))
+    if not any(kinds <= set(family) for family in (NUMBER_KINDS, ("date", "datetime"), ("duration",))):
+        raise CellError(
+            f"is of different kinds in different forests: {' and '.join(sorted(kinds))}. "
+            "Fit them with the same dtypes and categorical_features."
+        )
+    if len({column.origin for column in columns}) > 1:
+        raise CellError(
+            "is too precise for float64, and the forests measure it from different points. "
+            "Fit them with the column rounded to microseconds, or converted to floats."
+        )
+    kind = "number" if kinds <= set(NUMBER_KINDS) else "datetime" if "datetime" in kinds else kinds.pop()
+    return Column(kind, zone=unite_zones({column.zone for column in columns}), origin=columns[0].origin)
+
+
+def unite_zones(zones: set[str | None]) -> str | None:
+    """The time zone of a column whose parts have these."""
+    if None in zones and (local := zones - {None, "UTC"}):
+        raise CellError(
+            f"has the time zone {min(map(str, local))} in one part and none in another, so its times cannot "
+            "be compared. Add or remove the zone, for example with .dt.tz_localize(...)."
+        )
+    return "UTC" if len(zones) > 1 else next(iter(zones), None)
+
+
+def unite_orders(orders: Sequence[Sequence[Any]]) -> list[Any]:
+    """The one order of levels that agrees with each of these."""
+    keyed = [[key_of(label) for label in order] for order in orders]
+    labels = {key_of(label): label for label in find_levels(itertools.chain(*orders), ordered=False)}
+    places = {key: place for place, key in enumerate(labels)}
+    # Where each part is simply sorted, the whole is too, even if no part ties two of its levels together.
+    if all(order == sorted(order, key=places.__getitem__) for order in keyed):
+        return list(labels.values())
+    sorter = TopologicalSorter[Any](dict.fromkeys(labels, ()))
+    for low, high in itertools.chain(*map(itertools.pairwise, keyed)):
+        sorter.add(high, low)
+    fix = "Give it one pandas.CategoricalDtype([...], ordered=True) that lists every level."
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        levels = [labels[key] for key in error.args[1][1:]]
+        raise CellError(
+            f"is ordered, but its parts disagree on the order of {quote(levels)}. {fix}"
+        ) from None
+    united = []
+    while ready := sorter.get_ready():
+        if len(ready) > 1:
+            levels = [labels[key] for key in ready]
+            raise CellError(f"is ordered, but none of its parts gives the order of {quote(levels)}. {fix}")
+        united.append(labels[ready[0]])
+        sorter.done(*ready)
+    return united
+
+
+def unite_classes(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The sorted classes of one output, and the places among them of each part's classes."""
+    kinds = {part.dtype.kind for part in parts}
+    # NumPy would turn numbers into text to suit their neighbours.
+    together = np.concatenate(parts, dtype=None if len(kinds) == 1 or kinds <= set("biuf") else object)
+    (classes,), places = read_labels(together, len(together), owner="A forest")
+    return classes, np.split(places[:, 0], np.cumsum([len(part) for part in parts])[:-1])
