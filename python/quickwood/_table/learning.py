@@ -40,11 +40,11 @@ def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tu
         matrix = canonical(numbers, sparse.csc_array) if sparse.issparse(numbers) else dense(numbers)
         return Schema(n_features, names, dict.fromkeys(table.booleans(), BOOLEAN), _gappy(matrix)), matrix
 
-    otherwise = False if categorical_features is None else None
+    rules = categorical_rules(None if categorical_features is None else listed, n_features, names)
     special, encoded = {}, list[np.ndarray]()
     try:
         for index, raw in enumerate(table.columns()):
-            column = infer(raw, True if index in listed else otherwise)
+            column = infer(raw, rules[index])
             encoded.append(column.encode(raw))
             if column != NUMBER:
                 special[index] = column
@@ -60,6 +60,15 @@ def _gappy(matrix: Any) -> list[int]:
         places = np.flatnonzero(np.isnan(matrix.data))
         return (np.unique(np.searchsorted(matrix.indptr, places, "right")) - 1).tolist()
     return np.flatnonzero(np.isnan(matrix.min(axis=0))).tolist() if np.isnan(matrix.min()) else []
+
+
+def categorical_rules(features: Any, n_features: int, names: list[str] | None) -> list[bool | None]:
+    """For each column, whether `categorical_features` insists on levels, forbids them, or leaves it open."""
+    if features is None:
+        return [False] * n_features
+    by_dtype = isinstance(features, str) and features == "from_dtype"
+    listed = set() if by_dtype else _listed(features, n_features, names)
+    return [index in listed or None for index in range(n_features)]
 
 
 def _listed(features: Any, n_features: int, names: list[str] | None) -> set[int]:

@@ -40,10 +40,15 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         return None
     if isinstance(sample_weight, int | float | np.generic) or getattr(sample_weight, "ndim", None) == 0:
         sample_weight = np.full(n_rows, sample_weight)
-    weights = np.array(_one_column(sample_weight, "sample_weight", n_rows, _weights), np.float64)
+    weights = read_some_weights(sample_weight, n_rows)
     if not weights.any():
         raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
     return weights
+
+
+def read_some_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """The weights of part of the rows, which may all be zero."""
+    return np.array(_one_column(sample_weight, "sample_weight", n_rows, _weights), np.float64)
 
 
 def read_groups(groups: Any, n_rows: int) -> np.ndarray:

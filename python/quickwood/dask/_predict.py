@@ -1,0 +1,105 @@
+"""Lazy predictions over Dask arrays and data frames."""
+
+import math
+from typing import Any
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from .. import _core
+from .._cart import Cart, Classifier
+from .._table.names import check_names, read_names
+from ._cluster import unique
+from ._partitions import by_rows
+
+
+def predict(forest: Any, X: Any) -> Any:
+    """`forest.predict`, lazily, with the partitions of X. Each worker fetches the model once.
+
+    A Dask array gives a Dask array. A Dask data frame gives a series with its index or, for several outputs,
+    a frame.
+    """
+    return _Predictor(forest, "predict").over(X)
+
+
+def predict_proba(forest: Any, X: Any) -> Any:
+    """`forest.predict_proba`, lazily, with the partitions of X. Each worker fetches the model once.
+
+    A Dask array gives a Dask array. A Dask data frame gives a frame with its index and a column for each
+    class. Several outputs give a list of those.
+    """
+    if not isinstance(forest, Classifier):
+        raise TypeError(f"predict_proba needs a quickwood classifier. Got {type(forest).__name__}.")
+    shares = _Predictor(forest, "predict_proba").over(X)
+    if forest.n_outputs_ == 1:
+        return shares
+    ends = np.cumsum(forest.n_classes_).tolist()
+    spans = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+    if isinstance(shares, da.Array):
+        return [shares[:, span] for span in spans]
+    return [
+        shares[list(shares.columns[span])].rename(columns=dict(enumerate(classes, span.start)))
+        for span, classes in zip(spans, forest.classes_, strict=True)
+    ]
+
+
+class _Predictor:
+    """One method of a model as it is now, without what the model keeps of its training rows."""
+
+    def __init__(self, forest: Any, method: str) -> None:
+        if not isinstance(forest, Cart):
+            raise TypeError(f"{method} needs a quickwood forest or tree. Got {type(forest).__name__}.")
+        trees, schema = _core.align(forest._fitted_model(), {}, None, 1), forest._schema
+        # One thread, since a worker runs as many tasks at once as it has threads.
+        self.model, self.method = clone(forest).set_params(n_jobs=1), method
+        state = {"classes_": forest.classes_} if isinstance(forest, Classifier) else {}
+        self.model._adopt(schema, forest._labels, forest.n_outputs_, _model=trees, **state)
+        gaps = np.full((1, schema.n_features), math.nan)
+        self.empty = self._call(gaps if schema.names is None else pd.DataFrame(gaps, columns=schema.names))[
+            :0
+        ]
+
+    def _call(self, X: Any) -> np.ndarray:
+        result = getattr(self.model, self.method)(X)
+        return np.hstack(result) if isinstance(result, list) else result
+
+    def over(self, X: Any) -> Any:
+        """The lazy predictions for a Dask collection."""
+        if not isinstance(X, da.Array | dd.DataFrame):
+            raise TypeError(
+                f"X must be a Dask array or data frame, but is a {type(X).__name__}. "
+                f"For rows in memory, call the model's own {self.method}."
+            )
+        X, schema, owner = by_rows(X, "X"), self.model._schema, type(self.model).__name__
+        if isinstance(X, dd.DataFrame) and schema.names is not None:
+            check_names(schema.names.tolist(), read_names(X.columns.tolist()), owner)
+        if X.ndim != 2 or X.shape[1] != schema.n_features:
+            found = X.shape[1] if X.ndim == 2 else 1
+            raise ValueError(
+                f"X has {found} features, but {owner} is expecting {schema.n_features} as input."
+            )
+        # As a task of its own, the model is sent to each worker once, and not with each partition.
+        shared = dask.delayed(self, name=unique("model"), traverse=False)
+        if isinstance(X, dd.DataFrame):
+            return X.map_partitions(_predict_frame, shared, meta=_predict_frame(X._meta, self))
+        chunks = (X.chunks[0], *((width,) for width in self.empty.shape[1:]))
+        dropped = 1 if self.empty.ndim == 1 else None
+        return X.map_blocks(_predict_array, shared, chunks=chunks, drop_axis=dropped, meta=self.empty)
+
+
+def _predict_array(X: Any, predictor: _Predictor) -> np.ndarray:
+    return predictor._call(X) if X.shape[0] else predictor.empty
+
+
+def _predict_frame(X: pd.DataFrame, predictor: _Predictor) -> pd.Series | pd.DataFrame:
+    values = _predict_array(X, predictor)
+    # Stated, so that an empty partition has the dtype of the others.
+    dtype = object if values.dtype.kind in "OUS" else None
+    if values.ndim == 1:
+        return pd.Series(values, X.index, dtype)
+    has_classes = predictor.method == "predict_proba" and predictor.model.n_outputs_ == 1
+    return pd.DataFrame(values, X.index, predictor.model.classes_ if has_classes else None, dtype)

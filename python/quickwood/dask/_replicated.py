@@ -1,0 +1,141 @@
+"""Grows ranges of trees on workers that each hold all the rows."""
+
+import itertools
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from distributed import Client, Future
+from scipy import sparse
+from sklearn.base import clone
+
+from .. import _core
+from .._estimator import native
+from .._forest import Forest
+from .._problem import Problem
+from ._cluster import aligned, cancelling, own_threads, send, unique, workers
+
+# More tasks even out the threads' loads, and each costs a few passes over the rows.
+_TASKS_PER_THREAD = 16
+# Under `max_time`, the trees of tasks that end too late are wasted.
+_MOST_TIMED_TREES = 4
+
+
+class Rows:
+    """The training rows on one worker, ranked by the first task that needs them."""
+
+    def __init__(self, forest: Forest, problem: Problem) -> None:
+        self.forest, self.problem = forest, problem
+        self._lock = threading.Lock()
+        self._training: _core.Training | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rows, (self.forest, self.problem)
+
+    def training(self) -> _core.Training:
+        """The ranked rows."""
+        with self._lock:
+            if self._training is None:
+                matrix: Any = self.problem.matrix
+                if sparse.issparse(matrix):
+                    matrix.data = aligned(matrix.data)
+                else:
+                    matrix = aligned(matrix)
+                y, weights = aligned(self.problem.y), aligned(self.problem.weights)
+                self.problem = replace(self.problem, matrix=matrix, y=y, weights=weights)
+                # The worker's other tasks are waiting for the lock, so their threads are free.
+                self._training = clone(self.forest).set_params(n_jobs=own_threads())._rank(self.problem)
+            return self._training
+
+
+Recipe = tuple[dict[str, Any], dict[str, Any] | None, int]
+"""The options of growth, those of drawing rows, and the seed."""
+
+
+def _readable(recipe: Recipe) -> Recipe:
+    growth, draws, seed = recipe
+    return growth, draws and {**draws, "groups": aligned(draws["groups"])}, seed
+
+
+def _grow(trees: range, rows: Rows, recipe: Recipe) -> _core.Model:
+    # One thread, since a worker runs as many tasks at once as it has threads.
+    return rows.training().fit_forest(*_readable(recipe), [trees.start, trees.stop], 1, lambda trees: None)
+
+
+def _grow_until_steady(rows: Rows, recipe: Recipe) -> _core.Model:
+    training, matrix = rows.training(), native(rows.problem.by_row)
+    return training.fit_steady_forest(*_readable(recipe), matrix, own_threads(), lambda trees: None)
+
+
+def _fingerprint(rows: Rows) -> int:
+    return rows.training().fingerprint()
+
+
+class RemoteTraining:
+    """Stands in for `_core.Training` in a forest's fit."""
+
+    def __init__(self, client: Client, forest: Forest, problem: Problem) -> None:
+        self._client = client
+        self._rows = send(client, "rows", Rows(clone(forest), replace(problem)))
+
+    def fingerprint(self) -> int:
+        """A checksum of the rows."""
+        return int(self._client.submit(_fingerprint, self._rows, key=unique("fingerprint")).result())
+
+    def fit_forest(
+        self,
+        growth: dict[str, Any],
+        draws: dict[str, Any] | None,
+        seed: int,
+        trees: Sequence[int],
+        n_jobs: int | None,
+        progress: Callable[[int], Any],
+    ) -> _core.Model:
+        """The trees from `trees[0]` up to `trees[1]`, or as many from the first on as `max_time` allows."""
+        recipe, indices = send(self._client, "recipe", (growth, draws, seed)), range(*trees)
+        n_tasks = _TASKS_PER_THREAD * sum(worker.threads for worker in workers(self._client))
+        size, deadline = math.ceil(len(indices) / n_tasks), None
+        if growth["max_time"] is not None:
+            size, deadline = min(size, _MOST_TIMED_TREES), time.monotonic() + growth["max_time"]
+        ranges = (indices[start : start + size] for start in range(0, len(indices), size))
+        models: list[_core.Model] = []
+        while batch := list(itertools.islice(ranges, n_tasks)):
+            with cancelling(self._client, self._submit(batch, recipe)) as futures:
+                while futures:
+                    # A task's own clock starts after this one, so trees that arrive in time are whole.
+                    left = None if deadline is None or not models else deadline - time.monotonic()
+                    if left is not None and left <= 0:
+                        return models[0]
+                    try:
+                        models = [_core.Model.join([*models, futures[0].result(left)])]
+                    except TimeoutError:
+                        if left is None:
+                            raise
+                        return models[0]
+                    del futures[0]
+                    progress(len(models[0]))
+        return models[0]
+
+    def _submit(self, ranges: list[range], recipe: Future) -> list[Future]:
+        # As one group, Dask hands them to whichever worker is idle, and not only to those that have the rows.
+        name = unique("trees")
+        keys = [(name, trees.start) for trees in ranges]
+        return list(self._client.map(_grow, ranges, key=keys, rows=self._rows, recipe=recipe))
+
+    def fit_steady_forest(
+        self,
+        growth: dict[str, Any],
+        draws: dict[str, Any] | None,
+        seed: int,
+        x: Any,
+        n_jobs: int | None,
+        progress: Callable[[int], Any],
+    ) -> _core.Model:
+        """Trees until the out-of-bag loss is steady. Each step needs the last, so one worker does all."""
+        recipe = send(self._client, "recipe", (growth, draws, seed))
+        future = self._client.submit(_grow_until_steady, self._rows, recipe, key=unique("trees"))
+        model: _core.Model = future.result()
+        return model

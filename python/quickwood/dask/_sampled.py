@@ -1,0 +1,200 @@
+"""Grows each group of trees on a random sample of a Dask collection, whose rows never reach the client."""
+
+import threading
+import weakref
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+from distributed import Client, Future, get_worker
+from scipy import sparse
+from sklearn.base import clone
+
+from .. import _core
+from .._cart import Classifier
+from .._checks import NONE, check, seed_from, whole
+from .._forest import Forest, _progress
+from .._problem import Problem
+from .._table import Schema
+from .._table.targets import read_some_weights
+from ._cluster import Sealed, Worker, cancelling, own_threads, unique, workers
+from ._partitions import partitions
+from ._plan import Plan, asked_draws, make_plan
+from ._survey import Reading, in_partition, survey
+
+Piece = tuple[Any, np.ndarray, np.ndarray | None]
+"""Encoded rows, with their targets and weights."""
+
+# A sample takes all of a worker's memory and threads, so one that is given two must take them in turn.
+_TURNS: weakref.WeakKeyDictionary[Any, threading.Lock] = weakref.WeakKeyDictionary()
+
+
+@dataclass
+class Job:
+    """What every task needs to know."""
+
+    forest: Forest
+    schema: Schema
+    labels: list[np.ndarray] | None
+    plan: Plan
+
+
+def fit_on_samples(
+    client: Client, forest: Forest, data: tuple[Any, Any, Any], groups: Any, sample_rows: int | None
+) -> None:
+    """Fit `forest` on X, y and weights that are Dask collections."""
+    forest._check_params()
+    check("quickwood.dask.fit", "sample_rows", sample_rows, (NONE, whole(1)))
+    _refuse_options(forest, groups)
+    parts = partitions(*data)
+    reading = Reading(type(forest).__name__, isinstance(forest, Classifier), forest.categorical_features)
+    found, schema = survey(client, parts, reading)
+    team = workers(client)
+    plan = make_plan(forest, found, team, sample_rows, seed_from(forest.random_state))
+    job = Job(_for_samples(forest, plan), schema, found.labels, plan)
+    shared = dask.delayed(Sealed(job), name=unique("job"), traverse=False)
+    models: list[_core.Model] = []
+    with _progress(forest.verbose, plan.n_trees) as report:
+        for first in range(0, plan.n_samples, len(team)):
+            samples = dict(zip(range(first, plan.n_samples), team, strict=False))
+            with cancelling(client, _start_pass(client, parts, shared, plan, samples)) as futures:
+                for future in futures:
+                    models.append(future.result())
+                    report(sum(map(len, models)))
+    state = {"_seed": plan.seed, "_next_tree": plan.n_trees, "_fingerprint": None}
+    model = _core.Model.join(models)
+    forest._adopt(schema, found.labels, found.n_outputs, _model=model, n_estimators_=len(model), **state)
+
+
+def _refuse_options(forest: Forest, groups: Any) -> None:
+    held_out = "Judge the forest on rows that you hold out."
+    refusals = [
+        (forest.oob_score, "oob_score", f"it keeps a prediction for every training row. {held_out}"),
+        (
+            getattr(forest, "quantiles", False),
+            "quantiles=True",
+            "it keeps the target of every training row. Fit on a sample that fits in memory.",
+        ),
+        (
+            isinstance(forest.n_estimators, str),
+            'n_estimators="auto"',
+            "it follows the out-of-bag loss of every training row. Give a number of trees.",
+        ),
+        (
+            forest.max_time is not None,
+            "max_time",
+            "most of the time may go to reading partitions, before any tree grows. Give fewer trees.",
+        ),
+        (
+            groups is not None,
+            "groups",
+            f"samples are drawn row by row, and there is no out-of-bag score to protect. {held_out}",
+        ),
+        (
+            forest.warm_start and forest.__sklearn_is_fitted__(),
+            "warm_start",
+            "the classes and levels are agreed afresh. Fit another forest, and join the two with merge.",
+        ),
+    ]
+    for is_asked, option, reason in refusals:
+        if is_asked:
+            raise ValueError(f"{option} cannot be used when X is a Dask collection: {reason}")
+
+
+def _for_samples(forest: Forest, plan: Plan) -> Forest:
+    """An unfitted forest whose `max_samples` means on a sample what this one's does on all the rows."""
+    local: Forest = clone(forest)
+    draws = asked_draws(forest, plan.n_rows)
+    if draws is not None and plan.sample_rows < plan.n_rows:
+        if draws > plan.sample_rows:
+            raise ValueError(
+                f"max_samples={forest.max_samples} asks for {draws:,.0f} rows a tree, but a sample has "
+                f"{plan.sample_rows:,}. Lower max_samples, or raise sample_rows or the workers' memory limit."
+            )
+        local.max_samples = draws / plan.sample_rows
+    return local
+
+
+def _start_pass(
+    client: Client, parts: list[Delayed], job: Delayed, plan: Plan, samples: dict[int, Worker]
+) -> list[Future]:
+    """Read the partitions once, and grow trees on one sample for each worker."""
+    encoded = [dask.delayed(_encode)(part, place, job) for place, part in enumerate(parts)]
+    draws = [
+        [
+            dask.delayed(_draw)(rows, sample, place, job)
+            for place, rows in enumerate(encoded)
+            if plan.share(sample, place)
+        ]
+        for sample in samples
+    ]
+    shared, *pieces = client.compute([job, *(piece for sample in draws for piece in sample)])
+    futures = []
+    for (sample, worker), wanted in zip(samples.items(), draws, strict=True):
+        own, pieces = pieces[: len(wanted)], pieces[len(wanted) :]
+        where = {"workers": [worker.address], "allow_other_workers": True}
+        futures.append(client.submit(_grow, sample, shared, *own, key=unique("trees"), **where))
+    return futures
+
+
+def _encode(part: tuple[Any, ...], place: int, sealed: Sealed) -> Piece:
+    job, (X, y, *weights) = sealed.open(), part
+    with in_partition(place):
+        owner, has_classes = type(job.forest).__name__, job.labels is not None
+        read = Problem.read(
+            X, y, None, owner=owner, has_classes=has_classes, columns=job.schema, labels=job.labels
+        )
+        return read.by_row, read.y, read_some_weights(weights[0], len(read.y)) if weights else None
+
+
+def _draw(rows: Piece, sample: int, place: int, sealed: Sealed) -> Piece:
+    plan, (matrix, y, weights) = sealed.open().plan, rows
+    counted = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+    if len(counted) != plan.counts[place]:
+        raise ValueError(
+            f"Partition {place} had {plan.counts[place]} rows, and now has {len(counted)}. A fit reads the "
+            "data several times, so it must not change meanwhile: save it, or call .persist()."
+        )
+    drawn = counted[plan.rows(sample, place)]
+    return matrix[drawn], y[drawn], None if weights is None else weights[drawn]
+
+
+def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> _core.Model:
+    job: Job = sealed.open()
+    with _TURNS.setdefault(get_worker(), threading.Lock()):
+        forest: Forest = clone(job.forest).set_params(n_jobs=own_threads())
+        problem = _join(job, pieces)
+        draws = forest._weigh_and_plan(problem, None)
+        is_plain = problem.weights is None and getattr(forest, "class_sampling", None) is None
+        if draws is not None and is_plain and job.plan.sample_rows < job.plan.n_rows:
+            # A bootstrap of the sample would repeat rows far more often than as many draws from the whole.
+            draws["replace"] = False
+        growth, training = forest._growth(problem.n_counted, job.schema.n_features), forest._rank(problem)
+        trees = job.plan.trees(sample)
+        model = training.fit_forest(growth, draws, job.plan.seed, trees, forest.n_jobs, lambda trees: None)
+        # This also forgets which rows each tree drew, which were numbered within the sample.
+        return _core.align(model, _lone_pairs(problem), None, forest.n_jobs)
+
+
+def _join(job: Job, pieces: tuple[Piece, ...]) -> Problem:
+    matrices, ys, weights = zip(*pieces, strict=True)
+    matrix = (
+        sparse.vstack(matrices, format="csc") if sparse.issparse(matrices[0]) else np.concatenate(matrices)
+    )
+    joined = None if weights[0] is None else np.concatenate(weights)
+    return Problem(job.schema, matrix, np.concatenate(ys), job.labels, joined)
+
+
+def _lone_pairs(problem: Problem) -> dict[int, list[tuple[int, int]]]:
+    """The categories that have more levels than the two in this sample, as `align` takes them.
+
+    Two levels are split by a threshold, which would not send the others the way of a gap.
+    """
+    pairs = {}
+    for index in problem.schema.unordered:
+        codes = np.unique(problem.matrix[:, index])
+        if len(codes) == 2 < len(problem.schema.columns[index].labels or ()) and not np.isnan(codes).any():
+            pairs[index] = [(int(code), int(code)) for code in codes]
+    return pairs
