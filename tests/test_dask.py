@@ -56,7 +56,7 @@ def in_parts(*parts):
 
 def assert_same_trees(found, expected):
     assert len(found) == len(expected)
-    assert found._schema == expected._schema
+    assert found._schema.to_json() == expected._schema.to_json()
     for ours, theirs in zip(found, expected, strict=True):
         for name in ("feature", "threshold", "value", "weighted_n_node_samples"):
             assert_array_equal(getattr(ours.tree_, name), getattr(theirs.tree_, name))

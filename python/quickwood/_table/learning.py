@@ -24,7 +24,7 @@ def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tu
     by_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     unlisted = by_dtype or categorical_features is None
     if unlisted and type(X) is np.ndarray and X.ndim == 2 and X.size and is_ready(X):
-        return Schema(X.shape[1], gappy=_gappy(X)), X
+        return Schema(X.shape[1], gappy=find_gappy(X)), X
 
     table = open_table(X)
     check_shape(table, owner)
@@ -38,7 +38,7 @@ def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tu
     numbers = None if listed else table.numbers()
     if numbers is not None:
         matrix = canonical(numbers, sparse.csc_array) if sparse.issparse(numbers) else dense(numbers)
-        return Schema(n_features, names, dict.fromkeys(table.booleans(), BOOLEAN), _gappy(matrix)), matrix
+        return Schema(n_features, names, dict.fromkeys(table.booleans(), BOOLEAN), find_gappy(matrix)), matrix
 
     rules = categorical_rules(None if categorical_features is None else listed, n_features, names)
     special, encoded = {}, list[np.ndarray]()
@@ -51,10 +51,10 @@ def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tu
     except CellError as error:
         raise named(error, subject(names, len(encoded))) from None
     matrix = stack(encoded)
-    return Schema(n_features, names, special, _gappy(matrix)), matrix
+    return Schema(n_features, names, special, find_gappy(matrix)), matrix
 
 
-def _gappy(matrix: Any) -> list[int]:
+def find_gappy(matrix: Any) -> list[int]:
     """The columns that hold NaN. A minimum finds them with no copy, and over the whole array is quickest."""
     if sparse.issparse(matrix):
         places = np.flatnonzero(np.isnan(matrix.data))

@@ -1,6 +1,6 @@
 """The columns that a model was fitted on, and the encoding of later tables to match them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -48,6 +48,10 @@ class Schema:
 
     def __repr__(self) -> str:
         return f"Schema({self._n_features}, {self._names!r}, {self._special!r})"
+
+    def with_gaps(self, gappy: Iterable[int]) -> "Schema":
+        """The same columns, of which these had gaps."""
+        return Schema(self._n_features, self._names, self._special, sorted(set(gappy)))
 
     @property
     def n_features(self) -> int:

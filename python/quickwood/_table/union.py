@@ -21,7 +21,7 @@ def unite_schemas(schemas: Sequence[Schema], is_used: Callable[[int, int], bool]
     `is_used(schema, column)` says whether a model depends on that column. If not, its kind may give way: a
     column that held only gaps, say, was read as numbers.
     """
-    names, special = schemas[0].names, {}
+    names, special = None if schemas[0].names is None else schemas[0].names.tolist(), {}
     for index, columns in enumerate(zip(*(schema.columns for schema in schemas), strict=True)):
         try:
             column = _unite_columns(columns)
@@ -30,10 +30,11 @@ def unite_schemas(schemas: Sequence[Schema], is_used: Callable[[int, int], bool]
             try:
                 column = _unite_columns(used or [next(column for column in columns if column != NUMBER)])
             except CellError as error:
-                raise named(error, subject(None if names is None else names.tolist(), index)) from None
+                raise named(error, subject(names, index)) from None
         if column != NUMBER:
             special[index] = column
-    return Schema(schemas[0].n_features, None if names is None else names.tolist(), special)
+    gappy = itertools.chain(*(schema.gappy for schema in schemas))
+    return Schema(schemas[0].n_features, names, special).with_gaps(gappy)
 
 
 def _unite_columns(columns: Sequence[Column]) -> Column:

@@ -18,6 +18,7 @@ from .._checks import NONE, check, seed_from, whole
 from .._forest import Forest, _progress
 from .._problem import Problem
 from .._table import Schema
+from .._table.learning import find_gappy
 from .._table.targets import read_some_weights
 from ._cluster import Sealed, Worker, cancelling, own_threads, unique, workers
 from ._partitions import partitions
@@ -51,17 +52,19 @@ def fit_on_samples(
     parts = partitions(*data)
     reading = Reading(type(forest).__name__, isinstance(forest, Classifier), forest.categorical_features)
     found, schema = survey(client, parts, reading)
-    team = workers(client)
-    plan = make_plan(forest, found, team, sample_rows, seed_from(forest.random_state))
+    plan = make_plan(forest, found, workers(client), sample_rows, seed_from(forest.random_state))
     job = Job(_for_samples(forest, plan), schema, found.labels, plan)
     shared = dask.delayed(Sealed(job), name=unique("job"), traverse=False)
     models: list[_core.Model] = []
     with _progress(forest.verbose, plan.n_trees) as report:
-        for first in range(0, plan.n_samples, len(team)):
-            samples = dict(zip(range(first, plan.n_samples), team, strict=False))
+        while len(models) < plan.n_samples:
+            # Workers may come and go. That changes where a sample is drawn, but not its rows.
+            samples = dict(zip(range(len(models), plan.n_samples), workers(client), strict=False))
             with cancelling(client, _start_pass(client, parts, shared, plan, samples)) as futures:
                 for future in futures:
-                    models.append(future.result())
+                    trees, gappy = future.result()
+                    models.append(trees)
+                    schema = schema.with_gaps([*schema.gappy, *gappy])
                     report(sum(map(len, models)))
     state = {"_seed": plan.seed, "_next_tree": plan.n_trees, "_fingerprint": None}
     model = _core.Model.join(models)
@@ -161,7 +164,8 @@ def _draw(rows: Piece, sample: int, place: int, sealed: Sealed) -> Piece:
     return matrix[drawn], y[drawn], None if weights is None else weights[drawn]
 
 
-def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> _core.Model:
+def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[_core.Model, list[int]]:
+    """A sample's trees, and its columns that have gaps."""
     job: Job = sealed.open()
     with _TURNS.setdefault(get_worker(), threading.Lock()):
         forest: Forest = clone(job.forest).set_params(n_jobs=own_threads())
@@ -175,7 +179,7 @@ def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> _core.Model:
         trees = job.plan.trees(sample)
         model = training.fit_forest(growth, draws, job.plan.seed, trees, forest.n_jobs, lambda trees: None)
         # This also forgets which rows each tree drew, which were numbered within the sample.
-        return _core.align(model, _lone_pairs(problem), None, forest.n_jobs)
+        return _core.align(model, _lone_pairs(problem), None, forest.n_jobs), find_gappy(problem.matrix)
 
 
 def _join(job: Job, pieces: tuple[Piece, ...]) -> Problem:
