@@ -269,6 +269,7 @@ def test_frames_are_predicted_lazily_with_one_model_for_each_worker(client):
     pd.testing.assert_frame_equal(shares.compute(), expected)
     arrivals = client.run(lambda: __import__(__name__).ARRIVALS).values()
     assert any(arrivals) and all(threads in ([], [1]) for threads in arrivals)
+    assert labels.dtype == labels.compute().dtype == "string"
     assert labels.compute().to_dict() == dict(zip(X.index, forest.predict(X), strict=True))
     with pytest.raises(ValueError, match="missing:\n- word"):
         qd.predict(forest, lazy.drop(columns="word"))

@@ -57,12 +57,12 @@ def send(client: Client, name: str, value: Any) -> Future:
 
 @contextlib.contextmanager
 def cancelling(client: Client, futures: list[Future]) -> Iterator[list[Future]]:
-    """Cancels whatever is still in `futures` at the end, so that a failed fit leaves the cluster idle."""
+    """Cancels the futures that are unfinished at the end, so that a failed fit leaves the cluster idle."""
     try:
         yield futures
     finally:
-        if futures:
-            client.cancel(futures)
+        if unfinished := [future for future in futures if not future.done()]:
+            client.cancel(unfinished)
 
 
 def aligned(array: Any) -> Any:

@@ -59,9 +59,11 @@ class _Predictor:
         state = {"classes_": forest.classes_} if isinstance(forest, Classifier) else {}
         self.model._adopt(schema, forest._labels, forest.n_outputs_, _model=trees, **state)
         gaps = np.full((1, schema.n_features), math.nan)
-        self.empty = self._call(gaps if schema.names is None else pd.DataFrame(gaps, columns=schema.names))[
-            :0
-        ]
+        example = self._call(gaps if schema.names is None else pd.DataFrame(gaps, columns=schema.names))
+        self.empty = example[:0]
+        # Dask cannot tell from an empty column of objects that it is text, and could not then save it.
+        is_text = all(isinstance(cell, str) for cell in example.flat)
+        self.frame_dtype = "string" if is_text else object if example.dtype.kind == "S" else example.dtype
 
     def _call(self, X: Any) -> np.ndarray:
         result = getattr(self.model, self.method)(X)
@@ -69,7 +71,7 @@ class _Predictor:
 
     def over(self, X: Any) -> Any:
         """The lazy predictions for a Dask collection."""
-        if not isinstance(X, da.Array | dd.DataFrame):
+        if not dask.is_dask_collection(X):
             raise TypeError(
                 f"X must be a Dask array or data frame, but is a {type(X).__name__}. "
                 f"For rows in memory, call the model's own {self.method}."
@@ -77,8 +79,11 @@ class _Predictor:
         X, schema, owner = by_rows(X, "X"), self.model._schema, type(self.model).__name__
         if isinstance(X, dd.DataFrame) and schema.names is not None:
             check_names(schema.names.tolist(), read_names(X.columns.tolist()), owner)
-        if X.ndim != 2 or X.shape[1] != schema.n_features:
-            found = X.shape[1] if X.ndim == 2 else 1
+        if X.ndim != 2:
+            raise ValueError(
+                "X has one dimension, but must be a table. For one column, pass frame[['name']]."
+            )
+        if (found := X.shape[1]) != schema.n_features:
             raise ValueError(
                 f"X has {found} features, but {owner} is expecting {schema.n_features} as input."
             )
@@ -96,9 +101,7 @@ def _predict_array(X: Any, predictor: _Predictor) -> np.ndarray:
 
 
 def _predict_frame(X: pd.DataFrame, predictor: _Predictor) -> pd.Series | pd.DataFrame:
-    values = _predict_array(X, predictor)
-    # Stated, so that an empty partition has the dtype of the others.
-    dtype = object if values.dtype.kind in "OUS" else None
+    values, dtype = _predict_array(X, predictor), predictor.frame_dtype
     if values.ndim == 1:
         return pd.Series(values, X.index, dtype)
     has_classes = predictor.method == "predict_proba" and predictor.model.n_outputs_ == 1
