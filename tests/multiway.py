@@ -1,4 +1,4 @@
-"""A small tree with everything that a description can hold, for the tests of text and pictures."""
+"""Trees that are written out as descriptions, for the tests of text and pictures."""
 
 import numpy as np
 import pandas as pd
@@ -42,3 +42,21 @@ def regressor():
         Node(value=7, weight=6, equation=Equation(7.0)),
     ]
     return Described().fit(nodes)
+
+
+def chain(depth):
+    """Each split sends one row to a leaf on its left."""
+    nodes = []
+    for level in range(depth):
+        branches = [Branch(2 * level + 1, up_to=level + 0.5), Branch(2 * level + 2, level + 0.5, gaps=True)]
+        nodes.append(Node(value=[0.5, 0.5], weight=depth - level + 1, feature=1, branches=branches))
+        nodes.append(Node(value=[level % 2, 1 - level % 2], weight=1))
+    return Described().fit([*nodes, Node(value=[1, 0], weight=1)], ["odd", "even"])
+
+
+def fan(n_levels):
+    """One split, with a leaf for each level. Later levels have more rows."""
+    branches = [Branch(level + 1, levels=[level]) for level in range(n_levels)]
+    root = Node(value=0, weight=n_levels * (n_levels + 1) / 2, feature=0, branches=branches)
+    leaves = [Node(value=level, weight=level + 1) for level in range(n_levels)]
+    return Described().fit([root, *leaves], X={"town": [f"t{level:04}" for level in range(n_levels)]})

@@ -8,7 +8,7 @@ from ._forests import (
     RandomForestRegressor,
 )
 from ._merge import merge
-from ._show import export_rules, export_text
+from ._show import export_graphviz, export_rules, export_text, plot_tree
 from ._trees import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
 __all__ = [
@@ -21,7 +21,9 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",
+    "export_graphviz",
     "export_rules",
     "export_text",
     "merge",
+    "plot_tree",
 ]

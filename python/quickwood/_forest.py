@@ -16,6 +16,7 @@ from ._checks import BOOL, NONE, Kind, Rules, check, is_int, real, seed_from, wh
 from ._estimator import native
 from ._out_of_bag import out_of_bag_state
 from ._problem import Problem, by_class
+from ._show import ShowsForest
 from ._table import read_groups
 from ._trees import BaseDecisionTree
 
@@ -33,7 +34,7 @@ def _progress(verbose: int, total: int | None) -> Iterator[Callable[[int], Any]]
 
 
 @dataclass(eq=False, repr=False)
-class Forest(Cart):
+class Forest(ShowsForest, Cart):
     """Many trees, each grown on its own draw of rows and features."""
 
     n_estimators: int | str = 100

@@ -7,6 +7,7 @@ import numpy as np
 
 from ._checks import LIST, Kind, is_int, whole
 from ._problem import Problem
+from ._show import plot_pruning
 
 CV = (whole(2), Kind("a splitter", lambda cv: hasattr(cv, "split") and not isinstance(cv, str)), LIST)
 # How many standard errors above the lowest cross-validated error each rule accepts.
@@ -68,6 +69,10 @@ class PruningTable:
         """The table of the core's rows, in which the tree was pruned at `alpha`."""
         alphas, leaves, train, held_out, errors = map(np.array, zip(*rows, strict=True))
         return PruningTable(alphas, leaves, train, held_out, errors, int(np.argmax(alphas == alpha)))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the errors against the number of leaves, on `ax` or a new figure, and return the axes."""
+        return plot_pruning(self, ax)
 
     def __len__(self) -> int:
         return len(self.alpha)

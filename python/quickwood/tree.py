@@ -1,6 +1,6 @@
 """The names that scikit-learn keeps in `sklearn.tree`."""
 
-from ._show import export_rules, export_text
+from ._show import export_graphviz, export_rules, export_text, plot_tree
 from ._trees import (
     BaseDecisionTree,
     DecisionTreeClassifier,
@@ -15,6 +15,8 @@ __all__ = [
     "DecisionTreeRegressor",
     "ExtraTreeClassifier",
     "ExtraTreeRegressor",
+    "export_graphviz",
     "export_rules",
     "export_text",
+    "plot_tree",
 ]

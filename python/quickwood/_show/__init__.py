@@ -2,7 +2,9 @@
 
 from .cart import describe_cart
 from .description import Branch, Description, Equation, Node, Size, Term
-from .notebook import ShowsTree
+from .dot import export_graphviz
+from .notebook import ShowsForest, ShowsTree
+from .plots import plot_pruning, plot_tree
 from .text import export_rules, export_text
 
 __all__ = [
@@ -10,10 +12,14 @@ __all__ = [
     "Description",
     "Equation",
     "Node",
+    "ShowsForest",
     "ShowsTree",
     "Size",
     "Term",
     "describe_cart",
+    "export_graphviz",
     "export_rules",
     "export_text",
+    "plot_pruning",
+    "plot_tree",
 ]

@@ -18,6 +18,7 @@ labels come from its `_schema` and `_labels`, so a description holds only indice
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from numpy.typing import ArrayLike
@@ -97,11 +98,18 @@ class Description:
 
     def measure(self, index: int) -> Size:
         """The size of a node's subtree."""
-        if self.size is not None:
-            return self.size(index)
-        leaves, depth, level = 0, -1, [index]
-        while level:
-            splits = [self.node(member).branches for member in level]
-            leaves, depth = leaves + sum(not branches for branches in splits), depth + 1
-            level = [branch.child for branches in splits for branch in branches]
-        return Size(leaves, depth)
+        return self._sizes[index] if self.size is None else self.size(index)
+
+    @cached_property
+    def _sizes(self) -> dict[int, Size]:
+        children, waiting = {}, [0]
+        while waiting:
+            index = waiting.pop()
+            children[index] = [branch.child for branch in self.node(index).branches]
+            waiting += children[index]
+        sizes: dict[int, Size] = {}
+        for index in reversed(children):
+            below = [sizes[child] for child in children[index]]
+            depth = max((size.depth + 1 for size in below), default=0)
+            sizes[index] = Size(sum(size.leaves for size in below) or 1, depth)
+        return sizes

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,14 +25,14 @@ def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[most * 2 // 3 + 1 - most :]}"
 
 
-def name_features(schema: Schema, given: Any, caller: str) -> dict[int, Any]:
-    """The name of each feature that has one."""
+def name_features(schema: Schema, given: Any, caller: str) -> Callable[[int], str]:
+    """A function from a feature's index to its name."""
     check(caller, "feature_names", given, (LIST, NONE))
     fitted = schema.names
     names = {} if fitted is None else dict(enumerate(fitted))
     if given is not None:
         names.update(_in_order(given, schema.n_features, "feature_names", "features"))
-    return names
+    return lambda index: printable(names.get(index, f"feature_{index}"))
 
 
 def name_classes(labels: list[np.ndarray] | None, given: Any, caller: str) -> list[list[str]]:

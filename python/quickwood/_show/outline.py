@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._checks import NONE, check, whole, words
-from .._table import Schema
-from .description import Description, Node, Size
+from .description import Node, Size
 from .numbers import plural
 from .region import Region, regions_of
+from .subject import Subject
 
 
 class Limit(NamedTuple):
@@ -45,12 +45,10 @@ class Entry:
 class Outline:
     """The top of a fitted estimator's tree. `entries` are in depth-first order."""
 
-    def __init__(self, estimator: Any, caller: str, max_depth: Any, limit: Limit) -> None:
-        """`limit` applies if `max_depth` is "auto". `caller` names the export in messages."""
-        check(caller, "max_depth", max_depth, (whole(0), NONE, words("auto")))
-        self.tree = _description_of(estimator, caller)
-        self.schema: Schema = estimator._schema
-        self.labels: list[np.ndarray] | None = estimator._labels
+    def __init__(self, subject: Subject, max_depth: Any, limit: Limit) -> None:
+        """`limit` applies if `max_depth` is "auto"."""
+        check(subject.caller, "max_depth", max_depth, (whole(0), NONE, words("auto")))
+        self.subject, self.tree, self.schema = subject, subject.tree, subject.schema
         self.root = Entry(0, self.tree.node(0))
         self.depth = self._unfold(max_depth, limit)
         self.entries: list[Entry] = []
@@ -97,22 +95,3 @@ class Outline:
         size = self.tree.measure(0)
         branches = f", without the {plural(hidden, 'smallest branch', 'smallest branches')}" * (hidden > 0)
         return f"Shown to depth {self.depth} of {size.depth}{branches}. The tree has {size.leaves:,} leaves."
-
-
-def _description_of(estimator: Any, caller: str) -> Description:
-    kind = type(estimator).__name__
-    if isinstance(estimator, type):
-        raise TypeError(f"{caller} takes a fitted tree, but got the class {estimator.__name__} itself.")
-    if hasattr(estimator, "_describe"):
-        estimator._fitted_schema()
-        description: Description = estimator._describe()
-        return description
-    if hasattr(estimator, "n_estimators"):
-        hint = "Pick one of its estimators_, such as model.estimators_[0]."
-    elif hasattr(estimator, "steps"):
-        hint = "Pass its last step, model[-1]."
-    elif hasattr(estimator, "best_estimator_"):
-        hint = "Pass its best_estimator_."
-    else:
-        hint = "For scikit-learn's trees, use the functions in sklearn.tree."
-    raise TypeError(f"{caller} shows one quickwood tree, but got a {kind}. {hint}")

@@ -2,10 +2,11 @@
 
 from typing import Any, Literal
 
-from .._checks import BOOL, NONE, check, is_int, whole
+from .._checks import BOOL, NONE, check, whole
 from .numbers import fixed, percent, places_for, plural
 from .outline import Entry, Limit, Outline
 from .region import Levels
+from .subject import Subject
 from .wording import Wording
 
 _RULES = Limit(ends=1000, depth=1000)
@@ -51,16 +52,8 @@ def export_text(
     check("export_text", "decimals", decimals, (whole(0, 100),))
     check("export_text", "show_weights", show_weights, (BOOL,))
     depth = None if max_depth is None else min(int(max_depth) + 1, 2**32)
-    outline = Outline(decision_tree, "export_text", depth, _RULES)
-    wording = Wording(
-        outline,
-        "export_text",
-        feature_names=feature_names,
-        class_names=class_names,
-        places=decimals,
-        pads=True,
-        show_missing=show_missing,
-    )
+    outline = Outline(Subject(decision_tree, "export_text", feature_names, class_names), depth, _RULES)
+    wording = Wording(outline, places=decimals, pads=True, show_missing=show_missing)
 
     def line(depth: int, text: str, note: str = "") -> str:
         indent = ("|" + " " * spacing) * depth if depth <= _MOST_INDENTS else f"[depth {depth}] "
@@ -120,15 +113,8 @@ def export_rules(
         Round thresholds as `export_text` does. By default they are exact.
     """
     check("export_rules", "decimals", decimals, (whole(0, 100), NONE))
-    outline = Outline(decision_tree, "export_rules", max_depth, _RULES)
-    wording = Wording(
-        outline,
-        "export_rules",
-        feature_names=feature_names,
-        class_names=class_names,
-        places=decimals,
-        show_missing=show_missing,
-    )
+    outline = Outline(Subject(decision_tree, "export_rules", feature_names, class_names), max_depth, _RULES)
+    wording = Wording(outline, places=decimals, show_missing=show_missing)
     lines = [_rule(wording, entry, decimals) for entry in outline.entries if not entry.children]
     return "".join(f"{line}\n" for line in [*lines, outline.what_was_cut()] if line)
 
@@ -143,7 +129,7 @@ def _rule(wording: Wording, entry: Entry, decimals: int | None) -> str:
     if node.equation is not None and not entry.cut:
         outcome = " ".join(wording.terms(node.equation, decimals))
     else:
-        outcome = _one_or_list(wording.predictions(entry, decimals or 0, 3 if is_int(decimals) else 5))
+        outcome = _one_or_list(wording.predictions(entry, decimals or 0, 5 if decimals is None else 2))
     facts = [plural(node.weight if node.rows is None else node.rows, "row")]
     if wording.classes and node.weight > 0:
         facts.append(f"{_one_or_list([percent(shares.max()) for shares in wording.shares(entry)])} right")

@@ -3,19 +3,20 @@
 import math
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .description import Equation
-from .names import name_classes, name_features, printable
+from .names import printable
 from .numbers import brief, fixed, places_for, round_threshold
 from .outline import Entry, Outline
 from .region import Levels, Region, count_levels
 
 # A set with more levels than this is named by those that it lacks, if they are fewer.
 _MANY_LEVELS = 20
-_NEEDS_QUOTES = re.compile(r'[,{}"]|\b(and|or|missing)\b')
+SHARED_GAPS = "or a share of missing"
+_NEEDS_QUOTES = re.compile(r"[,{}]|\b(and|or|missing)\b")
 
 
 class Condition(NamedTuple):
@@ -46,18 +47,14 @@ class Wording:
     def __init__(
         self,
         outline: Outline,
-        caller: str,
         *,
-        feature_names: Any = None,
-        class_names: Any = None,
         places: int | None = 3,
         pads: bool = False,
         show_missing: bool = False,
     ) -> None:
         """Thresholds get at least `places` decimals, or all if that is None. `pads` keeps trailing zeros."""
         self.outline, self._places, self._pads = outline, places, pads
-        self._features = name_features(outline.schema, feature_names, caller)
-        self.classes = name_classes(outline.labels, class_names, caller)
+        self.feature, self.classes = outline.subject.feature, outline.subject.classes
         # Every split has a way for gaps, but it is worth the words only where the data had some.
         self._gappy = set(outline.schema.gappy)
         # How far each threshold may move and still keep its order with the others on its paths.
@@ -76,15 +73,11 @@ class Wording:
             ends = zip(values.min(axis=0).tolist(), values.max(axis=0).tolist(), strict=True)
             self._scales = [high - low or high for low, high in ends]
 
-    def feature(self, index: int) -> str:
-        """A feature's name."""
-        return printable(self._features.get(index, f"feature_{index}"))
-
     def step(self, entry: Entry) -> Condition:
         """The condition on the branch to an entry, for a reader who has followed the path so far."""
         assert entry.parent is not None
         feature = entry.parent.node.feature
-        region = entry.path[feature]._replace(above=entry.step.above, up_to=entry.step.up_to)
+        region = entry.step._replace(levels=entry.path[feature].levels, gaps=entry.path[feature].gaps)
         return self.condition(feature, region, entry.parent.path.get(feature, Region()).levels)
 
     def condition(self, feature: int, region: Region, known: Levels) -> Condition:
@@ -93,7 +86,7 @@ class Wording:
             return Condition("is", ["missing" if region.gaps else "never reached"])
         gaps = ""
         if region.gaps and feature in self._gappy:
-            gaps = "or a share of missing" if region.shares_gaps else "or missing"
+            gaps = SHARED_GAPS if region.shares_gaps else "or missing"
         lower, upper = (None if end is None else self._threshold(feature, end) for end in region[:2])
         if upper is not None:
             return Condition("<=", [upper], lower or "", gaps)
@@ -113,7 +106,7 @@ class Wording:
 
         def show(*codes: int) -> list[str]:
             texts = [printable(column.show(code)) for code in codes]
-            return ['"' + t.replace('"', '""') + '"' if _NEEDS_QUOTES.search(t) else t for t in texts]
+            return [f'"{text}"' if _NEEDS_QUOTES.search(text) else text for text in texts]
 
         size, lacking = levels.how_many(n_levels), known & ~levels
         if column.kind == "ordered" and size > 1:

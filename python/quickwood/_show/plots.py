@@ -1,0 +1,158 @@
+"""matplotlib figures: a tree, and its pruning table."""
+
+import math
+from typing import TYPE_CHECKING, Any, Literal
+
+from .._checks import NONE, check, real
+from . import colors
+from .cards import Style
+from .fitting import fit_deck
+from .numbers import plural
+from .scene import Scene
+from .subject import Subject
+
+if TYPE_CHECKING:
+    from .._pruning import PruningTable
+
+# In points: the text of a figure made to measure, and the largest that any is given unasked.
+_USUAL_FONT, _LARGEST_FONT = 9.0, 16.0
+# Smaller text than this many pixels cannot be read.
+_LEAST_PIXELS = 7.0
+# In inches: the widest figure that "auto" makes, and the most that any is made.
+_WIDE, _LARGEST_FIGURE = 18.0, 60.0
+_MOST_STRETCH = 2.0, 1.5
+
+
+def pyplot() -> Any:
+    """`matplotlib.pyplot`, or an error that says how to get it."""
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError("Plots need matplotlib. Install it with: pip install 'quickwood[plot]'") from error
+    return pyplot
+
+
+def plot_tree(
+    decision_tree: Any,
+    *,
+    max_depth: int | Literal["auto"] | None = "auto",
+    feature_names: Any = None,
+    class_names: Any = None,
+    label: str = "all",
+    filled: bool = True,
+    impurity: bool = True,
+    node_ids: bool = False,
+    proportion: bool = False,
+    rounded: bool = True,
+    precision: int = 3,
+    ax: Any = None,
+    fontsize: float | None = None,
+    fill_colors: Any = None,
+    show_missing: bool = False,
+) -> list[Any]:
+    """Draw a fitted tree with matplotlib, and return its lines of text as annotations.
+
+    Parameters
+    ----------
+    decision_tree, feature_names, class_names, show_missing
+        As in `export_text`.
+    max_depth : int, None or "auto", default="auto"
+        The depth of the last nodes shown. None shows all, and "auto" as many as stay readable.
+    label : "all", "root" or "none", default="all"
+        Which nodes name their figures, as in `samples = 50`.
+    filled : bool, default=True
+        Colour nodes by class or value, or with several outputs, by purity.
+    impurity, node_ids : bool, default=True and False
+        Show each node's impurity, and its number.
+    proportion : bool, default=False
+        Give rows and classes as shares, not as counts.
+    rounded : bool, default=True
+        Round the corners of the boxes.
+    precision : int, default=3
+        The least decimal places of thresholds and impurities, and the digits that tell predictions apart.
+    ax : matplotlib axes, optional
+        Where to draw. By default the current axes, or if there is no figure, a new one of the tree's size.
+    fontsize : float, optional
+        The size of the text in points. It is made smaller if boxes would otherwise overlap.
+    fill_colors : list of matplotlib colours, optional
+        One for each class, or one in all for a regressor or several outputs.
+    """
+    check("plot_tree", "fontsize", fontsize, (real("(", 0.0, math.inf, ")"), NONE))
+    subject, plt = Subject(decision_tree, "plot_tree", feature_names, class_names), pyplot()
+    from .figure import draw, measurer
+
+    style = Style(
+        label=label,
+        filled=filled,
+        impurity=impurity,
+        node_ids=node_ids,
+        proportion=proportion,
+        rounded=rounded,
+        precision=precision,
+        fill_colors=fill_colors,
+        show_missing=show_missing,
+    )
+    if ax is None and plt.get_fignums():
+        ax = plt.gca()
+    if ax is None:
+        least, room = fontsize or _USUAL_FONT, (72 * _WIDE, 72 * _WIDE)
+    else:
+        least, room = min(fontsize or math.inf, _LEAST_PIXELS * 72 / ax.figure.dpi), _points_of(ax)
+    measure = measurer()
+    deck = fit_deck(subject, max_depth, style, measure, lambda s: _font(s, room) >= least)
+    scene = Scene(deck, measure)
+    if ax is None:
+        font = min(least, _font(scene, (72 * _LARGEST_FIGURE, 72 * _LARGEST_FIGURE)))
+        # Headroom is left for a title.
+        width, height = max(scene.width * font / 72, 1), max(scene.height * font / 72, 1)
+        ax = plt.figure(figsize=(width, height + 0.4)).add_subplot()
+        ax.figure.subplots_adjust(0, 0, 1, height / (height + 0.4))
+        room = _points_of(ax)
+    font = min(fontsize or _LARGEST_FONT, _font(scene, room))
+    spare = room[0] / font / scene.width, room[1] / font / scene.height
+    # Stretching moves the nodes' middles but widens no box, so use a little less than there is.
+    stretch = min(spare[0], _MOST_STRETCH[0]), min(1 + (spare[1] - 1) * 0.7, _MOST_STRETCH[1])
+    if _font(stretched := Scene(deck, measure, stretch), room) >= font * (1 - 1e-9):
+        scene = stretched
+    return draw(scene, ax, room[0] / font, room[1] / font)
+
+
+def _points_of(ax: Any) -> tuple[float, float]:
+    box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
+    return box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
+
+
+def _font(scene: Scene, room: tuple[float, float]) -> float:
+    """The largest font, in points, at which a scene fits."""
+    return min(room[0] / scene.width, room[1] / scene.height)
+
+
+def plot_pruning(table: "PruningTable", ax: Any) -> Any:
+    """Draw the errors of a pruning table against the number of leaves."""
+    if ax is None:
+        ax = pyplot().subplots(figsize=(6.4, 4), layout="constrained")[1]
+    from matplotlib import ticker
+
+    blue, orange = colors.class_colors(2, None, "plot")
+    leaves, error, spread = table.n_leaves, table.cv_error, table.std_error
+    best, marker = error.argmin(), "o" if len(table) <= 40 else ""
+    ax.fill_between(leaves, error - spread, error + spread, color=blue, alpha=0.2, linewidth=0)
+    ax.plot(leaves, error, color=blue, marker=marker, markersize=4, label="cross-validated ± 1 std. error")
+    ax.plot(
+        leaves, table.train_error, color=colors.LINE, marker=marker, markersize=3, label="training", zorder=1
+    )
+    ax.axhline(error[best] + spread[best], color=blue, linestyle=":", label="lowest + 1 std. error")
+    size, alpha = leaves[table.chosen], table.alpha[table.chosen]
+    chosen = f"chosen: {plural(size, 'leaf', 'leaves')}, alpha = {alpha:.3g}"
+    ax.plot(size, error[table.chosen], "o", color=orange, markersize=9, label=chosen)
+    if leaves.max() > 20:
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if leaves.max() < 2000 else (1,)))
+        ax.xaxis.set_major_formatter("{x:,.0f}")
+        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+    else:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set(xlabel="leaves", ylabel="mean loss")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False)
+    return ax
