@@ -24,6 +24,8 @@ from ._checks import (
     words,
 )
 from ._estimator import Estimator, native
+from ._interop import Interoperable
+from ._nodes import paths
 from ._problem import Problem
 
 CLASS_RULES: Rules = {
@@ -34,7 +36,7 @@ NUMBER_RULES: Rules = {"criterion": (words("squared_error", "absolute_error", "p
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Cart(Estimator):
+class Cart(Interoperable, Estimator):
     """One or more binary trees."""
 
     criterion: str
@@ -146,10 +148,7 @@ class Cart(Estimator):
 
     def _paths(self, X: Any) -> sparse.csr_matrix:
         """Which nodes of all the trees each row passes."""
-        model = self._fitted_model()
-        starts, nodes = (part.view(np.intp) for part in model.decision_paths(self._encode(X), self.n_jobs))
-        shape = len(starts) - 1, sum(len(model.nodes(tree)) for tree in range(len(model)))
-        return sparse.csr_matrix((np.ones(len(nodes), np.intp), nodes, starts), shape=shape)
+        return paths(self._fitted_model(), self._encode(X), self.n_jobs)
 
     @property
     def feature_importances_(self) -> np.ndarray:

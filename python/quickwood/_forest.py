@@ -14,6 +14,7 @@ from . import _core
 from ._cart import Cart
 from ._checks import BOOL, NONE, Kind, Rules, check, is_int, real, seed_from, whole, words
 from ._estimator import native
+from ._interop import readers
 from ._out_of_bag import out_of_bag_state
 from ._problem import Problem, by_class
 from ._show import ShowsForest
@@ -101,7 +102,9 @@ class Forest(ShowsForest, Cart):
         del training
         state = self._assess(model, problem)
         state.update(_model=model, _seed=seed, _next_tree=start + grown, _fingerprint=fingerprint)
-        self._adopt(problem.schema, problem.labels, problem.n_outputs, n_estimators_=len(model), **state)
+        self._adopt(
+            problem.schema_of(model), problem.labels, problem.n_outputs, n_estimators_=len(model), **state
+        )
         return self
 
     def _count_missing(self, n_trees: int) -> int:
@@ -217,6 +220,7 @@ class Forest(ShowsForest, Cart):
     def estimators_(self) -> list[BaseDecisionTree]:
         """The trees. As in scikit-learn, they predict places in the forest's `classes_`, not labels."""
         model = self._fitted_model()
+        readers.check_forest(self)
         if "_estimators" not in vars(self):
             places = [np.arange(len(labels), dtype=np.float64) for labels in self._labels or ()]
             state = {"classes_": places[0] if self.n_outputs_ == 1 else places} if places else {}

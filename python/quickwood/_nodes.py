@@ -4,8 +4,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from . import _core
+from ._dependence import partial_dependence
+from ._estimator import native
+from ._table import Schema
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:
@@ -93,14 +97,42 @@ class Tree:
         """Each node's prediction or class shares: shape (nodes, outputs, max_n_classes)."""
         return _frozen(by_output(self._nodes.values(), self.n_classes))
 
-    def apply(self, X: np.ndarray) -> np.ndarray:
-        """The leaf of each row of a float array."""
-        return self._model.apply(X, None)[:, 0].astype(np.intp)
+    def _rows(self, X: Any) -> Any:
+        return native(Schema(self.n_features).encode(X, owner="tree_"))
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
+    def apply(self, X: Any) -> np.ndarray:
+        """The leaf of each row of a dense or sparse matrix of numbers, in which levels are given as codes."""
+        return self._model.apply(self._rows(X), None)[:, 0].astype(np.intp)
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        """A sparse (rows, nodes) matrix with 1 for each node that a row passes. X is as for `apply`."""
+        return paths(self._model, self._rows(X), None)
+
+    def predict(self, X: Any) -> np.ndarray:
         """The `value` of each row's leaf, without the axis of outputs if there is only one."""
         values: np.ndarray = self.value[self.apply(X)]
         return values[:, 0] if self.n_outputs == 1 else values
+
+    def compute_partial_dependence(self, X: Any, target_features: Any, out: np.ndarray) -> None:
+        """Add to `out` the mean prediction at each row of X, which holds values of `target_features` alone.
+
+        At a split on any other feature both children count, by their training weight.
+        """
+        if self.n_outputs > 1 or self.max_n_classes > 1:
+            raise ValueError("compute_partial_dependence needs a regression tree with one output.")
+        features = np.asarray(target_features)
+        is_list = features.ndim == 1 and features.dtype.kind in "iu" and len(features)
+        if not is_list or features.min() < 0 or features.max() >= self.n_features:
+            raise ValueError(
+                f"target_features must list columns from 0 to {self.n_features - 1}. Got {target_features!r}."
+            )
+        grid = np.asarray(X, np.float64)
+        if not isinstance(out, np.ndarray) or out.ndim != 1 or grid.shape != (len(out), len(features)):
+            raise ValueError(
+                f"X must have a column for each of the {len(features)} target_features, and the array out a "
+                f"cell for each row of X. Got the shapes {grid.shape} and {np.shape(out)}."
+            )
+        out += partial_dependence(self._model, grid, features)[:, 0]
 
     def compute_node_depths(self) -> np.ndarray:
         """Each node's depth, counting the root as 1."""
@@ -117,6 +149,13 @@ class Tree:
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         """The fall in weighted impurity that is owed to each feature, by default as shares."""
         return self._model.feature_importances(None) if normalize else self._nodes.impurity_decreases()
+
+
+def paths(model: _core.Model, rows: Any, n_jobs: int | None) -> sparse.csr_matrix:
+    """Which nodes of all the trees each row passes."""
+    starts, nodes = (part.view(np.intp) for part in model.decision_paths(rows, n_jobs))
+    shape = len(starts) - 1, sum(len(model.nodes(tree)) for tree in range(len(model)))
+    return sparse.csr_matrix((np.ones(len(nodes), np.intp), nodes, starts), shape=shape)
 
 
 def by_output(channels: np.ndarray, n_classes: np.ndarray) -> np.ndarray:

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from . import _core
 from ._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
+from ._table.precision import Precision, merged_splits
 
 
 @dataclass
@@ -33,6 +35,8 @@ class Problem:
             matrix = sparse.csc_array(matrix) if sparse.issparse(matrix) else matrix
         else:
             schema, matrix = learn(X, columns, owner=owner)
+            given = X if isinstance(X, np.ndarray) or sparse.issparse(X) else matrix
+            schema = schema.with_precision(Precision(given.dtype == np.float32))
         n_rows = matrix.shape[0]
         if not has_classes:
             y = read_numbers(y, n_rows, owner=owner)
@@ -67,6 +71,12 @@ class Problem:
     def outcomes(self) -> Any:
         """The targets as the core takes them."""
         return self.y if self.labels is None else (self.y, [len(labels) for labels in self.labels])
+
+    def schema_of(self, model: _core.Model) -> Schema:
+        """The schema, with a note of the splits of these trees that float32 cannot follow."""
+        before = self.schema.precision
+        found = before._replace(merged=merged_splits(model, self.matrix))
+        return self.schema.with_precision(Precision.unite([before, found])) if found.merged else self.schema
 
     def weigh_classes(self, class_weight: Any, *, by_weight: bool) -> None:
         """Multiply the weights by the classes'. `by_weight` balances the classes' weights, not their rows."""

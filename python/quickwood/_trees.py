@@ -13,6 +13,7 @@ from . import _core
 from ._cart import CLASS_RULES, NUMBER_RULES, Cart, Classifier, Regressor
 from ._checks import NOT_NEGATIVE, Rules, check, seed_from, whole, words
 from ._estimator import native
+from ._interop import readers
 from ._manual import documented
 from ._nodes import Tree
 from ._problem import known_codes
@@ -54,7 +55,7 @@ class BaseDecisionTree(ShowsTree, Cart):
             state.update(ccp_alpha_=alpha, pruning_table_=PruningTable.from_rows(rows, alpha))
         else:
             model = training.fit_tree(growth, seed, self.n_jobs)
-        self._adopt_tree(problem.schema, problem.labels, problem.n_outputs, model, **state)
+        self._adopt_tree(problem.schema_of(model), problem.labels, problem.n_outputs, model, **state)
         return self
 
     def _adopt_tree(
@@ -76,9 +77,9 @@ class BaseDecisionTree(ShowsTree, Cart):
 
     @property
     def tree_(self) -> Tree:
-        """The nodes, as read-only arrays."""
+        """The nodes, as read-only arrays. scikit-learn's exports and shap are refused those they misread."""
         self._fitted_schema()
-        tree: Tree = vars(self)["_tree"]
+        tree: Tree = readers.hand_over(self, vars(self)["_tree"])
         return tree
 
     def _describe(self) -> Description:

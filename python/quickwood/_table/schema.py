@@ -12,10 +12,12 @@ from .column import NUMBER, NUMBER_KINDS, TIME_KINDS, Column
 from .containers import Table, check_shape, is_keyed, open_table
 from .matrix import FLOAT32, FLOAT64, Matrix, canonical, dense, narrow, stack
 from .names import check_names, read_names, subject
+from .precision import Precision
 
 # Up to this many rows, reading cell by cell beats the fixed cost of handling each column as an array.
 _FEW_ROWS = 16
 _MAX_FEATURES = 2**32 - 1
+_NO_NOTES = Precision()
 
 
 class Schema:
@@ -27,18 +29,21 @@ class Schema:
         names: list[str] | None = None,
         special: dict[int, Column] | None = None,
         gappy: Sequence[int] = (),
+        precision: Precision = _NO_NOTES,
     ) -> None:
         """`special` holds the columns that are not plain numbers, by rising index."""
         self._n_features = n_features
         self._names = names
         self.gappy = tuple(gappy)
         """The columns that had gaps at fit. It only shapes how trees are worded, so equality ignores it."""
+        self.precision = precision
+        """How the training data stands to float32. Only other libraries care, so equality ignores it too."""
         self._special = special = special or {}
         self._numeric = not special or all(c.kind in NUMBER_KINDS and not c.origin for c in special.values())
         self._takes_arrays = self._numeric and names is None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self._n_features, self._names, self._special, self.gappy)
+        return Schema, (self._n_features, self._names, self._special, self.gappy, self.precision)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and self.__reduce__()[1][:3] == other.__reduce__()[1][:3]
@@ -51,7 +56,11 @@ class Schema:
 
     def with_gaps(self, gappy: Iterable[int]) -> "Schema":
         """The same columns, of which these had gaps."""
-        return Schema(self._n_features, self._names, self._special, sorted(set(gappy)))
+        return Schema(self._n_features, self._names, self._special, sorted(set(gappy)), self.precision)
+
+    def with_precision(self, precision: Precision) -> "Schema":
+        """The same columns, with other notes on float32."""
+        return Schema(self._n_features, self._names, self._special, self.gappy, precision)
 
     @property
     def n_features(self) -> int:
@@ -142,13 +151,14 @@ class Schema:
     def to_json(self) -> dict[str, Any]:
         """`n_features`, `names` (or null), and `columns`: those that are not plain numbers, with `index`.
 
-        If any columns had gaps, `gappy` lists them.
+        If any columns had gaps, `gappy` lists them. If a fit noted anything on float32, `precision` has it.
         """
         return {
             "n_features": self._n_features,
             "names": None if self._names is None else list(self._names),
             "columns": [{"index": index, **column.to_json()} for index, column in self._special.items()],
             **({"gappy": list(self.gappy)} if self.gappy else {}),
+            **({} if self.precision == _NO_NOTES else {"precision": self.precision.to_json()}),
         }
 
     @staticmethod
@@ -160,7 +170,7 @@ class Schema:
                 raise ValueError(f"Invalid saved schema: expected {what}, but found {quote(found)}.")
 
         keys = {"n_features", "names", "columns"}
-        require(type(obj) is dict and obj.keys() - {"gappy"} == keys, "a schema", obj)
+        require(type(obj) is dict and obj.keys() - {"gappy", "precision"} == keys, "a schema", obj)
         n_features, names, entries = obj["n_features"], obj["names"], obj["columns"]
         require(type(n_features) is int and 0 < n_features <= _MAX_FEATURES, "a count of columns", n_features)
         if names is not None:
@@ -177,4 +187,6 @@ class Schema:
         gappy = obj.get("gappy", [])
         are_columns = type(gappy) is list and all(type(i) is int and 0 <= i < n_features for i in gappy)
         require(are_columns, "a list of column indices", gappy)
-        return Schema(n_features, names and list(names), special, gappy)
+        precision = Precision.from_json(obj["precision"]) if "precision" in obj else _NO_NOTES
+        require(all(0 <= index < n_features for index, _ in precision.merged), "column indices", precision)
+        return Schema(n_features, names and list(names), special, gappy, precision)

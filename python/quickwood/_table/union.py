@@ -11,6 +11,7 @@ from .cells import CellError, named, quote
 from .column import LEVEL_KINDS, NUMBER, NUMBER_KINDS, Column
 from .levels import find_levels, key_of
 from .names import subject
+from .precision import Precision
 from .schema import Schema
 from .targets import read_labels
 
@@ -34,7 +35,8 @@ def unite_schemas(schemas: Sequence[Schema], is_used: Callable[[int, int], bool]
         if column != NUMBER:
             special[index] = column
     gappy = itertools.chain(*(schema.gappy for schema in schemas))
-    return Schema(schemas[0].n_features, names, special).with_gaps(gappy)
+    precision = Precision.unite([schema.precision for schema in schemas])
+    return Schema(schemas[0].n_features, names, special, precision=precision).with_gaps(gappy)
 
 
 def _unite_columns(columns: Sequence[Column]) -> Column:

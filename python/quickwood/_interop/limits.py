@@ -1,0 +1,50 @@
+"""What a library that knows only `number <= threshold` cannot make of a model, in words."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._table import Schema
+from .._table.column import NUMBER_KINDS, TIME_KINDS
+from .._table.names import subject
+
+
+def name_of(schema: Schema, index: int) -> str:
+    """A column, as it is named in the middle of a message."""
+    names: Any = schema.names
+    return "c" + subject(names, index)[1:]
+
+
+def is_split(model: _core.Model, columns: list[int]) -> np.ndarray:
+    """Whether any tree splits each of these columns."""
+    found = np.zeros(len(columns), bool)
+    for tree in range(len(model) if columns else 0):
+        found |= np.isin(columns, model.nodes(tree).features())
+    return found
+
+
+def coded_split(schema: Schema, model: _core.Model) -> str | None:
+    """A description of a split on a column whose values the trees know by other numbers, if there is one."""
+    coded = [i for i, column in enumerate(schema.columns) if column.kind not in NUMBER_KINDS or column.origin]
+    for index in np.compress(is_split(model, coded), coded):
+        kind = schema.columns[index].kind
+        holds = (
+            "huge integers" if kind in NUMBER_KINDS else f"{kind}s" if kind in TIME_KINDS else "categories"
+        )
+        return f"it splits {name_of(schema, index)}, which holds {holds} rather than plain numbers"
+    return None
+
+
+def merged_split(schema: Schema, model: _core.Model, *, above_share: float = 0.0) -> str | None:
+    """A description of a split between training values that float32 merges, if there is one."""
+    merged = [index for index, share in schema.precision.merged if share > above_share]
+    for index in np.compress(is_split(model, merged), merged):
+        return f"it splits {name_of(schema, index)} between values that are equal once rounded to float32"
+    return None
+
+
+def votes(shares: np.ndarray) -> np.ndarray:
+    """Class shares along the last axis, as one vote for the first of the highest."""
+    ballots: np.ndarray = np.arange(shares.shape[-1]) == shares.argmax(axis=-1, keepdims=True)
+    return ballots.astype(np.float64)
