@@ -106,6 +106,21 @@ def test_tables_with_unseen_levels(model, n_levels):
     assert_same(model, table(rng, 600, n_levels + 2))
 
 
+def test_nested_splits_of_one_category_keep_their_classes():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({name: rng.choice(list("abcdefghijklmnop"), 60) for name in "uv"}).drop_duplicates()
+    assert_same(qw.ExtraTreesClassifier(5, random_state=0).fit(X, rng.integers(6, size=len(X))), X)
+
+
+def test_merged_forests():
+    rng = np.random.default_rng(4)
+    parts = [
+        qw.RandomForestClassifier(4, random_state=0).fit(table(rng, 200, n), rng.integers(n, size=200))
+        for n in (2, 3, 9)
+    ]
+    assert_same(qw.merge(parts), table(rng, 500, 10))
+
+
 def test_text_is_matched_as_predict_matches_it():
     X = pd.DataFrame({"city": [" São Paulo", "New York ", "Oslo", None] * 5})
     model = qw.DecisionTreeRegressor().fit(X, [1, 2, 3, 4] * 5)

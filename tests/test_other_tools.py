@@ -248,6 +248,15 @@ def test_merged_splits_are_those_that_a_plain_search_finds(seed):
     assert {column for column, _ in model._schema.precision.merged} == found
 
 
+def test_merged_splits_are_remembered_when_forests_grow_or_merge():
+    fine, coarse = 1.7e9 + np.arange(100.0)[:, None], np.arange(100.0)[:, None]
+    for first, second in [(fine, coarse), (coarse, fine)]:
+        parts = [make(qw.RandomForestRegressor, warm_start=True).fit(X, STEP) for X in (first, second)]
+        for model in (qw.merge(parts), parts[0].set_params(n_estimators=9).fit(second, STEP)):
+            with pytest.raises(ValueError, match="float32"):
+                pickle.loads(pickle.dumps(model)).to_sklearn()
+
+
 def test_to_sklearn_needs_a_fit():
     with pytest.raises(NotFittedError):
         qw.DecisionTreeClassifier().to_sklearn()

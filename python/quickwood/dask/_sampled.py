@@ -19,6 +19,7 @@ from .._forest import Forest, _progress
 from .._problem import Problem
 from .._table import Schema
 from .._table.learning import find_gappy
+from .._table.precision import Precision, merged_splits
 from .._table.targets import read_some_weights
 from ._cluster import Sealed, Worker, cancelling, own_threads, unique, workers
 from ._partitions import partitions
@@ -56,18 +57,20 @@ def fit_on_samples(
     job = Job(_for_samples(forest, plan), schema, found.labels, plan)
     shared = dask.delayed(Sealed(job), name=unique("job"), traverse=False)
     models: list[_core.Model] = []
+    precisions: list[Precision] = []
     with _progress(forest.verbose, plan.n_trees) as report:
         while len(models) < plan.n_samples:
             # Workers may come and go. That changes where a sample is drawn, but not its rows.
             samples = dict(zip(range(len(models), plan.n_samples), workers(client), strict=False))
             with cancelling(client, _start_pass(client, parts, shared, plan, samples)) as futures:
                 for future in futures:
-                    trees, gappy = future.result()
+                    trees, gappy, precision = future.result()
                     models.append(trees)
+                    precisions.append(precision)
                     schema = schema.with_gaps([*schema.gappy, *gappy])
                     report(sum(map(len, models)))
     state = {"_seed": plan.seed, "_next_tree": plan.n_trees, "_fingerprint": None}
-    model = _core.Model.join(models)
+    model, schema = _core.Model.join(models), schema.with_precision(Precision.unite(precisions))
     forest._adopt(schema, found.labels, found.n_outputs, _model=model, n_estimators_=len(model), **state)
 
 
@@ -164,8 +167,8 @@ def _draw(rows: Piece, sample: int, place: int, sealed: Sealed) -> Piece:
     return matrix[drawn], y[drawn], None if weights is None else weights[drawn]
 
 
-def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[_core.Model, list[int]]:
-    """A sample's trees, and its columns that have gaps."""
+def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[_core.Model, list[int], Precision]:
+    """A sample's trees, its columns that have gaps, and how it stands to float32."""
     job: Job = sealed.open()
     with _TURNS.setdefault(get_worker(), threading.Lock()):
         forest: Forest = clone(job.forest).set_params(n_jobs=own_threads())
@@ -178,8 +181,10 @@ def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[_core.Model, lis
         growth, training = forest._growth(problem.n_counted, job.schema.n_features), forest._rank(problem)
         trees = job.plan.trees(sample)
         model = training.fit_forest(growth, draws, job.plan.seed, trees, forest.n_jobs, lambda trees: None)
+        precision = Precision(problem.matrix.dtype == np.float32, merged_splits(model, problem.matrix))
         # This also forgets which rows each tree drew, which were numbered within the sample.
-        return _core.align(model, _lone_pairs(problem), None, forest.n_jobs), find_gappy(problem.matrix)
+        model = _core.align(model, _lone_pairs(problem), None, forest.n_jobs)
+        return model, find_gappy(problem.matrix), precision
 
 
 def _join(job: Job, pieces: tuple[Piece, ...]) -> Problem:
