@@ -123,7 +123,8 @@ impl TreeParams {
             );
             ensure!(
                 values().any(|&y| y > 0.0),
-                "Sum of y is not strictly positive which is necessary for Poisson regression."
+                "Sum of y is not strictly positive which is necessary for Poisson regression: \
+                 y is not positive in any row. Use a criterion other than Poisson."
             );
         }
         if !self.monotonic.is_empty() {

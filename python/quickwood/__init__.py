@@ -1,5 +1,6 @@
 """Exact decision trees and random forests, with scikit-learn's API and a Rust core."""
 
+from . import datasets, ensemble, tree
 from ._core import __version__
 from ._forests import (
     ExtraTreesClassifier,
@@ -21,9 +22,12 @@ __all__ = [
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",
+    "datasets",
+    "ensemble",
     "export_graphviz",
     "export_rules",
     "export_text",
     "merge",
     "plot_tree",
+    "tree",
 ]

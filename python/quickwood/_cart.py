@@ -1,6 +1,7 @@
 """What CART trees and their forests share: the options of growth, and prediction."""
 
 import math
+import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -87,7 +88,7 @@ class Cart(Interoperable, Estimator):
 
     def _read(self, X: Any, y: Any, sample_weight: Any, *, as_before: bool = False) -> Problem:
         """The inputs of a fit. `as_before` holds them to the fitted columns and classes."""
-        return Problem.read(
+        problem = Problem.read(
             X,
             y,
             sample_weight,
@@ -96,6 +97,9 @@ class Cart(Interoperable, Estimator):
             columns=self._schema if as_before else self.categorical_features,
             labels=self._labels if as_before else None,
         )
+        if as_before and problem.n_outputs != self.n_outputs_:
+            raise ValueError(f"y has {problem.n_outputs} outputs, but the forest has {self.n_outputs_}.")
+        return problem
 
     def _rank(self, problem: Problem) -> _core.Training:
         bins = None if self.max_bins is None else (self.max_bins, self.binning)
@@ -123,10 +127,9 @@ class Cart(Interoperable, Estimator):
             return int(size) if is_int(size) else math.ceil(size * n_rows)
 
         signs = np.asarray([] if self.monotonic_cst is None else self.monotonic_cst)
-        if self.monotonic_cst is not None and (signs.ndim != 1 or len(signs) != n_features):
-            shape = len(signs) if signs.ndim == 1 else signs.shape
+        if self.monotonic_cst is not None and (signs.ndim != 1 or len(signs) == 0):
             raise ValueError(
-                f"monotonic_cst has shape {shape} but the input data X has {n_features} features."
+                f"monotonic_cst has shape {signs.shape} but the input data X has {n_features} features."
             )
         if not set(signs.tolist()) <= {-1, 0, 1}:
             found = np.unique(signs.astype(str) if signs.dtype == object else signs)
@@ -193,6 +196,16 @@ class Classifier(ClassifierMixin, Cart):
 
 class Regressor(RegressorMixin, Cart):
     """The predictions of trees of numbers."""
+
+    class_weight = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.criterion, str) and self.criterion == "friedman_mse":
+            warnings.warn(
+                'criterion="friedman_mse" is deprecated. Use "squared_error", which is the same.',
+                FutureWarning,
+                stacklevel=3,
+            )
 
     def predict(self, X: Any) -> np.ndarray:
         """The predicted number of each row: shape (rows,), or (rows, outputs)."""

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from . import _core
 from ._cart import Cart
-from ._checks import BOOL, NONE, Kind, Rules, check, is_int, real, seed_from, whole, words
+from ._checks import BOOL, NONE, Kind, Rules, is_int, real, seed_from, whole, words
 from ._estimator import native
 from ._interop import readers
 from ._out_of_bag import out_of_bag_state
@@ -47,6 +47,11 @@ class Forest(ShowsForest, Cart):
     warm_start: bool = False
     verbose: int = 0
 
+    estimator_params: ClassVar[tuple[str, ...]] = tuple(field.name for field in fields(Cart))
+    """The parameters that the trees share with the forest."""
+
+    # Code that routes `groups` to a splitter must run as with scikit-learn's forests, which take none.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
     _tree_class: ClassVar[type[BaseDecisionTree]]
     # `_estimators` is the list that users may change, and `_joined` what it held when `_model` was made.
     _fitted_privates: ClassVar[tuple[str, ...]] = ("_estimators", "_joined")
@@ -71,6 +76,8 @@ class Forest(ShowsForest, Cart):
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, rank: Callable[[Problem], Any]) -> Self:
         """The one fit path. `rank` gives a `_core.Training`, or what stands for one on a cluster."""
         self._check_params()
+        if sparse.issparse(y):
+            raise ValueError("sparse multilabel-indicator for y is not supported. Use y.toarray().")
         earlier = self._fitted_model() if self.warm_start and self.__sklearn_is_fitted__() else None
         problem = self._read(X, y, sample_weight, as_before=earlier is not None)
         draws = self._weigh_and_plan(problem, groups)
@@ -151,9 +158,7 @@ class Forest(ShowsForest, Cart):
             return None
         class_rows = None
         if isinstance(class_sampling, Mapping) and problem.labels is not None:
-            class_rows = by_class(class_sampling, problem.labels[0], "class_sampling", None)
-            for rows in class_rows:
-                check(type(self).__name__, "class_sampling[label]", rows, (whole(0),))
+            class_rows = by_class(class_sampling, problem.labels[0], "class_sampling", whole(0), None)
         return {
             "replace": bool(self.replace),
             "rows": self.max_samples if is_int(self.max_samples) else None,
@@ -208,7 +213,7 @@ class Forest(ShowsForest, Cart):
     @property
     def estimator(self) -> BaseDecisionTree:
         """An unfitted tree with this forest's options of growth."""
-        return self._tree_class(**{field.name: getattr(self, field.name) for field in fields(Cart)})
+        return self._tree_class(**{name: getattr(self, name) for name in self.estimator_params})
 
     @property
     def estimator_(self) -> BaseDecisionTree:
@@ -226,7 +231,7 @@ class Forest(ShowsForest, Cart):
             state = {"classes_": places[0] if self.n_outputs_ == 1 else places} if places else {}
             trees = [self.estimator for _ in range(len(model))]
             for index, tree in enumerate(trees):
-                tree.random_state = model.seed(index)
+                tree.random_state, tree._is_member = model.seed(index), True
                 tree._adopt_tree(self._schema, self._labels, self.n_outputs_, model[index], **state)
             self.__dict__.update(_joined=list(trees), _estimators=trees)
         estimators: list[BaseDecisionTree] = vars(self)["_estimators"]

@@ -21,7 +21,7 @@ def out_of_bag_state(
     if (unseen := problem.n_counted - np.count_nonzero(is_scored)) > 0:
         warnings.warn(
             f"Some inputs do not have OOB scores: {unseen} of {problem.n_counted} rows were drawn by every "
-            "tree. They are NaN, and left out of oob_score_. More trees would cover them.",
+            "tree. They are NaN, and left out of oob_score_. More trees may cover them.",
             stacklevel=5,
         )
     state: dict[str, Any]

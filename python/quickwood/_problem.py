@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from . import _core
+from ._checks import NOT_NEGATIVE, Kind, check
 from ._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
 from ._table.precision import Precision, merged_splits
 
@@ -88,6 +89,8 @@ class Problem:
         elif isinstance(class_weight, Mapping) or not all(isinstance(rule, Mapping) for rule in rules):
             raise ValueError(
                 "For multi-output, class_weight should be a list of dicts, or the string 'balanced'."
+                if self.n_outputs > 1
+                else f"class_weight must be a dict of {{label: weight}} or 'balanced'. Got {class_weight!r}."
             )
         if len(rules) != self.n_outputs:
             raise ValueError(
@@ -101,17 +104,21 @@ class Problem:
                 sums = np.bincount(codes, given / given.max() if by_weight else given > 0, len(labels))
                 factors = sums.sum() / np.count_nonzero(sums) / np.where(sums > 0, sums, np.inf)
             else:
-                factors = np.array(by_class(rule, labels, "class_weight", 1.0), dtype=np.float64)
+                factors = np.array(
+                    by_class(rule, labels, "class_weight", NOT_NEGATIVE, 1.0), dtype=np.float64
+                )
             weights *= factors[codes]
-        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
+        if not (np.isfinite(weights).all() and weights.any()):
             raise ValueError(
-                f"class_weight must be finite, not negative and not all zero. Got {class_weight!r}."
+                f"class_weight must leave the weights finite and not all zero. Got {class_weight!r}."
             )
         self.weights = weights
 
 
-def by_class(values: Mapping[Any, Any], labels: np.ndarray, name: str, default: Any) -> list[Any]:
-    """Each class's entry in a parameter that is keyed by label."""
+def by_class(values: Mapping[Any, Any], labels: np.ndarray, name: str, kind: Kind, default: Any) -> list[Any]:
+    """Each class's entry in a parameter that is keyed by label. Without a default, each must have one."""
+    for key, value in values.items():
+        check("a classifier", f"{name}[{key!r}]", value, (kind,))
     keys = labels.tolist()
     absent = [key for key in keys if key not in values]
     # A fold may lack a class, so a spare key is a mistake only when a class also has none.

@@ -12,6 +12,8 @@ from ._show import plot_pruning
 CV = (whole(2), Kind("a splitter", lambda cv: hasattr(cv, "split") and not isinstance(cv, str)), LIST)
 # How many standard errors above the lowest cross-validated error each rule accepts.
 STD_ERRORS = {"cv": 1.0, "cv_min": 0.0}
+# Each fold lists every row, so many folds are for small data only.
+_FEW_FOLDS, _MOST_LISTED_ROWS = 100, 10**8
 
 
 def make_folds(cv: Any, problem: Problem, seed: int) -> list[list[np.ndarray]]:
@@ -30,7 +32,7 @@ def make_folds(cv: Any, problem: Problem, seed: int) -> list[list[np.ndarray]]:
         # Dealing the rows out in turn gives each fold its share of each class.
         cv = _by_number(rows, np.arange(len(rows)) % min(cv, len(rows)))
     folds = list(cv)
-    if folds and all(map(is_int, folds)):
+    if folds and all(map(np.isscalar, folds)):
         if len(folds) != n_rows:
             raise ValueError(f"cv gives the folds of {len(folds)} rows, but X has {n_rows}.")
         folds = _by_number(np.arange(n_rows), np.array(folds))
@@ -40,7 +42,10 @@ def make_folds(cv: Any, problem: Problem, seed: int) -> list[list[np.ndarray]]:
 
 
 def _by_number(rows: np.ndarray, numbers: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    return [(rows[numbers != number], rows[numbers == number]) for number in np.unique(numbers)]
+    distinct = np.unique(numbers)
+    if len(distinct) > (most := max(_FEW_FOLDS, _MOST_LISTED_ROWS // len(rows))):
+        raise ValueError(f"cv gives {len(distinct)} folds; the most for {len(rows)} rows is {most}.")
+    return [(rows[numbers != number], rows[numbers == number]) for number in distinct]
 
 
 def _indices(rows: Any, n_rows: int) -> np.ndarray:

@@ -37,6 +37,8 @@ class BaseDecisionTree(ShowsTree, Cart):
         "ccp_alpha": (NOT_NEGATIVE, words(*STD_ERRORS)),
         "cv": CV,
     }
+    # Whether this tree came out of a forest.
+    _is_member = False
     __metadata_request__fit = __metadata_request__predict = __metadata_request__predict_proba = _NOT_METADATA
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
@@ -71,6 +73,12 @@ class BaseDecisionTree(ShowsTree, Cart):
         self._adopt(
             schema, labels, n_outputs, _model=model, _tree=Tree(model, schema.n_features, n_classes), **state
         )
+
+    def _encode(self, X: Any) -> Any:
+        # scikit-learn's forests hide column names from their trees, so users give those bare arrays.
+        if self._is_member and (sparse.issparse(X) or (isinstance(X, np.ndarray) and not X.dtype.names)):
+            return native(self._fitted_schema().nameless.encode(X, owner=type(self).__name__))
+        return super()._encode(X)
 
     def _splits_at_random(self) -> bool:
         return self.splitter == "random"
@@ -128,14 +136,16 @@ class BaseDecisionTree(ShowsTree, Cart):
             y_val is None
         ):
             raise ValueError("prune takes exactly one of: ccp_alpha, cp, n_leaves, or X_val with y_val.")
-        pruned = copy.copy(self)
+        pruned: Any = copy.copy(self)
+        if isinstance(self.ccp_alpha, str):
+            pruned.ccp_alpha = getattr(self, "ccp_alpha_", 0.0)
         if cp is not None:
             check(owner, "cp", cp, (NOT_NEGATIVE,))
             ccp_alpha = float(cp * model.nodes(0).stats()[2][0])
         if ccp_alpha is not None:
             check(owner, "ccp_alpha", ccp_alpha, (NOT_NEGATIVE,))
             model = model.pruned(ccp_alpha) if ccp_alpha > 0 else model
-            pruned.ccp_alpha = max(ccp_alpha, getattr(self, "ccp_alpha_", self.ccp_alpha))
+            pruned.ccp_alpha = max(ccp_alpha, pruned.ccp_alpha)
         elif n_leaves is not None:
             check(owner, "n_leaves", n_leaves, (whole(1),))
             model = model.pruned_to(n_leaves)

@@ -2,7 +2,7 @@
 
 use super::{Fold, Losses, PruningTable, WeakestLinks, reduced_error};
 use crate::error::ensure;
-use crate::{Control, Features, Float, Matrix, Result, Targets, Tree, TreeParams, predict};
+use crate::{Control, Criterion, Features, Float, Matrix, Result, Targets, Tree, TreeParams, predict};
 
 impl Tree {
     /// The sequence of cost-complexity pruning, where a node's cost is its weighted impurity.
@@ -51,6 +51,10 @@ impl Tree {
         ensure!(
             targets.len() == matrix.shape()[0] * outputs,
             "X and y do not match the tree's {outputs} outputs"
+        );
+        ensure!(
+            self.shape().criterion != Criterion::Poisson || targets.iter().all(|&y| y >= 0.0),
+            "y holds negative values, which have no Poisson deviance"
         );
         let rows = targets.chunks(outputs).enumerate().map(|(row, targets)| (row, targets, 1.0));
         let losses = self.losses(rows, |row, feature| matrix.get(row, feature), control)?;

@@ -74,8 +74,8 @@ def categorical_rules(features: Any, n_features: int, names: list[str] | None) -
 def _listed(features: Any, n_features: int, names: list[str] | None) -> set[int]:
     """The indices of the columns that `categorical_features` lists."""
     invalid = ValueError(
-        'categorical_features must be "from_dtype", None, or a list of column names, of indices or of one '
-        f"boolean per column. Got {quote(features)} instead."
+        "categorical_features must be an array-like of bool, int or str (a mask, indices or column names), "
+        f"or else 'from_dtype' or None. Got {quote(features)} instead."
     )
     if isinstance(features, str | bytes | Mapping) or not isinstance(features, Iterable):
         raise invalid
@@ -95,11 +95,15 @@ def _listed(features: Any, n_features: int, names: list[str] | None) -> set[int]
     if all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != n_features:
             raise ValueError(
-                f"categorical_features is a mask of {len(items)}, but X has {n_features} columns."
+                f"categorical_features is a mask of {len(items)}, but X has {n_features} columns. "
+                "A boolean mask must have shape (n_features,)."
             )
         return set(np.flatnonzero(items).tolist())
     if not all(isinstance(item, int | np.integer) and not isinstance(item, bool) for item in items):
         raise invalid
     if outside := [int(item) for item in items if not -n_features <= item < n_features]:
-        raise ValueError(f"categorical_features lists index {outside[0]}, but X has {n_features} columns.")
+        raise ValueError(
+            f"categorical_features lists index {outside[0]}, but X has {n_features} columns. "
+            "Indices must be in [0, n_features - 1], or count back from -1."
+        )
     return {int(item) % n_features for item in items}

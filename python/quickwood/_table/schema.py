@@ -72,6 +72,11 @@ class Schema:
         """The column names as a new object array, or None if the table had none."""
         return None if self._names is None else object_array(self._names)
 
+    @property
+    def nameless(self) -> "Schema":
+        """The same columns, known by position alone."""
+        return Schema(self._n_features, None, self._special)
+
     @cached_property
     def columns(self) -> Sequence[Column]:
         """Every column, in order."""
