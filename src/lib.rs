@@ -50,7 +50,7 @@ pub use forest::{
     Alignment, Bag, Bagging, ClassSampling, Forest, Member, Origin, OutOfBag, SampleSize, Sampler, Sampling,
     Voting,
 };
-pub use format::FORMAT_VERSION;
+pub use format::{FORMAT_VERSION, SavedColumn, SavedModel};
 pub use parallel::{Control, run, run_supervised};
 pub use params::{Criterion, Kernel, TreeParams};
 pub use rng::Rng;

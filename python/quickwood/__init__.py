@@ -2,6 +2,7 @@
 
 from . import datasets, ensemble, tree
 from ._core import __version__
+from ._file import load
 from ._forests import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -27,6 +28,7 @@ __all__ = [
     "export_graphviz",
     "export_rules",
     "export_text",
+    "load",
     "merge",
     "plot_tree",
     "tree",

@@ -1,6 +1,7 @@
 """What every estimator shares: checked parameters, the fitted columns, and a fit that is all or nothing."""
 
-from typing import Any, ClassVar
+import os
+from typing import IO, Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -48,7 +49,8 @@ class Estimator(BaseEstimator):
         state.update(_schema=schema, _labels=labels, n_features_in_=schema.n_features, n_outputs_=n_outputs)
         state["is_categorical_"] = None
         if schema.unordered:
-            state["is_categorical_"] = np.isin(np.arange(schema.n_features), schema.unordered)
+            state["is_categorical_"] = np.zeros(schema.n_features, bool)
+            state["is_categorical_"][schema.unordered] = True
         if (names := schema.names) is not None:
             state["feature_names_in_"] = names
         if labels is not None:
@@ -73,6 +75,16 @@ class Estimator(BaseEstimator):
     def _encode(self, X: Any) -> Any:
         """Rows to predict, as the core takes them."""
         return native(self._fitted_schema().encode(X, owner=type(self).__name__))
+
+    def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
+        """Write the fitted model to a path or an open binary file, for `quickwood.load`.
+
+        A save that fails leaves an earlier file at the path whole. The file holds no code: a parameter that
+        is a function or a splitter must be set again before the loaded model is refitted.
+        """
+        from ._file import save  # which imports every estimator
+
+        save(self, path)
 
     @property
     def feature_types_(self) -> list[str]:

@@ -1,6 +1,7 @@
 //! The Python module `quickwood._core`: the only code that names pyo3 or numpy.
 
 mod align;
+mod file;
 mod input;
 mod model;
 mod training;
@@ -29,5 +30,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::Model>()?;
     module.add_class::<training::Training>()?;
     module.add_class::<tree::Nodes>()?;
+    module.add_function(wrap_pyfunction!(file::pack, module)?)?;
+    module.add_function(wrap_pyfunction!(file::unpack, module)?)?;
     Ok(())
 }

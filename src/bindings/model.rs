@@ -42,6 +42,19 @@ impl Model {
         Ok((py.get_type::<Self>(), (PyBytes::new(py, &data),)))
     }
 
+    /// The numbers of features and outputs, and of each output's classes if it has any.
+    fn shape(&self) -> (usize, usize, Vec<u32>) {
+        let shape = self.0.shape();
+        let classes =
+            if let crate::Outputs::Classes(classes) = &shape.outputs { classes.clone() } else { vec![] };
+        (shape.n_features, shape.outputs.count(), classes)
+    }
+
+    /// Fails if a split names a level beyond these counts, which are by column.
+    fn check_levels(&self, py: Python, counts: std::collections::BTreeMap<usize, usize>) -> PyResult<()> {
+        run(py, None, self.0.n_nodes(), |control| self.0.check_levels(&counts, control))
+    }
+
     /// The forest of all these models' trees, in order.
     #[staticmethod]
     fn join(models: Vec<PyRef<Self>>) -> PyResult<Self> {

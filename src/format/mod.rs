@@ -3,9 +3,12 @@
 //! Nothing is compressed and every item takes at least a byte, so what a reader allocates is bounded by
 //! the bytes that it was given, whatever counts they declare.
 
+pub(crate) mod container;
 mod envelope;
 mod forest;
+mod saved;
 mod tree;
 mod wire;
 
 pub use envelope::FORMAT_VERSION;
+pub use saved::{SavedColumn, SavedModel};

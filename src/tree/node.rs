@@ -139,6 +139,18 @@ impl Node {
         Some(Rule::Levels { feature, left })
     }
 
+    /// At a category split, one more than the highest level that goes left.
+    #[inline]
+    pub fn level_end(&self, sets: &[u32]) -> Option<usize> {
+        (self.code & CATEGORY != 0).then(|| match self.pooled().map(|range| &sets[range]) {
+            Some(words @ [.., last]) if self.code & VARIANT != 0 => {
+                32 * words.len() - last.leading_zeros() as usize
+            }
+            Some(levels) => levels.last().map_or(0, |&last| last as usize + 1),
+            None => 64 - self.payload.leading_zeros() as usize,
+        })
+    }
+
     #[inline(always)]
     pub fn goes_left<'a, const STEP: u8>(&self, value: f64, sets: impl FnOnce() -> &'a [u32]) -> bool {
         let mut left = value <= f64::from_bits(self.payload);

@@ -91,6 +91,11 @@ class Schema:
         return [index for index, column in self._special.items() if column.kind == "category"]
 
     @property
+    def level_counts(self) -> dict[int, int]:
+        """The number of levels of each column that has levels, by index."""
+        return {index: len(c.labels) for index, c in self._special.items() if c.labels is not None}
+
+    @property
     def feature_types(self) -> list[str]:
         """The kind of each column."""
         return [column.kind for column in self.columns]

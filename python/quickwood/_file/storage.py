@@ -1,0 +1,68 @@
+"""Writes a model file all or nothing, and reads one."""
+
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import IO, Any
+
+from .._estimator import Estimator
+from .estimators import from_bytes, to_bytes
+
+Place = str | os.PathLike[str] | IO[bytes]
+
+
+def save(model: Estimator, path: Place) -> None:
+    """Write a fitted estimator to a path or an open binary file."""
+    if isinstance(path, str | os.PathLike):
+        _replace(Path(path).expanduser(), to_bytes(model))
+    else:
+        _open_file(path, "write").write(to_bytes(model))
+
+
+def load(path: Place) -> Any:
+    """The estimator that `save` wrote to a path, or to a file that is now open in binary mode.
+
+    Loading runs no code from the file. A file that is damaged, or from a newer format, raises ValueError.
+    """
+    if isinstance(path, str | os.PathLike):
+        name, data = repr(os.fspath(path)), Path(path).expanduser().read_bytes()
+    else:
+        name, data = "the file", _open_file(path, "read").read()
+    try:
+        return from_bytes(data)
+    except ValueError as error:
+        hint = (
+            " It looks like a pickle: if you trust it, use pickle or joblib." if data[:1] == b"\x80" else ""
+        )
+        raise ValueError(f"Cannot load {name}: {str(error).removesuffix('.')}.{hint}") from error
+
+
+def _open_file(file: Any, method: str) -> IO[bytes]:
+    if not hasattr(file, method) or hasattr(file, "encoding"):
+        raise TypeError(f"path must be a path, or a file opened in binary mode. Got a {type(file).__name__}.")
+    checked: IO[bytes] = file
+    return checked
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """Whatever fails, and whenever, the path holds either what it held before or all of `data`."""
+    target = path.resolve()  # so that a link goes on pointing at the model
+    if target.exists() and not target.is_file():
+        raise ValueError(f"path must name a file, but {str(path)!r} is a folder or a device.")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(f"{str(path)!r} is read-only.")
+    draft = target.with_name(f".quickwood-{uuid.uuid4().hex}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        if draft.exists():
+            draft.unlink()
