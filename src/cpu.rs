@@ -1,20 +1,45 @@
 //! Runs a hot loop with the widest vectors that this CPU has.
-#![allow(unsafe_code)]
 
 use std::sync::LazyLock;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Level {
-    Portable,
+use fearless_simd::Level;
+
+/// The vectors that every CPU of this architecture has.
+#[cfg(target_arch = "x86_64")]
+type Baseline = fearless_simd::Sse2;
+#[cfg(target_arch = "aarch64")]
+type Baseline = fearless_simd::Neon;
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+type Baseline = fearless_simd::Fallback;
+
+fn baseline(level: Level) -> Baseline {
     #[cfg(target_arch = "x86_64")]
-    Avx2,
+    return level.as_sse2().expect("every x86-64 CPU has SSE2");
+    #[cfg(target_arch = "aarch64")]
+    return level.as_neon().expect("every 64-bit Arm CPU has Neon");
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    return Baseline::new();
+}
+
+/// Proof that the CPU has an instruction set. Each costs a copy of the kernels, so there are only three.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Token {
+    Portable(Baseline),
     #[cfg(target_arch = "x86_64")]
-    Avx512,
+    Avx2(fearless_simd::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(fearless_simd::Avx512),
 }
 
 /// An instruction set that this CPU is known to have. The choice affects speed alone.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Cpu(Level);
+#[derive(Debug, Clone, Copy)]
+pub struct Cpu(pub(crate) Token);
+
+impl PartialEq for Cpu {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
 
 impl Default for Cpu {
     /// The best one, or the one that the environment variable `QUICKWOOD_CPU` names, if the CPU has it.
@@ -30,64 +55,60 @@ impl Default for Cpu {
 impl Cpu {
     /// Every instruction set that can run here, from the narrowest to the widest.
     pub fn available() -> Vec<Self> {
-        #[cfg(target_arch = "x86_64")]
-        {
-            macro_rules! has {
-                ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
-            }
-            if has!("avx2", "bmi1", "bmi2", "lzcnt", "popcnt") {
-                let widest = has!("avx512f", "avx512bw", "avx512dq", "avx512vl", "fma", "f16c");
-                let all = [Self(Level::Portable), Self(Level::Avx2), Self(Level::Avx512)];
-                return all[..2 + usize::from(widest)].to_vec();
-            }
-        }
-        vec![Self(Level::Portable)]
+        let level = Level::new();
+        let tokens = [
+            Some(Token::Portable(baseline(level))),
+            #[cfg(target_arch = "x86_64")]
+            level.as_avx2().map(Token::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            level.as_avx512().map(Token::Avx512),
+        ];
+        tokens.into_iter().flatten().map(Self).collect()
     }
 
     /// `"portable"`, `"avx2"` or `"avx512"`.
     pub fn name(self) -> &'static str {
-        ["portable", "avx2", "avx512"][self.0 as usize]
-    }
-
-    /// Calls `work`, which must be `#[inline(always)]`, as must all that it calls, to gain anything.
-    #[inline(always)]
-    pub(crate) fn run<T>(self, work: impl FnOnce() -> T) -> T {
         match self.0 {
-            Level::Portable => portable(work),
-            // SAFETY: only `available` makes this level, after detecting each feature that `avx2` enables.
+            Token::Portable(_) => "portable",
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { avx2(work) },
-            // SAFETY: likewise for `avx512`.
+            Token::Avx2(_) => "avx2",
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => unsafe { avx512(work) },
+            Token::Avx512(_) => "avx512",
         }
     }
 }
 
-#[inline(never)]
-fn portable<T>(work: impl FnOnce() -> T) -> T {
-    work()
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
-fn avx2<T>(work: impl FnOnce() -> T) -> T {
-    work()
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt,avx512f,avx512bw,avx512dq,avx512vl")]
-fn avx512<T>(work: impl FnOnce() -> T) -> T {
-    work()
-}
-
-/// Evaluates an expression under [`Cpu::run`].
-macro_rules! vectorised {
-    ($cpu:expr, $work:expr) => {
-        $cpu.run(
+/// Evaluates an expression in a function of its own that may use the instructions of the token `$simd`. All
+/// that it calls with vectors must be `#[inline(always)]`.
+macro_rules! kernel {
+    ($simd:expr, $work:expr) => {
+        $crate::cpu::apart(
+            $simd,
             #[inline(always)]
             || $work,
         )
+    };
+}
+pub(crate) use kernel;
+
+#[inline(never)]
+pub(crate) fn apart<S: fearless_simd::Simd, T>(simd: S, work: impl FnOnce() -> T) -> T {
+    simd.vectorize(work)
+}
+
+/// Evaluates an expression as a [`kernel!`] for a [`Cpu`], perhaps with `$simd` naming its token.
+macro_rules! vectorised {
+    ($cpu:expr, $simd:ident => $work:expr) => {
+        match $cpu.0 {
+            $crate::cpu::Token::Portable($simd) => $crate::cpu::kernel!($simd, $work),
+            #[cfg(target_arch = "x86_64")]
+            $crate::cpu::Token::Avx2($simd) => $crate::cpu::kernel!($simd, $work),
+            #[cfg(target_arch = "x86_64")]
+            $crate::cpu::Token::Avx512($simd) => $crate::cpu::kernel!($simd, $work),
+        }
+    };
+    ($cpu:expr, $work:expr) => {
+        $crate::cpu::vectorised!($cpu, simd => $work)
     };
 }
 pub(crate) use vectorised;

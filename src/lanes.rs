@@ -7,6 +7,8 @@ use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::real::Real;
+
 /// `L` numbers, usually one for each of `L` features.
 #[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
 #[repr(transparent)]
@@ -22,25 +24,6 @@ pub(crate) fn each<T: Copy + Default, const L: usize>(mut f: impl FnMut(usize) -
         lane += 1;
     }
     out
-}
-
-/// The nearest whole number, for magnitudes below 2^51.
-#[inline(always)]
-pub(crate) fn whole(x: f64) -> f64 {
-    const SHIFT: f64 = (3u64 << 51) as f64;
-    (x + SHIFT) - SHIFT
-}
-
-/// The larger number, or `b` if either is NaN: one instruction, unlike `f64::max`.
-#[inline(always)]
-pub(crate) fn larger(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
-}
-
-/// The smaller number, or `b` if either is NaN.
-#[inline(always)]
-pub(crate) fn smaller(a: f64, b: f64) -> f64 {
-    if a < b { a } else { b }
 }
 
 impl<const L: usize> Lanes<L> {
@@ -61,21 +44,10 @@ impl<const L: usize> Lanes<L> {
         Self(each(|lane| f(self.0[lane], other.0[lane])))
     }
 
-    /// The natural logarithm of positive normal numbers, to about 1e-16; finite at zero, so `x * x.ln()` is 0.
+    /// The natural logarithm of each lane, by [`Real::portable_ln`].
     #[inline(always)]
     pub fn ln(self) -> Self {
-        // x = m 2^e with m in [sqrt(1/2), sqrt(2)), and ln m = 2 atanh(s) for s = (m - 1) / (m + 1).
-        const ROOT_HALF: u64 = std::f64::consts::FRAC_1_SQRT_2.to_bits();
-        const TWO_52: f64 = (1u64 << 52) as f64;
-        let bits: [u64; L] = each(|lane| self.0[lane].to_bits().wrapping_add(1f64.to_bits() - ROOT_HALF));
-        let exponent =
-            Self(each(|lane| f64::from_bits(TWO_52.to_bits() | bits[lane] >> 52))) - (TWO_52 + 1023.0);
-        let m = Self(each(|lane| f64::from_bits((bits[lane] & ((1 << 52) - 1)) + ROOT_HALF)));
-        let s = (m - 1.0) / (m + 1.0);
-        let (s2, s4) = (s * s, (s * s) * (s * s));
-        let even = (((s4 * (2.0 / 17.0) + 2.0 / 13.0) * s4 + 2.0 / 9.0) * s4 + 2.0 / 5.0) * s4 + 2.0;
-        let odd = (((s4 * (2.0 / 19.0) + 2.0 / 15.0) * s4 + 2.0 / 11.0) * s4 + 2.0 / 7.0) * s4 + 2.0 / 3.0;
-        exponent * std::f64::consts::LN_2 + s * (even + odd * s2)
+        Self(each(|lane| self.0[lane].portable_ln()))
     }
 }
 
@@ -109,20 +81,5 @@ impl<const L: usize> AddAssign for Lanes<L> {
     #[inline(always)]
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Lanes;
-
-    #[test]
-    fn the_logarithm_matches_the_standard_one() {
-        let mut rng = crate::Rng::new(1);
-        for _ in 0..10_000 {
-            let x = (rng.uniform() * 80.0 - 40.0).exp();
-            assert!((Lanes([x]).ln().0[0] - x.ln()).abs() <= 1e-15 * x.ln().abs().max(0.1), "{x}");
-        }
-        assert_eq!((Lanes([0.0, 1.0]) * Lanes([0.0, 1.0]).ln()).0, [0.0, 0.0]);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Saved forests regenerate their in-bag rows from these, so the output for a key must never change.
 
-use crate::lanes::Lanes;
+use crate::real::Real;
 
 const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
 
@@ -50,7 +50,7 @@ impl Rng {
     /// A draw from the exponential distribution with mean 1.
     #[inline]
     pub fn exponential(&mut self) -> f64 {
-        -Lanes([self.uniform()]).ln().0[0]
+        -self.uniform().portable_ln()
     }
 
     /// Puts the items in a random order.

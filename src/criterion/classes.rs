@@ -1,11 +1,9 @@
 //! Gini impurity and entropy. Both sum one whole-number term for each class on each side.
 
-use std::sync::LazyLock;
-
-use super::cursor::Terms;
+use super::cursor::ByTerms;
 use super::numbers::bound_squares;
-use super::{Formula, Ledger, Score};
-use crate::lanes::{Lanes, each, whole};
+use super::{Formula, Ledger, Score, Span, Sums};
+use crate::real::{Real, TWO_52};
 
 /// A criterion whose gain follows from each side's weight and sum of terms.
 pub(crate) trait ClassTerm {
@@ -13,98 +11,97 @@ pub(crate) trait ClassTerm {
     fn prepare(ledger: &mut Ledger);
 
     /// The term of a class with this weight. Being whole, terms can be summed and replaced in any order.
-    fn term<const L: usize>(ledger: &Ledger, weight: Lanes<L>) -> Lanes<L>;
+    fn term<R: Real>(ledger: &Ledger, weight: R) -> R;
 
-    fn gain<const L: usize>(ledger: &Ledger, weight: Lanes<L>, left: Lanes<L>, right: Lanes<L>) -> Lanes<L>;
-}
-
-/// The weight of a side, from the sum of its channels.
-#[inline(always)]
-fn per_output<const L: usize>(ledger: &Ledger, sum: Lanes<L>) -> Lanes<L> {
-    if ledger.n_outputs == 1 { sum } else { sum / ledger.n_outputs as f64 }
+    fn gain<R: Real>(ledger: &Ledger, weight: R, left: R, right: R) -> R;
 }
 
 #[inline(always)]
-fn score<T: ClassTerm, const L: usize>(ledger: &Ledger, left: &[Lanes<L>]) -> Score<L> {
-    let (mut weight, mut lefts, mut rights) = (Lanes::ZERO, Lanes::ZERO, Lanes::ZERO);
-    for (&class, &total) in left.iter().zip(&ledger.totals) {
-        weight += class;
-        lefts += T::term(ledger, class);
-        rights += T::term(ledger, Lanes::splat(total) - class);
+fn score<T: ClassTerm, R: Real>(ledger: &Ledger, left: impl Sums<R>) -> Score<R> {
+    let (totals, mut weight) = (&ledger.totals[..left.len()], left.get(0));
+    let (mut lefts, mut rights) = (T::term(ledger, weight), T::term(ledger, weight.out_of(totals[0])));
+    for (channel, &total) in (1..).zip(&totals[1..]) {
+        let class = left.get(channel);
+        weight = weight + class;
+        lefts = lefts + T::term(ledger, class);
+        rights = rights + T::term(ledger, class.out_of(total));
     }
-    let weight = per_output(ledger, weight);
+    if left.len() > 2 && ledger.n_outputs > 1 {
+        weight = weight / ledger.n_outputs as f64;
+    }
     Score { weight, gain: T::gain(ledger, weight, lefts, rights) }
 }
 
 #[inline(always)]
 pub(super) fn node_terms<T: ClassTerm>(ledger: &Ledger) -> f64 {
-    ledger.totals.iter().map(|&total| T::term(ledger, Lanes([total])).0[0]).sum()
+    ledger.totals.iter().map(|&total| T::term(ledger, total)).sum()
 }
 
 pub(crate) struct Gini;
+
+impl Gini {
+    /// Scales the squares of weights that are not whole counts, which sum to 2^50, down to 2^52.
+    const SHRINK: f64 = 1.0 / (1u64 << 48) as f64;
+}
 
 impl ClassTerm for Gini {
     #[inline(always)]
     fn prepare(ledger: &mut Ledger) {
         ledger.baseline = node_terms::<Self>(ledger) / ledger.weight;
-        ledger.gain_unit = 1.0;
-        // Rounding the square of a fractional weight moves a gain by at most one for each class.
-        let rounding = if ledger.is_whole { 0.0 } else { 4.0 * ledger.totals.len() as f64 };
-        ledger.tolerance = 1e-12 * ledger.weight * ledger.n_outputs as f64 + rounding;
+        (ledger.step, ledger.gain_unit) =
+            if ledger.is_whole { (1.0, 1.0) } else { (Self::SHRINK, 1.0 / Self::SHRINK) };
+        // Rounding each class's square moves a gain by at most the root of a rounding unit.
+        let rounding =
+            if ledger.is_whole { 0.0 } else { 4.0 * ledger.totals.len() as f64 * Self::SHRINK.sqrt() };
+        ledger.tolerance = 1e-12 * ledger.weight * ledger.n_outputs as f64 * ledger.step + rounding;
     }
 
     #[inline(always)]
-    fn term<const L: usize>(ledger: &Ledger, weight: Lanes<L>) -> Lanes<L> {
-        const TWO_52: f64 = (1u64 << 52) as f64;
-        if ledger.is_whole { weight * weight } else { weight * weight + TWO_52 - TWO_52 }
+    fn term<R: Real>(ledger: &Ledger, weight: R) -> R {
+        if ledger.is_whole { weight * weight } else { weight * weight * Self::SHRINK + TWO_52 - TWO_52 }
     }
 
     #[inline(always)]
-    fn gain<const L: usize>(ledger: &Ledger, weight: Lanes<L>, left: Lanes<L>, right: Lanes<L>) -> Lanes<L> {
-        let other = Lanes::splat(ledger.weight) - weight;
+    fn gain<R: Real>(ledger: &Ledger, weight: R, left: R, right: R) -> R {
+        let other = weight.out_of(ledger.weight);
         (left * other + right * weight) / (weight * other) - ledger.baseline
     }
 }
 
 impl Formula for Gini {
-    type Cursor<'a> = Terms<'a, Self>;
+    type Cursor<'a> = ByTerms<'a, Self>;
 
     #[inline(always)]
-    fn score<const L: usize>(ledger: &Ledger, left: &[Lanes<L>]) -> Score<L> {
-        score::<Self, L>(ledger, left)
+    fn score<R: Real>(ledger: &Ledger, left: impl Sums<R>) -> Score<R> {
+        score::<Self, R>(ledger, left)
     }
 
     /// Gini impurity is the squared error of one-hot targets.
     #[inline(always)]
-    fn bound<const L: usize>(
-        ledger: &Ledger,
-        before: &[Lanes<L>],
-        after: &[Lanes<L>],
-        edge: Lanes<L>,
-    ) -> Lanes<L> {
-        let (mut start, mut end, mut squares) = (Lanes::ZERO, Lanes::ZERO, Lanes::ZERO);
-        for (&before, &after) in before.iter().zip(&after[..ledger.totals.len()]) {
-            start += before;
-            end += after;
-            squares += (after - before) * (after - before);
+    fn bound<R: Real>(ledger: &Ledger, span: Span<R, impl Sums<R>>) -> R {
+        let (weight, mut error, mut drift) = (span.end - span.start, span.end.like(0.0), span.end.like(0.0));
+        let share = weight.like(1.0) / weight;
+        for channel in 0..span.inside.len() {
+            // A class drifts most when its rows all come first, and then by just its squared error.
+            let class = span.inside.get(channel);
+            let own = class * (weight - class) * share;
+            (error, drift) = (error + own, drift + own * own);
         }
-        let (start, end) = (per_output(ledger, start), per_output(ledger, end));
-        let scatter = (end - start) * (end - start) * ledger.n_outputs as f64 - squares;
-        let slack = if ledger.is_whole { 0.0 } else { 1e-15 * ledger.totals.len() as f64 };
-        bound_squares(ledger, start, end, scatter + squares * slack, edge + ledger.tolerance)
+        bound_squares(
+            ledger,
+            [span.start, span.end],
+            [error * ledger.step, drift * ledger.step],
+            span.edge + ledger.tolerance,
+        )
     }
 }
 
 pub(crate) struct Entropy;
 
-/// `x ln x` for the small whole numbers, which most nodes' weights are.
-static X_LN_X: LazyLock<[f64; 4096]> =
-    LazyLock::new(|| std::array::from_fn(|x| x as f64 * Lanes([x as f64]).ln().0[0]));
-
 impl Entropy {
     /// Minus the entropy of a side, times its weight.
     #[inline(always)]
-    fn side<const L: usize>(ledger: &Ledger, weight: Lanes<L>, terms: Lanes<L>) -> Lanes<L> {
+    fn side<R: Real>(ledger: &Ledger, weight: R, terms: R) -> R {
         terms - Self::term(ledger, weight) * ledger.n_outputs as f64
     }
 }
@@ -112,58 +109,44 @@ impl Entropy {
 impl ClassTerm for Entropy {
     #[inline(always)]
     fn prepare(ledger: &mut Ledger) {
-        // No logarithm of a weight exceeds 19, so sums of terms stay below 2^52.
+        // No logarithm of a weight exceeds 35, so sums of terms stay below 2^51.
         ledger.step = (1u64 << 45) as f64 / (ledger.weight * ledger.n_outputs as f64);
-        ledger.baseline =
-            Self::side(ledger, Lanes([ledger.weight]), Lanes([node_terms::<Self>(ledger)])).0[0];
+        ledger.baseline = Self::side(ledger, ledger.weight, node_terms::<Self>(ledger));
         ledger.gain_unit = std::f64::consts::LOG2_E / ledger.step;
         ledger.tolerance = 8.0 * (ledger.totals.len() + ledger.n_outputs) as f64;
     }
 
     #[inline(always)]
-    fn term<const L: usize>(ledger: &Ledger, weight: Lanes<L>) -> Lanes<L> {
-        let plain = if ledger.is_whole && ledger.weight < 4096.0 {
-            let (table, indices) = (&*X_LN_X, weight + (1u64 << 52) as f64);
-            Lanes(each(|lane| table[indices.0[lane].to_bits() as usize % table.len()]))
-        } else {
-            weight * weight.ln()
-        };
-        (plain * ledger.step).map(whole)
+    fn term<R: Real>(ledger: &Ledger, weight: R) -> R {
+        (weight.times_ln() * ledger.step).whole()
     }
 
     #[inline(always)]
-    fn gain<const L: usize>(ledger: &Ledger, weight: Lanes<L>, left: Lanes<L>, right: Lanes<L>) -> Lanes<L> {
-        let other = Lanes::splat(ledger.weight) - weight;
-        Self::side(ledger, weight, left) + Self::side(ledger, other, right) - ledger.baseline
+    fn gain<R: Real>(ledger: &Ledger, weight: R, left: R, right: R) -> R {
+        Self::side(ledger, weight, left) + Self::side(ledger, weight.out_of(ledger.weight), right)
+            - ledger.baseline
     }
 }
 
 impl Formula for Entropy {
-    type Cursor<'a> = Terms<'a, Self>;
+    type Cursor<'a> = ByTerms<'a, Self>;
 
     #[inline(always)]
-    fn score<const L: usize>(ledger: &Ledger, left: &[Lanes<L>]) -> Score<L> {
-        score::<Self, L>(ledger, left)
+    fn score<R: Real>(ledger: &Ledger, left: impl Sums<R>) -> Score<R> {
+        score::<Self, R>(ledger, left)
     }
 
     /// Adding rows never lowers a side's total entropy, so leave out the rows in between.
     #[inline(always)]
-    fn bound<const L: usize>(
-        ledger: &Ledger,
-        before: &[Lanes<L>],
-        after: &[Lanes<L>],
-        _: Lanes<L>,
-    ) -> Lanes<L> {
-        let (mut start, mut end, mut lefts, mut rights) =
-            (Lanes::ZERO, Lanes::ZERO, Lanes::ZERO, Lanes::ZERO);
-        for ((&before, &after), &total) in before.iter().zip(after).zip(&ledger.totals) {
-            start += before;
-            end += after;
-            lefts += Self::term(ledger, before);
-            rights += Self::term(ledger, Lanes::splat(total) - after);
+    fn bound<R: Real>(ledger: &Ledger, span: Span<R, impl Sums<R>>) -> R {
+        let (mut lefts, mut rights) = (span.end.like(0.0), span.end.like(0.0));
+        for (channel, &total) in ledger.totals[..span.before.len()].iter().enumerate() {
+            let before = span.before.get(channel);
+            lefts = lefts + Self::term(ledger, before);
+            rights = rights + Self::term(ledger, (before + span.inside.get(channel)).out_of(total));
         }
-        let other = Lanes::splat(ledger.weight) - per_output(ledger, end);
-        Self::side(ledger, per_output(ledger, start), lefts) + Self::side(ledger, other, rights)
-            - ledger.baseline
+        let sides = Self::side(ledger, span.start, lefts)
+            + Self::side(ledger, span.end.out_of(ledger.weight), rights);
+        span.end.if_above(span.start, sides - ledger.baseline, sides.like(f64::NAN))
     }
 }

@@ -4,7 +4,6 @@ use std::marker::PhantomData;
 
 use super::classes::{ClassTerm, node_terms};
 use super::{Formula, Ledger, Score};
-use crate::lanes::Lanes;
 
 /// A split of a node's rows, which starts with all of them on the right.
 pub(crate) trait Cursor {
@@ -12,7 +11,7 @@ pub(crate) trait Cursor {
     fn rewind(&mut self);
     /// Moves a row to the left.
     fn push(&mut self, row: usize);
-    fn score(&self) -> Score<1>;
+    fn score(&self) -> Score<f64>;
     /// What the left and the right would predict, for monotonic constraints.
     fn predictions(&self) -> [f64; 2];
 }
@@ -20,108 +19,151 @@ pub(crate) trait Cursor {
 /// A cursor that can jump to any sums.
 pub(crate) trait Seek<'a>: Cursor {
     /// A cursor that must be rewound, or sent somewhere, before use. It keeps its sums in `buffer`.
-    fn new(ledger: &'a Ledger, buffer: &'a mut Vec<Lanes<1>>) -> Self;
+    fn new(ledger: &'a Ledger, buffer: &'a mut Vec<f64>) -> Self;
     /// Makes the left side's sum in each channel what `sum` gives.
     fn seek(&mut self, sum: impl Fn(usize) -> f64);
 }
 
-/// Applies the formula afresh to each split.
-pub(crate) struct Sums<'a, F> {
+/// Applies a formula for numbers afresh to each split. The weight and the first output stay in registers.
+pub(crate) struct BySums<'a, F> {
     ledger: &'a Ledger,
-    left: &'a mut [Lanes<1>],
+    planes: [&'a [f64]; 2],
+    first: [f64; 2],
+    others: &'a mut [f64],
     formula: PhantomData<F>,
 }
 
-impl<F: Formula> Cursor for Sums<'_, F> {
+impl<F> super::Sums<f64> for &BySums<'_, F> {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        2 + self.others.len()
+    }
+
+    #[inline(always)]
+    fn get(&self, channel: usize) -> f64 {
+        match channel {
+            0 => self.first[0],
+            1 => self.first[1],
+            _ => self.others[channel - 2],
+        }
+    }
+}
+
+impl<F: Formula> Cursor for BySums<'_, F> {
     #[inline(always)]
     fn rewind(&mut self) {
-        self.left.fill(Lanes::ZERO);
+        self.seek(|_| 0.0);
     }
 
     #[inline(always)]
     fn push(&mut self, row: usize) {
-        self.ledger.deposit(row, |channel, amount| self.left[channel].0[0] += amount);
+        self.first = [self.first[0] + self.planes[0][row], self.first[1] + self.planes[1][row]];
+        self.others.iter_mut().zip(2..).for_each(|(sum, channel)| *sum += self.ledger.plane(channel)[row]);
     }
 
     #[inline(always)]
-    fn score(&self) -> Score<1> {
-        F::score(self.ledger, self.left)
+    fn score(&self) -> Score<f64> {
+        if self.others.is_empty() {
+            F::score(self.ledger, &self.first[..])
+        } else {
+            F::score(self.ledger, self)
+        }
     }
 
+    #[inline(always)]
     fn predictions(&self) -> [f64; 2] {
-        self.ledger.means(self.left[0].0[0], self.left)
+        self.ledger.means(self.first[0], &self.first)
     }
 }
 
-impl<'a, F: Formula> Seek<'a> for Sums<'a, F> {
+impl<'a, F: Formula> Seek<'a> for BySums<'a, F> {
     #[inline(always)]
-    fn new(ledger: &'a Ledger, buffer: &'a mut Vec<Lanes<1>>) -> Self {
-        buffer.resize(ledger.totals.len(), Lanes::ZERO);
-        Self { ledger, left: buffer, formula: PhantomData }
+    fn new(ledger: &'a Ledger, others: &'a mut Vec<f64>) -> Self {
+        others.resize(ledger.n_outputs - 1, 0.0);
+        Self {
+            ledger,
+            planes: [ledger.plane(0), ledger.plane(1)],
+            first: [0.0; 2],
+            others,
+            formula: PhantomData,
+        }
     }
 
     #[inline(always)]
     fn seek(&mut self, sum: impl Fn(usize) -> f64) {
-        self.left.iter_mut().enumerate().for_each(|(channel, left)| *left = Lanes([sum(channel)]));
+        self.first = [sum(0), sum(1)];
+        self.others.iter_mut().zip(2..).for_each(|(other, channel)| *other = sum(channel));
     }
 }
 
 /// Replaces only the terms of the class that moved, so a row costs the same however many classes there are.
-pub(crate) struct Terms<'a, T> {
+pub(crate) struct ByTerms<'a, T> {
     ledger: &'a Ledger,
-    left: &'a mut [Lanes<1>],
-    weight: Lanes<1>,
+    weights: &'a [f64],
+    classes: &'a [u32],
+    left: &'a mut [f64],
+    weight: f64,
     /// The sums of the terms on the left and on the right.
-    terms: Lanes<2>,
+    terms: [f64; 2],
     term: PhantomData<T>,
 }
 
-impl<T: ClassTerm> Cursor for Terms<'_, T> {
+impl<T: ClassTerm> ByTerms<'_, T> {
+    #[inline(always)]
+    fn shift(&mut self, class: u32, weight: f64) {
+        let (ledger, left) = (self.ledger, self.left[class as usize]);
+        let right = ledger.totals[class as usize] - left;
+        self.terms[0] += T::term(ledger, left + weight) - T::term(ledger, left);
+        self.terms[1] += T::term(ledger, right - weight) - T::term(ledger, right);
+        self.left[class as usize] = left + weight;
+    }
+}
+
+impl<T: ClassTerm> Cursor for ByTerms<'_, T> {
     #[inline(always)]
     fn rewind(&mut self) {
-        self.left.fill(Lanes::ZERO);
-        (self.weight, self.terms) = (Lanes::ZERO, Lanes([0.0, node_terms::<T>(self.ledger)]));
+        self.left.fill(0.0);
+        (self.weight, self.terms) = (0.0, [0.0, node_terms::<T>(self.ledger)]);
     }
 
     #[inline(always)]
     fn push(&mut self, row: usize) {
-        let (ledger, weight) = (self.ledger, self.ledger.plane(0)[row]);
-        self.weight.0[0] += weight;
-        for output in 0..ledger.n_outputs {
-            let class = ledger.classes(output)[row] as usize;
-            let (left, total) = (self.left[class].0[0], ledger.totals[class]);
-            let sides = Lanes([left, total - left]);
-            self.terms += T::term(ledger, sides + Lanes([weight, -weight])) - T::term(ledger, sides);
-            self.left[class].0[0] = left + weight;
+        let weight = self.weights[row];
+        self.weight += weight;
+        self.shift(self.classes[row], weight);
+        for output in 1..self.ledger.n_outputs {
+            self.shift(self.ledger.classes(output)[row], weight);
         }
     }
 
     #[inline(always)]
-    fn score(&self) -> Score<1> {
-        let [left, right] = self.terms.0;
-        Score { weight: self.weight, gain: T::gain(self.ledger, self.weight, Lanes([left]), Lanes([right])) }
+    fn score(&self) -> Score<f64> {
+        Score { weight: self.weight, gain: T::gain(self.ledger, self.weight, self.terms[0], self.terms[1]) }
     }
 
+    #[inline(always)]
     fn predictions(&self) -> [f64; 2] {
-        self.ledger.means(self.weight.0[0], self.left)
+        self.ledger.means(self.weight, self.left)
     }
 }
 
-impl<'a, T: ClassTerm> Seek<'a> for Terms<'a, T> {
+impl<'a, T: ClassTerm> Seek<'a> for ByTerms<'a, T> {
     #[inline(always)]
-    fn new(ledger: &'a Ledger, buffer: &'a mut Vec<Lanes<1>>) -> Self {
-        buffer.resize(ledger.totals.len(), Lanes::ZERO);
-        Self { ledger, left: buffer, weight: Lanes::ZERO, terms: Lanes::ZERO, term: PhantomData }
+    fn new(ledger: &'a Ledger, left: &'a mut Vec<f64>) -> Self {
+        left.resize(ledger.totals.len(), 0.0);
+        let (weights, classes) = (ledger.plane(0), ledger.classes(0));
+        Self { ledger, weights, classes, left, weight: 0.0, terms: [0.0; 2], term: PhantomData }
     }
 
     #[inline(always)]
     fn seek(&mut self, sum: impl Fn(usize) -> f64) {
-        (self.weight, self.terms) = (Lanes::ZERO, Lanes::ZERO);
+        (self.weight, self.terms) = (0.0, [0.0; 2]);
         for (channel, (left, total)) in self.left.iter_mut().zip(&self.ledger.totals).enumerate() {
-            *left = Lanes([sum(channel)]);
+            *left = sum(channel);
             self.weight += *left;
-            self.terms += T::term(self.ledger, Lanes([left.0[0], total - left.0[0]]));
+            self.terms[0] += T::term(self.ledger, *left);
+            self.terms[1] += T::term(self.ledger, total - *left);
         }
-        self.weight = self.weight / self.ledger.n_outputs as f64;
+        self.weight /= self.ledger.n_outputs as f64;
     }
 }

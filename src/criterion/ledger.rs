@@ -1,18 +1,18 @@
 //! A node's rows as amounts that add up exactly.
 //!
 //! With classes, there is a channel for each class in the node, and a row adds its weight to one for each
-//! output. With numbers, the channels are the weight, each output's weighted sum, and last the *spread*,
-//! which only bounds need.
+//! output. With numbers, the channels are the weight, each output's weighted sum, and last the *spread*
+//! (a weighted square, or a deviance), which only bounds need.
 
 use super::classes::ClassTerm;
 use super::{Entropy, Gini, Responses, Sample, numbers};
-use crate::lanes::{Lanes, larger, smaller, whole};
+use crate::real::{Real, to_integer};
 use crate::{Criterion, Outputs};
 
-/// The most weight in a node, over all outputs: squares of sums then stay exact.
+/// The most whole counts in a node, over all outputs: squares of sums then stay exact.
 const MOST_WEIGHT: f64 = (1u64 << 26) as f64;
-/// Fractional weights are multiples of one over this.
-const WEIGHT_GRID: f64 = (1u64 << 24) as f64;
+/// Other weights are scaled to about this sum, and rounded.
+const SCALED_WEIGHT: f64 = (1u64 << 50) as f64;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Ledger {
@@ -23,7 +23,7 @@ pub(crate) struct Ledger {
     pub weight: f64,
     /// Ledger units for each unit of the tree's weight.
     pub weight_scale: f64,
-    /// Whether each row's weight is a whole number.
+    /// Whether the rows' weights are their counts, unscaled.
     pub(super) is_whole: bool,
     /// The node's sum in each channel but the spread.
     pub totals: Vec<f64>,
@@ -33,11 +33,12 @@ pub(crate) struct Ledger {
     classes: Vec<u32>,
     /// The model's channel for each of the node's class channels.
     present: Vec<u32>,
-    class_counts: Vec<u32>,
+    class_counts: Vec<u64>,
+    class_tallies: Vec<[u64; 4]>,
     class_channels: Vec<u32>,
-    /// The lowest and highest number of each output.
-    ranges: Vec<(f64, f64)>,
-    /// An amount `z` of the first output stands for `origin + z * step`.
+    /// The lowest number of each output.
+    lowest: Vec<f64>,
+    /// An amount `z` of the first output stands for `origin + z * step`. With classes, `step` scales terms.
     pub(super) origin: f64,
     pub(super) step: f64,
     /// A formula's value for the unsplit node.
@@ -46,6 +47,8 @@ pub(crate) struct Ledger {
     pub gain_unit: f64,
     /// More than rounding can move a gain or a bound.
     pub tolerance: f64,
+    /// No sum of spreads exceeds this.
+    pub most_spread: f64,
 }
 
 impl Ledger {
@@ -63,13 +66,15 @@ impl Ledger {
             classes: Vec::new(),
             present: vec![0; classes + 1],
             class_counts: vec![0; classes],
+            class_tallies: vec![[0; 4]; classes],
             class_channels: vec![0; classes],
-            ranges: vec![(0.0, 0.0); outputs.count()],
+            lowest: vec![0.0; outputs.count()],
             origin: 0.0,
             step: 0.0,
             baseline: 0.0,
             gain_unit: 0.0,
             tolerance: 0.0,
+            most_spread: 0.0,
         }
     }
 
@@ -88,52 +93,82 @@ impl Ledger {
         }
     }
 
+    /// Takes the node's weight from its total count. Unless `is_whole` then, also sets the rows' weights.
     #[inline(always)]
-    fn weigh(&mut self, samples: &[Sample], responses: Responses) {
-        let (weights, mut count) = (&mut self.planes[..samples.len()], 0);
-        for (weight, sample) in weights.iter_mut().zip(samples) {
-            *weight = sample.count.into();
-            count += i64::from(sample.count);
-        }
-        (self.weight, self.weight_scale) = (count as f64, 1.0);
+    fn weigh(&mut self, samples: &[Sample], responses: Responses, count: u64) {
+        (self.weight, self.weight_scale) = (count as i64 as f64, 1.0);
         self.is_whole = responses.factors.is_none() && self.weight * self.n_outputs as f64 <= MOST_WEIGHT;
         if !self.is_whole {
-            weights.iter_mut().zip(samples).for_each(|(weight, sample)| *weight = responses.weight(sample));
-            self.weight_scale = MOST_WEIGHT / self.n_outputs as f64 / weights.iter().sum::<f64>();
-            let scale = self.weight_scale * WEIGHT_GRID;
-            weights.iter_mut().for_each(|weight| *weight = larger(whole(*weight * scale), 1.0) / WEIGHT_GRID);
-            self.weight = weights.iter().sum();
+            self.scale_weights(samples, responses);
         }
+    }
+
+    fn scale_weights(&mut self, samples: &[Sample], responses: Responses) {
+        let weights = &mut self.planes[..samples.len()];
+        weights.iter_mut().zip(samples).for_each(|(weight, sample)| *weight = responses.weight(sample));
+        self.weight_scale = SCALED_WEIGHT / self.n_outputs as f64 / weights.iter().sum::<f64>();
+        weights.iter_mut().for_each(|weight| *weight = (*weight * self.weight_scale).whole().larger(1.0));
+        self.weight = weights.iter().sum();
     }
 
     #[inline(always)]
     fn open_classes(&mut self, samples: &[Sample], responses: Responses) -> bool {
         let (counts, present, mut found) = (&mut self.class_counts[..], &mut self.present[..], 0);
         for output in 0..self.n_outputs {
+            if samples.len() > 16 * counts.len() && self.n_outputs == 1 {
+                // Four tallies in turn, or each row would wait for the last one of its class.
+                let (fours, rest) = samples.as_chunks::<4>();
+                let tallies = &mut self.class_tallies[..];
+                for four in fours {
+                    (0..4).for_each(|turn| {
+                        tallies[responses.class(&four[turn], 0)][turn] += u64::from(four[turn].count)
+                    });
+                }
+                rest.iter()
+                    .for_each(|sample| tallies[responses.class(sample, 0)][0] += u64::from(sample.count));
+                for (class, (count, tallies)) in (0..).zip(counts.iter_mut().zip(tallies)) {
+                    (*count, present[found]) = (std::mem::take(tallies).iter().sum(), class);
+                    found += usize::from(*count > 0);
+                }
+                break;
+            }
             for sample in samples {
                 let class = responses.class(sample, output);
                 present[found] = class as u32;
                 found += usize::from(counts[class] == 0);
-                counts[class] = counts[class].saturating_add(sample.count);
+                counts[class] += u64::from(sample.count);
             }
         }
+        let mut total = 0;
         self.totals.clear();
-        for (channel, &class) in present[..found].iter().enumerate() {
-            self.class_channels[class as usize] = channel as u32;
-            self.totals.push(std::mem::take(&mut counts[class as usize]).into());
+        for (channel, &class) in (0..).zip(&present[..found]) {
+            let count = std::mem::take(&mut counts[class as usize]);
+            self.class_channels[class as usize] = channel;
+            self.totals.push(count as i64 as f64);
+            total += count;
         }
         if found == self.n_outputs {
             return false;
         }
-        self.weigh(samples, responses);
-        self.classes.clear();
-        for output in 0..self.n_outputs {
-            self.classes
-                .extend(samples.iter().map(|sample| self.class_channels[responses.class(sample, output)]));
+        if self.classes.len() < self.n_outputs * samples.len() {
+            self.classes.resize(self.n_outputs * samples.len(), 0);
         }
+        let channels = &self.class_channels[..];
+        for ((class, weight), sample) in self.classes.iter_mut().zip(&mut self.planes).zip(samples) {
+            (*class, *weight) = (channels[responses.class(sample, 0)], sample.count.into());
+        }
+        for output in 1..self.n_outputs {
+            let classes = self.classes[output * samples.len()..].iter_mut().zip(samples);
+            classes.for_each(|(class, sample)| *class = channels[responses.class(sample, output)]);
+        }
+        self.weigh(
+            samples,
+            responses,
+            if self.n_outputs == 1 { total } else { total / self.n_outputs as u64 },
+        );
         if !self.is_whole {
             self.totals.fill(0.0);
-            for classes in self.classes.chunks(self.n_rows) {
+            for classes in self.classes.chunks(self.n_rows).take(self.n_outputs) {
                 classes
                     .iter()
                     .zip(&self.planes)
@@ -150,42 +185,55 @@ impl Ledger {
 
     #[inline(always)]
     fn open_numbers(&mut self, samples: &[Sample], responses: Responses) -> bool {
-        let (mut widest, mut highest) = (0.0, 0.0);
-        for (output, range) in self.ranges.iter_mut().enumerate() {
-            *range = samples.iter().fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), sample| {
+        let (mut widest, mut highest, mut count) = (0.0, 0.0, 0);
+        for (output, lowest) in self.lowest.iter_mut().enumerate() {
+            let (mut low, mut high) = (f64::INFINITY, f64::NEG_INFINITY);
+            count = 0;
+            for sample in samples {
                 let y = responses.number(sample, output);
-                (smaller(low, y), larger(high, y))
-            });
-            (widest, highest) = (larger(widest, range.1 - range.0), larger(highest, range.1));
+                (low, high, count) = (low.smaller(y), high.larger(y), count + u64::from(sample.count));
+            }
+            (*lowest, widest, highest) = (low, widest.larger(high - low), highest.larger(high));
         }
         if widest < 1e-280 {
             return false;
         }
-        self.weigh(samples, responses);
-        let is_centred = self.criterion != Criterion::Poisson;
-        let (reach, extent) = (numbers::reach(self.weight), if is_centred { widest } else { highest });
+        self.weigh(samples, responses, count);
+        // Measuring from the lowest target makes splits blind to the targets' offset.
+        let is_poisson = self.criterion == Criterion::Poisson;
+        let extent = if is_poisson { highest } else { widest };
+        let reach = if self.is_whole { numbers::reach(self.weight) } else { 1.0 };
         let (scale, is_whole) = (reach / extent, self.is_whole);
-        self.step = extent / reach;
         self.totals.clear();
         self.totals.push(self.weight);
         let (weights, rest) = self.planes.split_at_mut(samples.len());
-        for (output, &(low, _)) in self.ranges.iter().enumerate() {
-            // Measuring from the lowest target makes splits blind to the targets' offset.
-            let (origin, mut total) = (if is_centred { low } else { 0.0 }, 0.0);
-            let amounts = &mut rest[output * samples.len()..][..samples.len()];
-            for ((amount, &weight), sample) in amounts.iter_mut().zip(&*weights).zip(samples) {
+        for output in 0..self.n_outputs {
+            let (origin, mut total) = (if is_poisson { 0.0 } else { self.lowest[output] }, 0);
+            for ((amount, weight), sample) in
+                rest[output * samples.len()..].iter_mut().zip(&mut *weights).zip(samples)
+            {
                 let z = (responses.number(sample, output) - origin) * scale;
                 // A whole weight must count exactly as that many copies of the row would.
-                *amount = if is_whole { weight * whole(z) } else { whole(weight * z) };
-                if !is_centred && z > 0.0 {
-                    *amount = larger(*amount, 1.0);
+                if is_whole {
+                    *weight = sample.count.into();
+                    *amount = *weight * z.whole();
+                } else {
+                    *amount = (*weight * z).whole();
                 }
-                total += *amount;
+                if is_poisson && z > 0.0 {
+                    *amount = amount.larger(1.0);
+                }
+                total += to_integer(*amount);
             }
-            self.totals.push(total);
+            self.totals.push(total as i64 as f64);
         }
-        self.origin = if is_centred { self.ranges[0].0 } else { 0.0 };
-        numbers::prepare(self, reach);
+        (self.origin, self.step) = (if is_poisson { 0.0 } else { self.lowest[0] }, extent / reach);
+        let is_squared = self.criterion == Criterion::SquaredError;
+        self.gain_unit = if is_squared { self.step * self.step } else { self.step };
+        self.baseline = 1.0 / self.weight;
+        self.most_spread =
+            self.weight * self.n_outputs as f64 * reach * if is_squared { reach } else { 64.0 };
+        self.tolerance = 1e-13 * self.most_spread;
         true
     }
 
@@ -193,7 +241,7 @@ impl Ledger {
     #[inline(always)]
     pub fn add_spread(&mut self) -> f64 {
         match self.criterion {
-            Criterion::Gini => return self.weight * self.n_outputs as f64 - self.baseline,
+            Criterion::Gini => return self.weight * self.n_outputs as f64 * self.step - self.baseline,
             Criterion::Entropy | Criterion::GainRatio => return -self.baseline,
             _ => {}
         }
@@ -201,20 +249,31 @@ impl Ledger {
         let (spreads, weights) = (&mut spreads[..self.n_rows], &planes[..self.n_rows]);
         let mut of_means = 0.0;
         spreads.fill(0.0);
-        for (amounts, &total) in planes.chunks(self.n_rows).zip(&self.totals).skip(1) {
-            let (rows, mean) = (spreads.iter_mut().zip(amounts).zip(weights), total / self.weight);
+        for (channel, &total) in (1..).zip(&self.totals[1..]) {
+            let rows = spreads.iter_mut().zip(&planes[channel * self.n_rows..]).zip(weights);
+            let mean = total / self.weight;
             if self.criterion != Criterion::Poisson {
-                rows.for_each(|((spread, amount), weight)| *spread += amount * amount / weight);
+                for ((spread, amount), weight) in rows {
+                    *spread += amount * amount / weight;
+                }
                 of_means += total * mean;
             } else if total > 0.0 {
-                rows.for_each(|((spread, &z), &w)| {
-                    *spread += numbers::likelihood(Lanes([z]), Lanes([w]), mean).0[0]
-                });
+                for ((spread, &amount), &weight) in rows {
+                    *spread += numbers::likelihood(amount, weight, mean) - amount + weight * mean;
+                }
             }
         }
-        let (chunks, rest) = spreads.as_chunks::<8>();
-        let sums = chunks.iter().fold(Lanes::ZERO, |sums, &chunk| sums + Lanes(chunk));
-        sums.0.iter().chain(rest).sum::<f64>() - of_means
+        // Whole numbers add in any order, so the compiler may vectorise this sum.
+        let scale = self.spread_scale();
+        let total: u64 =
+            self.plane(self.totals.len()).iter().map(|spread| to_integer((spread * scale).larger(0.0))).sum();
+        total as f64 / scale - of_means
+    }
+
+    /// Makes spreads as large as lets their sum stay exact.
+    #[inline(always)]
+    pub fn spread_scale(&self) -> f64 {
+        SCALED_WEIGHT / self.most_spread
     }
 
     #[inline(always)]
@@ -246,12 +305,9 @@ impl Ledger {
     }
 
     /// What the two sides would predict, given the left's weight and sums: the first output, or class 1's share.
-    pub(super) fn means(&self, weight: f64, left: &[Lanes<1>]) -> [f64; 2] {
+    pub(super) fn means(&self, weight: f64, left: &[f64]) -> [f64; 2] {
         let channel = if self.has_classes() { self.class_channels[1] as usize } else { 1 };
-        let means = [
-            left[channel].0[0] / weight,
-            (self.totals[channel] - left[channel].0[0]) / (self.weight - weight),
-        ];
+        let means = [left[channel] / weight, (self.totals[channel] - left[channel]) / (self.weight - weight)];
         if self.has_classes() { means } else { means.map(|z| self.origin + z * self.step) }
     }
 }

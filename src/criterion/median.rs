@@ -120,9 +120,9 @@ impl Cursor for &mut Medians {
     }
 
     #[inline(always)]
-    fn score(&self) -> Score<1> {
+    fn score(&self) -> Score<f64> {
         let error: f64 = self.outputs.iter().map(Output::sides).map(|[left, right]| left.1 + right.1).sum();
-        Score { weight: Lanes([self.outputs[0].left.0[0]]), gain: Lanes([self.impurity - error]) }
+        Score { weight: self.outputs[0].left.0[0], gain: self.impurity - error }
     }
 
     fn predictions(&self) -> [f64; 2] {

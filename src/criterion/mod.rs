@@ -17,7 +17,7 @@ pub(crate) use median::Medians;
 pub(crate) use numbers::{Poisson, Squared};
 pub(crate) use summary::Summariser;
 
-use crate::lanes::Lanes;
+use crate::real::Real;
 use crate::{Outputs, Targets};
 
 /// A row in a tree's bag. It carries what a node reads most, so that this moves with it.
@@ -80,13 +80,46 @@ impl Responses<'_> {
     }
 }
 
-/// The worth of one candidate split in each lane.
+/// The worth of a candidate split, or of one in each lane.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Score<const L: usize> {
+pub(crate) struct Score<R> {
     /// The weight on the left.
-    pub weight: Lanes<L>,
+    pub weight: R,
     /// The fall in impurity, in the ledger's units. It means nothing if a side is empty.
-    pub gain: Lanes<L>,
+    pub gain: R,
+}
+
+/// Some rows' sums in each of the ledger's channels, however they are stored.
+pub(crate) trait Sums<R>: Copy {
+    fn len(&self) -> usize;
+    fn get(&self, channel: usize) -> R;
+}
+
+impl Sums<f64> for &[f64] {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        <[f64]>::len(self)
+    }
+
+    #[inline(always)]
+    fn get(&self, channel: usize) -> f64 {
+        self[channel]
+    }
+}
+
+/// The rows between two splits of one feature.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Span<R, T> {
+    /// The weight on the left of the first split, and of the second.
+    pub start: R,
+    pub end: R,
+    /// The better of their gains.
+    pub edge: R,
+    /// The sums on the left of the first split, and between the two.
+    pub before: T,
+    pub inside: T,
+    /// With numbers, at least the sum of the spreads between the two.
+    pub spread: R,
 }
 
 /// An impurity that follows from sums over rows. Swapping the sides must not change a bit of a gain.
@@ -94,16 +127,11 @@ pub(crate) trait Formula: Sized {
     /// Scores splits one row at a time.
     type Cursor<'a>: Seek<'a>;
 
-    /// Scores the splits that have these sums of the ledger's channels on the left.
-    fn score<const L: usize>(ledger: &Ledger, left: &[Lanes<L>]) -> Score<L>;
+    /// Scores the split that has these sums on the left.
+    fn score<R: Real>(ledger: &Ledger, left: impl Sums<R>) -> Score<R>;
 
-    /// No split of the rows between two others gains more than this. `edge` is the better of those two's gains.
-    fn bound<const L: usize>(
-        ledger: &Ledger,
-        before: &[Lanes<L>],
-        after: &[Lanes<L>],
-        edge: Lanes<L>,
-    ) -> Lanes<L>;
+    /// No split inside the span gains more than this. It may be NaN if the span is empty.
+    fn bound<R: Real>(ledger: &Ledger, span: Span<R, impl Sums<R>>) -> R;
 }
 
 /// Evaluates `$additive` with `$formula` naming the criterion's [`Formula`], or `$other` if it has none.

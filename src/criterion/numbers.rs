@@ -1,105 +1,95 @@
 //! Squared error and Poisson deviance.
 
-use super::cursor::Sums;
-use super::{Formula, Ledger, Score};
-use crate::Criterion;
-use crate::lanes::{Lanes, larger, smaller};
+use super::cursor::BySums;
+use super::{Formula, Ledger, Score, Span, Sums};
+use crate::real::Real;
 
-/// The number of grid steps across the targets' range, in a node of this weight.
+/// The number of grid steps across the targets' range, in a node with this many whole counts.
 ///
-/// Weighted sums stay below 2^51. The count has many small factors, so that small whole targets land on
-/// the grid and equally good splits tie exactly; and it leaves the targets' last bits off the grid.
+/// The grid is as fine as lets a histogram keep a weight and a weighted sum in one word, but never coarser
+/// than about 2^-26; sums stay below 2^52. The count has many small factors, so that small whole targets
+/// land on the grid and equally good splits tie exactly.
 #[inline(always)]
 pub(super) fn reach(weight: f64) -> f64 {
-    let weight_bits = (weight.to_bits() >> 52) - 1022;
-    720_720.0 * f64::from_bits((1023 + 31 - weight_bits.max(9)) << 52)
-}
-
-/// Sets the ledger's unit and tolerance.
-#[inline(always)]
-pub(super) fn prepare(ledger: &mut Ledger, reach: f64) {
-    let is_squared = ledger.criterion == Criterion::SquaredError;
-    ledger.gain_unit = if is_squared { ledger.step * ledger.step } else { ledger.step };
-    ledger.baseline = 1.0 / ledger.weight;
-    // The spread is the one channel whose sums are rounded, by at most a last bit for each row.
-    let largest = ledger.weight * ledger.n_outputs as f64 * reach * if is_squared { reach } else { 64.0 };
-    ledger.tolerance = largest * (1e-13 + 1e-15 * ledger.n_rows as f64);
+    let weight_bits = (weight.to_bits() >> 52) as i64 - 1022;
+    let bits = if weight_bits <= 17 { (64 - 2 * weight_bits).min(36) } else { 52 - weight_bits };
+    720_720.0 * f64::from_bits(((1023 + bits - 20) as u64) << 52)
 }
 
 /// Bounds the gain in squared error of every split between those with left weights `start` and `end`.
 ///
-/// `scatter` is the weight of the rows in between times their squared error. Were they all at their mean,
-/// the gain would be convex along the way, and so at most `edge`. Their deviations move the left sum by at
-/// most `sqrt(scatter) / 2`, which the triangle inequality adds to the root of the gain.
+/// Were the rows in between all at their mean, the gain would be convex along the way, and so at most
+/// `edge`. Their deviations move the left sums by at most the root of `drift`, which the triangle
+/// inequality adds to the root of the gain. Nor can they add more than their own squared `error`.
 #[inline(always)]
-pub(super) fn bound_squares<const L: usize>(
+pub(super) fn bound_squares<R: Real>(
     ledger: &Ledger,
-    start: Lanes<L>,
-    end: Lanes<L>,
-    scatter: Lanes<L>,
-    edge: Lanes<L>,
-) -> Lanes<L> {
-    let total = Lanes::splat(ledger.weight);
-    let balance = (start * (total - start)).zip(end * (total - end), smaller);
-    let excess = scatter / (end - start).zip(balance * (4.0 / ledger.weight), larger);
+    [start, end]: [R; 2],
+    [error, drift]: [R; 2],
+    edge: R,
+) -> R {
+    let zero = edge.like(0.0);
+    let balance = (start * start.out_of(ledger.weight)).smaller(end * end.out_of(ledger.weight));
+    let excess = (drift * ledger.weight / balance).smaller(error);
     // At either end of the node the two parts are orthogonal.
-    let cross = (edge * excess).zip(balance, |product, balance| if balance > 0.0 { product } else { 0.0 });
-    edge + excess + cross.map(|product| larger(product, 0.0).sqrt()) * 2.0
+    edge + excess + balance.if_above(zero, (edge * excess).larger(zero).root() * 2.0, zero)
 }
 
 pub(crate) struct Squared;
 
 impl Formula for Squared {
-    type Cursor<'a> = Sums<'a, Self>;
+    type Cursor<'a> = BySums<'a, Self>;
 
     #[inline(always)]
-    fn score<const L: usize>(ledger: &Ledger, left: &[Lanes<L>]) -> Score<L> {
-        let (weight, mut squares) = (left[0], Lanes::ZERO);
-        let other = Lanes::splat(ledger.weight) - weight;
-        for (&sum, &total) in left.iter().zip(&ledger.totals).skip(1) {
-            let contrast = sum * other - (Lanes::splat(total) - sum) * weight;
-            squares += contrast * contrast;
+    fn score<R: Real>(ledger: &Ledger, left: impl Sums<R>) -> Score<R> {
+        let (weight, totals) = (left.get(0), &ledger.totals[..left.len()]);
+        let (other, mut squares) = (weight.out_of(ledger.weight), weight);
+        for (channel, &total) in (1..).zip(&totals[1..]) {
+            let sum = left.get(channel);
+            let contrast = sum * other - sum.out_of(total) * weight;
+            squares = if channel == 1 { contrast * contrast } else { squares + contrast * contrast };
         }
         Score { weight, gain: squares / (weight * other) * ledger.baseline }
     }
 
     #[inline(always)]
-    fn bound<const L: usize>(
-        ledger: &Ledger,
-        before: &[Lanes<L>],
-        after: &[Lanes<L>],
-        edge: Lanes<L>,
-    ) -> Lanes<L> {
-        let spread = ledger.totals.len();
-        let mut scatter = (after[spread] - before[spread] + ledger.tolerance) * (after[0] - before[0]);
-        for (&before, &after) in before.iter().zip(&after[..spread]).skip(1) {
-            scatter = scatter - (after - before) * (after - before);
+    fn bound<R: Real>(ledger: &Ledger, span: Span<R, impl Sums<R>>) -> R {
+        let mut scatter = span.spread * (span.end - span.start);
+        for channel in 1..span.inside.len() {
+            scatter = scatter - span.inside.get(channel) * span.inside.get(channel);
         }
-        bound_squares(ledger, before[0], after[0], scatter, edge)
+        // By the Cauchy-Schwarz inequality.
+        bound_squares(
+            ledger,
+            [span.start, span.end],
+            [scatter / (span.end - span.start), scatter * 0.25],
+            span.edge,
+        )
     }
 }
 
 /// How much better rows with this sum and weight fit their own mean than `mean`, but for a linear term.
 #[inline(always)]
-pub(super) fn likelihood<const L: usize>(sum: Lanes<L>, weight: Lanes<L>, mean: f64) -> Lanes<L> {
-    sum * (sum / (weight * mean).map(|expected| larger(expected, f64::MIN_POSITIVE))).ln()
+pub(super) fn likelihood<R: Real>(sum: R, weight: R, mean: f64) -> R {
+    sum * (sum / (weight * mean).larger(sum.like(f64::MIN_POSITIVE))).portable_ln()
 }
 
 pub(crate) struct Poisson;
 
 impl Formula for Poisson {
-    type Cursor<'a> = Sums<'a, Self>;
+    type Cursor<'a> = BySums<'a, Self>;
 
     #[inline(always)]
-    fn score<const L: usize>(ledger: &Ledger, left: &[Lanes<L>]) -> Score<L> {
-        let (weight, mut gain) = (left[0], Lanes::ZERO);
-        let other = Lanes::splat(ledger.weight) - weight;
-        for (&sum, &total) in left.iter().zip(&ledger.totals).skip(1) {
+    fn score<R: Real>(ledger: &Ledger, left: impl Sums<R>) -> Score<R> {
+        let (weight, totals) = (left.get(0), &ledger.totals[..left.len()]);
+        let (other, mut gain) = (weight.out_of(ledger.weight), weight.like(0.0));
+        for (channel, &total) in (1..).zip(&totals[1..]) {
             if total > 0.0 {
-                let (rest, mean) = (Lanes::splat(total) - sum, total * ledger.baseline);
+                let (sum, mean) = (left.get(channel), total * ledger.baseline);
+                let both = likelihood(sum, weight, mean) + likelihood(sum.out_of(total), other, mean);
                 // A side that predicted zero would have infinite deviance on any later count.
-                let barred = (sum * rest).map(|product| if product > 0.0 { 0.0 } else { f64::NEG_INFINITY });
-                gain += likelihood(sum, weight, mean) + likelihood(rest, other, mean) + barred;
+                gain = gain
+                    + (sum * sum.out_of(total)).if_above(sum.like(0.0), both, sum.like(f64::NEG_INFINITY));
             }
         }
         Score { weight, gain }
@@ -107,18 +97,15 @@ impl Formula for Poisson {
 
     /// No split beats giving each row in between a leaf of its own.
     #[inline(always)]
-    fn bound<const L: usize>(
-        ledger: &Ledger,
-        before: &[Lanes<L>],
-        after: &[Lanes<L>],
-        _: Lanes<L>,
-    ) -> Lanes<L> {
-        let spread = ledger.totals.len();
-        let (mut bound, other) = (after[spread] - before[spread], Lanes::splat(ledger.weight) - after[0]);
-        for (channel, &total) in ledger.totals.iter().enumerate().skip(1) {
-            let (rest, mean) = (Lanes::splat(total) - after[channel], total * ledger.baseline);
-            bound += likelihood(before[channel], before[0], mean) + likelihood(rest, other, mean);
+    fn bound<R: Real>(ledger: &Ledger, span: Span<R, impl Sums<R>>) -> R {
+        let mut bound = span.spread;
+        for (channel, &total) in (1..).zip(&ledger.totals[1..span.before.len()]) {
+            let (before, inside, mean) =
+                (span.before.get(channel), span.inside.get(channel), total * ledger.baseline);
+            let after = likelihood((before + inside).out_of(total), span.end.out_of(ledger.weight), mean);
+            bound = bound + likelihood(before, span.start, mean) + after + inside
+                - (span.end - span.start) * mean;
         }
-        bound
+        span.end.if_above(span.start, bound, bound.like(f64::NAN))
     }
 }

@@ -1,7 +1,7 @@
 //! What a node predicts, and its impurity, from its rows' true weights and targets.
 
 use super::{Responses, Sample};
-use crate::lanes::Lanes;
+use crate::real::Real;
 use crate::tree::Summary;
 use crate::{Criterion, Outputs};
 
@@ -90,7 +90,7 @@ impl Criterion {
             _ if target == predicted => 0.0,
             Self::SquaredError => (target - predicted) * (target - predicted),
             Self::AbsoluteError => (target - predicted).abs(),
-            Self::Poisson => (target * Lanes([target / predicted]).ln().0[0] - target + predicted).max(0.0),
+            Self::Poisson => (target * (target / predicted).portable_ln() - target + predicted).max(0.0),
             Self::Gini | Self::Entropy | Self::GainRatio => 1.0,
         }
     }

@@ -1,36 +1,122 @@
-//! The ranks again, by row: a node with few rows finds all its features in a few cache lines.
+//! The ranks again, by row: a node finds all of a row's features in one cache line, or a few.
 
-use super::{Column, Ranks, with_ranks};
+use super::{Column, with_ranks};
+use crate::memory::large_zeros;
 use crate::{Control, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Layout {
-    /// Every rank, row after row, and then [`Layout::PADDING`] zeros.
-    Dense(Ranks),
+    Dense(PackedRows),
     /// Row `i` is zero but for the `(feature, rank)` pairs `entries[starts[i]..starts[i + 1]]`.
-    Sparse { starts: Vec<usize>, entries: Vec<(u32, u32)> },
+    Sparse {
+        starts: Vec<usize>,
+        entries: Vec<(u32, u32)>,
+    },
+}
+
+/// Where a feature's rank lies in a row: within the four bytes from `byte` on, little-endian.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Field {
+    pub byte: u32,
+    pub shift: u32,
+    pub mask: u32,
+}
+
+/// What a loop needs to read [`PackedRows`], small enough for registers.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RowView<'a> {
+    bytes: &'a [u8],
+    stride: usize,
+}
+
+impl<'a> RowView<'a> {
+    /// `N` bytes of a row, from `offset` on. They may run past its end by up to the padding.
+    #[inline(always)]
+    pub fn read<const N: usize>(self, row: u32, offset: usize) -> &'a [u8; N] {
+        // With the top bit clear the end cannot overflow, which leaves one comparison.
+        let start = (row as usize * self.stride + offset) & (usize::MAX >> 1);
+        self.bytes[start..start + N].try_into().expect("N bytes were taken")
+    }
+}
+
+/// Rows in which each rank takes only the bits that its column needs.
+#[derive(Debug, Clone)]
+pub(crate) struct PackedRows {
+    bytes: Vec<u8>,
+    /// Where the first row starts: on a cache line.
+    start: usize,
+    /// The bytes from one row to the next.
+    pub stride: usize,
+    pub fields: Vec<Field>,
+}
+
+impl PackedRows {
+    /// Bytes after the last row, so that any row can be read in whole vectors.
+    pub const PADDING: usize = 64;
+
+    #[inline(always)]
+    pub fn view(&self) -> RowView<'_> {
+        RowView { bytes: &self.bytes[self.start..], stride: self.stride }
+    }
+
+    /// The function from a row to its rank in one feature.
+    #[inline(always)]
+    pub fn reader(&self, feature: usize) -> impl Fn(usize) -> u32 + Copy {
+        let Field { byte, shift, mask } = self.fields[feature];
+        let view = RowView { bytes: &self.bytes[self.start + byte as usize..], stride: self.stride };
+        move |row| u32::from_le_bytes(*view.read(row as u32, 0)) >> shift & mask
+    }
+
+    fn new(columns: &[Column], n_rows: usize, control: Control) -> Result<Self> {
+        const BLOCK_ROWS: usize = 256;
+        let (mut fields, mut end) = (Vec::with_capacity(columns.len()), 0usize);
+        for column in columns {
+            let bits = column.n_ranks().next_power_of_two().ilog2() as usize;
+            let start = if end % 8 + bits > 32 { end.next_multiple_of(8) } else { end };
+            fields.push(Field {
+                byte: (start / 8) as u32,
+                shift: start as u32 % 8,
+                mask: ((1u64 << bits) - 1) as u32,
+            });
+            end = start + bits;
+        }
+        // A short row is kept from straddling two cache lines.
+        let stride =
+            if end <= 8 * 64 { end.div_ceil(8).next_power_of_two().max(4) } else { end.div_ceil(32) * 4 };
+        let mut bytes = large_zeros::<u8>(n_rows * stride + 2 * Self::PADDING);
+        let start = bytes.as_ptr().align_offset(Self::PADDING).min(Self::PADDING);
+        let blocks = bytes[start..][..n_rows * stride].chunks_mut(BLOCK_ROWS * stride).enumerate();
+        control.map(blocks, |(index, block)| {
+            // The rows' next 64 bits gather side by side, where vectors can add a column to them.
+            let (mut pending, mut done) = ([0u64; BLOCK_ROWS], 0);
+            let mut flush = |pending: &mut [u64; BLOCK_ROWS], done: &mut usize| {
+                for (row, bits) in block.chunks_exact_mut(stride).zip(pending) {
+                    row[*done..*done + 4].copy_from_slice(&(*bits as u32).to_le_bytes());
+                    *bits >>= 32;
+                }
+                *done += 4;
+            };
+            for (column, field) in columns.iter().zip(&fields).filter(|(_, field)| field.mask > 0) {
+                while field.byte as usize >= done + 4 {
+                    flush(&mut pending, &mut done);
+                }
+                let shift = 8 * (field.byte - done as u32) + field.shift;
+                with_ranks!(&column.ranks, ranks => for (bits, &rank) in pending.iter_mut().zip(&ranks[index * BLOCK_ROWS..]) {
+                    *bits |= u64::from(rank) << shift;
+                });
+            }
+            while 8 * done < end {
+                flush(&mut pending, &mut done);
+            }
+            Ok(())
+        })?;
+        Ok(Self { bytes, start, stride, fields })
+    }
 }
 
 impl Layout {
-    /// Lets a row be read in whole vectors.
-    pub const PADDING: usize = 64;
-
     pub(super) fn dense(columns: &[Column], n_rows: usize, control: Control) -> Result<Self> {
-        const BLOCK_ROWS: usize = 256;
-        let (width, n_ranks) = (columns.len(), columns.iter().map(Column::n_ranks).max().unwrap_or(0));
-        let mut all = Ranks::zeros(n_rows * width + Self::PADDING, n_ranks);
-        with_ranks!(&mut all, all => {
-            control.map(all[..n_rows * width].chunks_mut(BLOCK_ROWS * width).enumerate(), |(index, block)| {
-                for (feature, column) in columns.iter().enumerate() {
-                    with_ranks!(&column.ranks, ranks => {
-                        let rows = block.chunks_exact_mut(width).zip(&ranks[index * BLOCK_ROWS..]);
-                        rows.for_each(|(row, &rank)| row[feature] = rank as _);
-                    });
-                }
-                Ok(())
-            })?
-        });
-        Ok(Self::Dense(all))
+        PackedRows::new(columns, n_rows, control).map(Self::Dense)
     }
 
     pub(super) fn sparse(columns: &[Column], n_rows: usize) -> Self {

@@ -117,6 +117,27 @@ impl<'a, T: Float> Dense<'a, T> {
             }
             return;
         }
+        if self.strides[0] == 1 {
+            for start in (0..width).step_by(TILE) {
+                // Sixteen lines at a time are read across, and written down.
+                for (first, out) in rows.clone().step_by(16).zip(out.chunks_mut(16 * stride)) {
+                    let (len, mut tile) = ((rows.end - first).min(16), [[T::default(); 16]; TILE]);
+                    let tile = &mut tile[..TILE.min(width - start)];
+                    for (column, line) in (start..).zip(&mut *tile) {
+                        match self.cells[self.offset(first, column)..].first_chunk() {
+                            Some(cells) => *line = *cells,
+                            None => {
+                                line[..len].copy_from_slice(&self.cells[self.offset(first, column)..][..len])
+                            }
+                        }
+                    }
+                    for (row, out) in out.chunks_mut(stride).take(len).enumerate() {
+                        out[start..].iter_mut().zip(&*tile).for_each(|(cell, line)| *cell = line[row % 16]);
+                    }
+                }
+            }
+            return;
+        }
         for start in (0..width).step_by(TILE) {
             for (row, out) in rows.clone().zip(out.chunks_mut(stride)) {
                 for (column, cell) in (start..).zip(&mut out[start..width.min(start + TILE)]) {

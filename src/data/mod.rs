@@ -10,6 +10,6 @@ mod targets;
 pub use binning::Binning;
 pub use features::{Column, FeatureOptions, Features};
 pub(crate) use features::{Ranks, with_ranks};
-pub(crate) use layout::Layout;
+pub(crate) use layout::{Field, Layout, PackedRows};
 pub use matrix::{Compressed, Dense, Float, Matrix};
 pub use targets::{Outputs, Targets};

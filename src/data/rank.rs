@@ -1,6 +1,7 @@
 //! Replaces a column's numbers by their ranks among its distinct values, losing nothing.
 
 use super::Float;
+use crate::real::TWO_52;
 use crate::sort::{key, pair, position, sort_pairs};
 
 /// Hashing beats sorting while the table stays in cache.
@@ -13,6 +14,7 @@ pub(super) struct Ranker {
     pub ranks: Vec<u32>,
     /// The distinct values, rising, after one NaN if the column has gaps.
     pub values: Vec<f64>,
+    integers: Vec<i16>,
     slots: Vec<(u64, u32)>,
     distinct: Vec<f64>,
     distinct_ranks: Vec<u32>,
@@ -23,6 +25,9 @@ pub(super) struct Ranker {
 impl Ranker {
     pub fn rank<T: Float>(&mut self, cells: &[T]) {
         self.ranks.resize(cells.len(), 0);
+        if self.rank_small_integers(cells) {
+            return;
+        }
         if self.number_distinct(cells) {
             self.distinct_ranks.resize(self.distinct.len(), 0);
             let buffers = (&mut self.pairs, &mut self.spare);
@@ -31,6 +36,48 @@ impl Ranker {
         } else {
             rank_by_sorting(cells, &mut self.ranks, &mut self.values, (&mut self.pairs, &mut self.spare));
         }
+    }
+
+    /// Ranks the cells if they are all whole numbers of 16 bits, as counts, codes and pixels are.
+    fn rank_small_integers<T: Float>(&mut self, cells: &[T]) -> bool {
+        // Adding this leaves a whole number, plus 2^15, in the low bits.
+        const SHIFT: f64 = TWO_52 + 32768.0;
+        let (mut low, mut high) = (i16::MAX, i16::MIN);
+        self.integers.resize(cells.len(), 0);
+        for (cells, integers) in cells.chunks(1024).zip(self.integers.chunks_mut(1024)) {
+            let mut misfits = 0;
+            for (&cell, integers) in cells.iter().zip(&mut *integers) {
+                let (cell, sum): (f64, f64) = (cell.into(), cell.into() + SHIFT);
+                misfits |= (sum.to_bits() ^ TWO_52.to_bits()) >> 16 | (sum - SHIFT - cell).to_bits() << 1;
+                *integers = (sum.to_bits() as u16 ^ 0x8000) as i16;
+            }
+            if misfits != 0 {
+                return false;
+            }
+            (low, high) =
+                integers.iter().fold((low, high), |(low, high), &cell| (low.min(cell), high.max(cell)));
+        }
+        let (span, place) = (usize::from(high.abs_diff(low)) + 1, |cell: i16| cell.wrapping_sub(low) as u16);
+        if span > 4 * cells.len() {
+            return false;
+        }
+        self.distinct_ranks.clear();
+        self.distinct_ranks.resize(span, u32::from(span <= 2));
+        if span > 2 {
+            self.integers.iter().for_each(|&cell| self.distinct_ranks[usize::from(place(cell))] = 1);
+        }
+        self.values.clear();
+        for (value, rank) in (i32::from(low)..).zip(&mut self.distinct_ranks).filter(|entry| *entry.1 == 1) {
+            *rank = self.values.len() as u32;
+            self.values.push(value.into());
+        }
+        let pairs = self.ranks.iter_mut().zip(&self.integers);
+        if self.values.len() == span {
+            pairs.for_each(|(rank, &cell)| *rank = place(cell).into());
+        } else {
+            pairs.for_each(|(rank, &cell)| *rank = self.distinct_ranks[usize::from(place(cell))]);
+        }
+        true
     }
 
     /// Numbers the cells' bit patterns in order of appearance, giving up if there are many.
@@ -79,8 +126,13 @@ fn rank_by_sorting<T: Float>(
     pairs.clear();
     pairs.extend(cells.iter().enumerate().map(|(row, &cell)| pair(coarse_key(cell.into()), row)));
     sort_pairs(pairs, spare);
-    let value = |pair: u64| cells[position(pair)].into() + 0.0;
-    if size_of::<T>() > size_of::<f32>() {
+    let is_coarse = size_of::<T>() > size_of::<f32>();
+    // Where the key is the whole value, it spares a read at random.
+    let value = |pair: u64| match key(pair) {
+        _ if is_coarse => cells[position(pair)].into() + 0.0,
+        key => f32::from_bits(key ^ ((!key as i32 >> 31) as u32 | 1 << 31)).into(),
+    };
+    if is_coarse {
         for run in
             pairs.chunk_by_mut(|&a, &b| key(a) == key(b)).filter(|run| run.len() > 1 && key(run[0]) > 0)
         {

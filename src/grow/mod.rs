@@ -97,7 +97,7 @@ impl<'a> Grower<'a> {
         };
         let mut children = [child(left, 0), child(right, 1)];
         let direction = params.monotonic.get(rule.feature()).copied().unwrap_or(0);
-        if direction != 0 && !matches!(rule, Rule::Threshold { threshold: f64::INFINITY, .. }) {
+        if direction != 0 {
             // Neither side may cross the midpoint of their predictions from here on.
             let [left, right] =
                 children.each_ref().map(|child| bounded(self.summarise(child, plot), params.criterion));

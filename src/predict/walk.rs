@@ -4,6 +4,7 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use crate::memory::prefetch;
 use crate::tree::{Node, Step};
 use crate::{Control, Float, Matrix, Result, Tree};
 
@@ -170,6 +171,7 @@ impl<T: Float> Walks<T> {
                             let goes_left = node.goes_left::<STEP>(value, || sets(ids[lane]));
                             nodes[lane] =
                                 nodes[lane].add(select_unpredictable(goes_left, 1, node.jump as usize));
+                            prefetch(nodes[lane]);
                         }
                     }
                 }

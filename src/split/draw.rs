@@ -1,10 +1,15 @@
 //! Picks the features that a node searches: the first that vary in it, in an order given by its key alone.
 
-use crate::Column;
+use fearless_simd::prelude::*;
+use fearless_simd::u8x32;
+
+use super::Place;
+use super::gather::{self, with_reader};
 use crate::criterion::Sample;
-use crate::data::{Layout, Ranks, with_ranks};
+use crate::data::{Layout, PackedRows};
 use crate::lanes::each;
 use crate::rng::derive;
+use crate::{Column, Features};
 
 /// Whole rows are compared, in vectors, for this many of a node's rows; single features after that.
 const ROWS_COMPARED: usize = 32;
@@ -72,125 +77,132 @@ pub(super) fn priority(key: u64, feature: u32) -> u32 {
 /// The draw for dense data. What it remembers affects speed alone.
 #[derive(Debug, Clone)]
 pub(super) struct Draw {
-    /// 1 for the features that vary among the rows compared.
-    varies: Vec<u8>,
+    /// A packed row, whose bits are set where the rows compared differ.
+    differences: Vec<u8>,
+    /// For each place of a shuffle's range: the byte, and the bits from it on, that hold that feature.
+    fields: Vec<(u32, u32)>,
     /// The features found constant on the way down to the current node, and the same as flags.
     constants: Vec<u32>,
     is_constant: Vec<bool>,
-    chosen: Vec<u32>,
+    pub chosen: Vec<u32>,
 }
 
 impl Draw {
-    pub fn new(n_features: usize) -> Self {
-        let places = n_features.next_power_of_two() + Layout::PADDING;
+    pub fn new(features: &Features) -> Self {
+        let Layout::Dense(rows) = &features.by_row else {
+            return Self {
+                differences: vec![],
+                fields: vec![],
+                constants: vec![],
+                is_constant: vec![],
+                chosen: vec![],
+            };
+        };
+        let places = Shuffle::new(0, rows.fields.len()).len() as usize;
+        let mut fields: Vec<_> =
+            rows.fields.iter().map(|field| (field.byte, field.mask << field.shift)).collect();
+        fields.resize(places, (0, 0));
         Self {
-            varies: vec![0; places],
+            differences: vec![0; rows.stride + PackedRows::PADDING],
+            is_constant: fields.iter().map(|field| field.1 == 0).collect(),
+            fields,
             constants: Vec::new(),
-            is_constant: vec![false; n_features],
-            chosen: vec![0; places],
+            chosen: vec![0; places + STEP],
         }
     }
 
-    /// How many features are known to be constant in the node last drawn for, and so in its descendants.
+    /// Chooses up to `wanted` features, and returns how many. Updates `place.known`.
     #[inline(always)]
-    pub fn known(&self) -> usize {
-        self.constants.len()
-    }
-
-    #[inline(always)]
-    pub fn chosen(&self, index: usize) -> u32 {
-        self.chosen[index]
-    }
-
-    /// Chooses up to `wanted` features, and returns how many. `known` is what the parent knew, or 0.
-    #[inline(always)]
-    pub fn choose(
+    pub fn choose<S: Simd>(
         &mut self,
-        (columns, rows): (&[Column], &Ranks),
+        simd: S,
+        (columns, rows): (&[Column], &PackedRows),
         samples: &[Sample],
-        key: u64,
+        place: &mut Place,
         wanted: usize,
-        known: usize,
     ) -> usize {
-        while self.constants.len() > known {
+        while self.constants.len() > place.known {
             self.constants.pop().into_iter().for_each(|feature| self.is_constant[feature as usize] = false);
         }
-        let (width, mut count) = (columns.len(), 0);
         let (first, rest) = samples.split_at(samples.len().min(ROWS_COMPARED));
-        match rows {
-            Ranks::U8(rows) => compare::<_, 64>(rows, width, first, &mut self.varies),
-            Ranks::U16(rows) => compare::<_, 32>(rows, width, first, &mut self.varies),
-            Ranks::U32(rows) => compare::<_, 32>(rows, width, first, &mut self.varies),
-        }
-        let varying = || self.varies[..width].iter().map(|&varies| u32::from(varies)).sum::<u32>() as usize;
-        if wanted >= width || (rest.is_empty() && varying() <= wanted) {
-            for feature in 0..width as u32 {
+        let mut node = Node { columns, rows, samples, rest };
+        self.compare(simd, rows, &samples[0], first);
+        let mut count = 0;
+        if wanted >= columns.len() {
+            for feature in 0..columns.len() as u32 {
                 self.chosen[count] = feature;
-                count += self.test(feature, (columns, rows), samples, rest);
+                count += self.test(simd, feature, &mut node, true);
             }
-            return count;
-        }
-        let shuffle = Shuffle::new(key, width);
-        for start in (0..shuffle.len()).step_by(STEP) {
-            for feature in each::<_, STEP>(|place| shuffle.feature_at(start + place as u32)) {
-                self.chosen[count] = feature;
-                count +=
-                    self.test(feature, (columns, rows), samples, if count < wanted { rest } else { &[] });
-            }
-            if count >= wanted {
-                return wanted;
+        } else {
+            let (shuffle, mut start) = (Shuffle::new(place.key, columns.len()), 0);
+            while start < shuffle.len() && count < wanted {
+                for feature in each::<_, STEP>(|step| shuffle.feature_at(start + step as u32)) {
+                    self.chosen[count] = feature;
+                    count += self.test(simd, feature, &mut node, count < wanted);
+                }
+                start += STEP as u32;
             }
         }
-        count
+        place.known = self.constants.len();
+        count.min(wanted)
     }
 
-    /// 1 if the feature varies among the rows compared or `rest`, and otherwise 0.
+    /// Finds the bits in which these samples' rows differ from the first's.
     #[inline(always)]
-    fn test(
-        &mut self,
-        feature: u32,
-        (columns, rows): (&[Column], &Ranks),
-        samples: &[Sample],
-        rest: &[Sample],
-    ) -> usize {
-        let (varies, index) = (usize::from(self.varies[feature as usize]), feature as usize);
-        if rest.is_empty()
-            || varies == 1
-            || self.is_constant.get(index).is_none_or(|&is_constant| is_constant)
+    fn compare<S: Simd>(&mut self, simd: S, rows: &PackedRows, first: &Sample, samples: &[Sample]) {
+        let (view, stride) = (rows.view(), rows.stride);
+        for (chunk, out) in
+            self.differences.as_chunks_mut::<32>().0[..stride.div_ceil(32)].iter_mut().enumerate()
         {
-            return varies;
+            let first = u8x32::from_slice(simd, view.read::<32>(first.row, 32 * chunk));
+            let mut differences = u8x32::splat(simd, 0);
+            for sample in samples {
+                differences |= u8x32::from_slice(simd, view.read::<32>(sample.row, 32 * chunk)) ^ first;
+            }
+            *out = differences.to_array();
         }
-        let (ranks, stride, offset) = super::gather::source(columns, rows, index, samples.len());
-        let varies = with_ranks!(ranks, ranks => {
-            let rank = |sample: &Sample| ranks[sample.row as usize * stride + offset];
-            rest.iter().any(|sample| rank(sample) != rank(&samples[0]))
-        });
-        if !varies {
-            self.constants.push(feature);
-            self.is_constant[index] = true;
+    }
+
+    #[inline(always)]
+    fn differs(&self, feature: usize) -> bool {
+        let (byte, bits) = self.fields[feature];
+        let window =
+            self.differences[byte as usize..byte as usize + 4].try_into().expect("four bytes were taken");
+        u32::from_le_bytes(window) & bits != 0
+    }
+
+    /// 1 if the feature varies in the node, and otherwise 0. Unless `is_needed`, it may miss that it does.
+    #[inline(always)]
+    fn test<S: Simd>(&mut self, simd: S, feature: u32, node: &mut Node, is_needed: bool) -> usize {
+        let (index, mut varies) = (feature as usize, self.differs(feature as usize));
+        if !node.rest.is_empty() && !(varies | self.is_constant[index] | !is_needed) {
+            let Node { columns, rows, samples, rest } = *node;
+            if rows.stride <= gather::SHORT_ROW {
+                // One pass settles every feature at once.
+                self.compare(simd, rows, &samples[0], samples);
+                (node.rest, varies) = (&[], self.differs(index));
+            } else {
+                varies = with_reader!(&columns[index], rows, index, samples.len(), rank => {
+                    let first = rank(samples[0].row as usize);
+                    rest.iter().any(|sample| rank(sample.row as usize) != first)
+                });
+            }
+            if !varies {
+                self.constants.push(feature);
+                self.is_constant[index] = true;
+            }
         }
         varies.into()
     }
 }
 
-/// Marks the features that differ among the samples, `N` at a time.
-#[inline(always)]
-fn compare<T, const N: usize>(rows: &[T], width: usize, samples: &[Sample], varies: &mut [u8])
-where
-    T: Copy + Default + Eq + std::ops::BitXor<Output = T> + std::ops::BitOr<Output = T>,
-{
-    for (chunk, varies) in varies.as_chunks_mut::<N>().0[..width.div_ceil(N)].iter_mut().enumerate() {
-        let read = |sample: &Sample| -> [T; N] {
-            *rows[sample.row as usize * width + chunk * N..].first_chunk().expect("the rows are padded")
-        };
-        let (first, mut differences) = (read(&samples[0]), [T::default(); N]);
-        for sample in &samples[1..] {
-            let row = read(sample);
-            differences = each(|l| differences[l] | (row[l] ^ first[l]));
-        }
-        let inside = (width - chunk * N).min(N) as u8;
-        *varies = each(|l| u8::from((differences[l] != T::default()) & ((l as u8) < inside)));
-    }
+#[derive(Clone, Copy)]
+struct Node<'a> {
+    columns: &'a [Column],
+    rows: &'a PackedRows,
+    samples: &'a [Sample],
+    /// The samples that have not been compared.
+    rest: &'a [Sample],
 }
 
 #[cfg(test)]

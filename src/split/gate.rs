@@ -1,7 +1,7 @@
 //! Which splits are allowed, and which of two is better.
 
 use crate::criterion::Score;
-use crate::lanes::{Lanes, each};
+use crate::real::Real;
 
 /// The limits that every kind of split must meet. Weights are in the ledger's units.
 #[derive(Debug, Clone, Copy)]
@@ -21,14 +21,14 @@ impl Gate {
         self.rows[0] > 1.0
     }
 
-    /// The gains, with minus infinity for the splits whose sides are too small.
+    /// The gain, or minus infinity if a side is too small. `rows` is the number on the left.
     #[inline(always)]
-    pub fn admit<const L: usize>(&self, score: Score<L>, rows: impl FnOnce() -> Lanes<L>) -> Lanes<L> {
-        let gains = within(score.gain, score.weight, self.weight);
-        if self.counts_rows() { within(gains, rows(), self.rows) } else { gains }
+    pub fn admit<R: Real>(&self, score: Score<R>, rows: R) -> R {
+        let gain = within(score.gain, score.weight, self.weight);
+        if self.counts_rows() { within(gain, rows, self.rows) } else { gain }
     }
 
-    /// Whether the sides' predictions are within bounds and, unless `direction` is 0, in that order.
+    /// Whether the sides' predictions are within bounds and in the order that `direction` gives.
     pub fn is_monotonic(&self, [left, right]: [f64; 2], direction: i8) -> bool {
         let is_inside = |value: f64| self.bounds[0] <= value && value <= self.bounds[1];
         is_inside(left) && is_inside(right) && (right - left) * f64::from(direction) >= 0.0
@@ -36,8 +36,9 @@ impl Gate {
 }
 
 #[inline(always)]
-fn within<const L: usize>(gains: Lanes<L>, sizes: Lanes<L>, [least, most]: [f64; 2]) -> Lanes<L> {
-    Lanes(each(|l| if (sizes.0[l] >= least) & (sizes.0[l] <= most) { gains.0[l] } else { f64::NEG_INFINITY }))
+fn within<R: Real>(gain: R, size: R, [least, most]: [f64; 2]) -> R {
+    let barred = gain.like(f64::NEG_INFINITY);
+    size.like(least).if_above(size, barred, size.if_above(size.like(most), barred, gain))
 }
 
 /// A split of one feature's ranks.

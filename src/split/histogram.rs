@@ -1,304 +1,312 @@
-//! The histogram kernels: search several features at once, one in each vector lane.
+//! The vector kernels: score a table's candidate splits, for one feature in each lane, and refine its buckets.
 
-use super::buckets::{Batch, Buckets, MOST_CELLS};
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, u64x8};
+
+use super::buckets::{Batch, Buckets};
 use super::gate::{Cut, Gate};
+use super::gather::{Source, TILE, with_reader};
+use super::packing::{Packing, Words};
+use super::table::{Table, widen};
+use super::{LANES, room};
 use crate::Kernel;
-use crate::criterion::{Cursor, Formula, Ledger, Seek};
-use crate::lanes::{Lanes, each, larger};
+use crate::cpu::kernel;
+use crate::criterion::{Cursor, Formula, Ledger, Seek, Span};
+use crate::real::{Real, to_real};
 use crate::sort::{key, pair, position, sort_pairs};
 
 /// What the lanes compete with, which decides the buckets that are worth refining.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Rivalry<const L: usize> {
+pub(super) struct Rivalry {
     /// The best gain so far, less its charge; `None` if each lane's own best cut is wanted.
     pub floor: Option<f64>,
     /// What is taken off each lane's gain. Infinite for lanes that do not compete.
-    pub charges: Lanes<L>,
+    pub charges: [f64; LANES],
 }
 
-/// Sums by bucket, then channel, then lane.
+/// A [`Cut`] for each lane.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Cuts {
+    pub gains: [f64; LANES],
+    weights: [f64; LANES],
+    ranks: [u32; LANES],
+    missing_left: [u32; LANES],
+}
+
+impl Cuts {
+    #[inline(always)]
+    pub fn get(&self, lane: usize) -> Cut {
+        let missing_left = self.missing_left[lane] == 1;
+        Cut { gain: self.gains[lane], weight: self.weights[lane], rank: self.ranks[lane], missing_left }
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, lane: usize, cut: Cut) {
+        (self.gains[lane], self.weights[lane]) = (cut.gain, cut.weight);
+        (self.ranks[lane], self.missing_left[lane]) = (cut.rank, cut.missing_left.into());
+    }
+}
+
+/// What every kernel knows of the node.
+#[derive(Clone, Copy)]
+pub(super) struct Books<'a> {
+    pub ledger: &'a Ledger,
+    pub packing: &'a Packing,
+    pub gate: &'a Gate,
+}
+
+/// One lane's buckets.
+#[derive(Debug, Clone, Copy)]
+struct Bins {
+    lane: usize,
+    low: u32,
+    lift: u32,
+    shift: u32,
+}
+
+impl Bins {
+    /// A gap may get the bucket of the lowest rank, since neither is ever refined.
+    #[inline(always)]
+    fn bucket(self, rank: u32) -> usize {
+        (rank.max(self.low).wrapping_add(self.lift) >> self.shift) as usize
+    }
+}
+
+#[derive(Default)]
 pub(super) struct Histogram {
-    /// Twice the cells in use, so that a 16-bit cell plus a 16-bit channel offset needs no bounds check.
-    sums: Vec<f64>,
-    cells: Vec<u16>,
-    /// For each bucket: the gain at its edge, and later its bound.
-    gains: Vec<f64>,
+    table: Table,
+    /// For each bucket: the bits of the left weight and the gain at its edge, and later of its bound.
+    edges: Vec<[Words; 2]>,
+    /// By bucket: 1 if it is to be refined.
     is_open: Vec<u8>,
     pairs: Vec<u64>,
     spare: Vec<u64>,
-    left: Vec<Lanes<1>>,
-}
-
-type Sums = [f64; 2 * MOST_CELLS];
-
-impl Default for Histogram {
-    fn default() -> Self {
-        Self {
-            sums: vec![0.0; 2 * MOST_CELLS + 8],
-            cells: Vec::new(),
-            gains: Vec::new(),
-            is_open: vec![0; MOST_CELLS],
-            pairs: Vec::new(),
-            spare: Vec::new(),
-            left: Vec::new(),
-        }
-    }
-}
-
-/// The first `len` items of a buffer that only ever grows.
-#[inline(always)]
-pub(super) fn room<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
-    if buffer.len() < len {
-        buffer.resize(len, T::default());
-    }
-    &mut buffer[..len]
+    left: Vec<f64>,
 }
 
 impl Histogram {
-    /// The best cut in each lane that could win. With [`Kernel::Bound`], the ledger must have its spread.
+    /// Builds the table for a batch. For [`Kernel::Bound`] on numbers, the spreads must be packed.
     #[inline(always)]
-    pub fn search<F: Formula, const L: usize>(
-        &mut self,
-        (batch, buckets): (&Batch<L>, &Buckets<L>),
-        ledger: &Ledger,
-        gate: &Gate,
-        rivalry: Rivalry<L>,
-    ) -> [Cut; L] {
-        let is_bounded = buckets.kernel == Kernel::Bound;
-        let summed = ledger.totals.len() + usize::from(is_bounded && !ledger.has_classes());
-        let width = summed + usize::from(gate.counts_rows());
-        let cells = room(&mut self.cells, batch.ranks.len() * L).as_chunks_mut::<L>().0;
-        buckets.locate(batch, width * L, cells);
-
-        let aligned = self.sums.as_ptr().align_offset(64).min(8);
-        let sums: &mut Sums = self.sums[aligned..].first_chunk_mut().expect("the buffer has room to align");
-        let len = (buckets.count + 1) * width * L;
-        sums[..len].fill(0.0);
-        fill(sums, cells, batch.used, ledger, summed, gate.counts_rows());
-        let table: &mut [Lanes<L>] = bytemuck::cast_slice_mut(&mut sums[..len]);
-        for channel in 0..width {
-            let (mut sum, mut index) = (Lanes::ZERO, width + channel);
-            while let Some(cell) = table.get_mut(index) {
-                sum += *cell;
-                *cell = sum;
-                index += width;
-            }
+    pub fn build<S: Simd>(&mut self, batch: &Batch<S>, buckets: &Buckets<S>, books: Books) {
+        match buckets.kernel {
+            Kernel::Compare => self.table.compare(batch, books.packing),
+            kernel => self.table.count(
+                batch,
+                buckets,
+                books.packing,
+                kernel == Kernel::Bound && !books.ledger.has_classes(),
+            ),
         }
+    }
 
-        let gains = bytemuck::cast_slice_mut(room(&mut self.gains, buckets.count * L));
-        let (mut cuts, mut is_second) = ([Cut::default(); L], false);
-        loop {
-            // As filled, the table has the gaps on the left. The second pass is without them.
-            let (gain, weight, bucket) = scan::<F, L>(&table[width..], width, ledger, gate, gains);
-            let rank = buckets.last_rank(batch, bucket, width * L, cells);
-            let missing_left: [bool; L] = each(|l| batch.gaps[l] == 1 && !is_second);
-            for l in 0..L {
-                let cut = Cut {
-                    gain: gain.0[l],
-                    weight: weight.0[l],
-                    rank: rank[l],
-                    missing_left: missing_left[l],
-                };
-                if is_second { cuts[l].improve(cut) } else { cuts[l] = cut }
-            }
-            if is_bounded {
-                let highest = bound::<F, L>(table, width, ledger, batch, gains);
-                for lane in
-                    (0..batch.used).filter(|&l| buckets.shift[l] > 0 && (!is_second || batch.gaps[l] == 1))
-                {
-                    let floor = rivalry.floor_of(lane, &cuts) - ledger.tolerance;
-                    if rivalry.charges.0[lane] == f64::INFINITY || highest.0[lane] < floor {
-                        continue;
-                    }
-                    for (bucket, bound) in gains.iter().enumerate() {
-                        let is_open = bound.0[lane] >= floor && bound.0[lane] > f64::NEG_INFINITY;
-                        self.is_open[(bucket + 1) * width * L + lane] = is_open.into();
-                    }
-                    collect(&self.is_open, batch.ranks, cells, lane, &mut self.pairs);
-                    sort_pairs(&mut self.pairs, &mut self.spare);
-                    let open = Open {
-                        pairs: &self.pairs,
-                        cells,
-                        table,
-                        width,
-                        lane,
-                        missing_left: missing_left[lane],
-                    };
-                    open.refine(F::Cursor::new(ledger, &mut self.left), gate, &mut cuts[lane]);
+    /// Finds in the table the best cut of each lane that could win.
+    #[inline(always)]
+    pub fn search<S: Simd, F: Formula>(
+        &mut self,
+        (batch, buckets): (&Batch<S>, &Buckets<S>),
+        books: Books,
+        rivalry: &Rivalry,
+        cuts: &mut Cuts,
+    ) {
+        let (simd, is_pair) = (batch.low.simd, books.packing.is_pair());
+        let has_gaps = batch.gaps.simd_eq(1).any_true();
+        // As built, the table has the gaps on the left.
+        for missing_left in [true, false] {
+            let (gains, weights, place) = match (is_pair, buckets.kernel == Kernel::Compare) {
+                (true, true) => self.scan::<S, F, true, true>(simd, buckets.count, books),
+                (true, false) => self.scan::<S, F, true, false>(simd, buckets.count, books),
+                (false, true) => self.scan::<S, F, false, true>(simd, buckets.count, books),
+                (false, false) => self.scan::<S, F, false, false>(simd, buckets.count, books),
+            };
+            let (low, high) = place.split();
+            let place = low.relaxed_narrow(high);
+            let ranks =
+                if buckets.kernel == Kernel::Compare { place } else { buckets.last_rank(batch, place) };
+            let (gains, weights, ranks) = (gains.to_array(), weights.to_array(), ranks.to_array());
+            if missing_left {
+                *cuts = Cuts { gains, weights, ranks, missing_left: batch.gaps.to_array() };
+            } else {
+                let others = Cuts { gains, weights, ranks, missing_left: [0; LANES] };
+                for lane in (0..LANES).filter(|&lane| batch.gaps[lane] == 1) {
+                    let mut cut = cuts.get(lane);
+                    cut.improve(others.get(lane));
+                    cuts.set(lane, cut);
                 }
             }
-            if is_second || batch.gaps == [0; L] {
-                return cuts;
+            if buckets.kernel == Kernel::Bound {
+                kernel!(simd, self.refine::<S, F>((batch, buckets), books, rivalry, missing_left, cuts));
             }
-            is_second = true;
-            let has_gaps = Lanes(each(|l| batch.gaps[l].into()));
-            for channel in 0..width {
-                let gaps = table[width + channel] * has_gaps;
-                table[width + channel..].iter_mut().step_by(width).for_each(|cell| *cell = *cell - gaps);
+            if !(has_gaps && missing_left) {
+                return;
+            }
+            kernel!(simd, self.table.move_gaps(batch, buckets.kernel == Kernel::Compare));
+        }
+    }
+
+    /// Each lane's best row of the table: its gain, its left weight, and its bucket or, if `COMPARED`, its rank.
+    #[inline(always)]
+    fn scan<S: Simd, F: Formula, const PAIR: bool, const COMPARED: bool>(
+        &mut self,
+        simd: S,
+        count: usize,
+        Books { ledger, packing, gate }: Books,
+    ) -> (f64x8<S>, f64x8<S>, u64x8<S>) {
+        let (mut best, mut weight) = (f64x8::splat(simd, f64::NEG_INFINITY), f64x8::splat(simd, 0.0));
+        let (mut best_place, mut place) = (u64x8::splat(simd, 0), u64x8::splat(simd, 0));
+        let (rows, width) = (self.table.rows(), self.table.width);
+        let edges = room(&mut self.edges, if COMPARED { 0 } else { count });
+        for index in 0..count {
+            let left = packing.sums::<S, PAIR>(simd, &rows[(index + 1) * width..], None);
+            let score = F::score(ledger, left);
+            let gain = gate.admit(score, left.read(packing.count));
+            let mut is_better = gain.simd_gt(best);
+            if COMPARED {
+                place = self.table.ranks[index].load(simd);
+                is_better |= gain.simd_eq(best) & place.cast_signed().simd_lt(best_place.cast_signed());
+            } else {
+                edges[index][0].0 = score.weight.bitcast::<u64x8<S>>().to_array();
+                edges[index][1].0 = score.gain.bitcast::<u64x8<S>>().to_array();
+            }
+            (best, weight) = (gain.larger(best), is_better.select(score.weight, weight));
+            best_place = is_better.select(place, best_place);
+            place += 1;
+        }
+        (best, weight, best_place)
+    }
+
+    /// Replaces each edge's gain by a bound on the gains inside its bucket. Returns each lane's highest.
+    #[inline(always)]
+    fn bound<S: Simd, F: Formula, const PAIR: bool>(
+        &mut self,
+        batch: &Batch<S>,
+        count: usize,
+        books: Books,
+    ) -> f64x8<S> {
+        let (simd, rows, width) = (batch.low.simd, self.table.rows(), self.table.width);
+        let (zero, none) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, f64::NEG_INFINITY));
+        let (mut highest, mut previous, mut start, mut bucket) = (none, zero, zero, zero);
+        let (single, spread_unit) = (to_real(widen(batch.gaps)), 1.0 / books.ledger.spread_scale());
+        for (index, [end, gain]) in self.edges[..count].iter_mut().enumerate() {
+            let (before, after) = rows[index * width..][..2 * width].split_at(width);
+            // An edge with an empty side has no gain, which comes as NaN.
+            let (end, edge) = (end.load(simd).bitcast(), gain.load(simd).bitcast::<f64x8<S>>().larger(zero));
+            let span = Span {
+                start,
+                end,
+                edge: edge.larger(previous),
+                before: books.packing.sums::<S, PAIR>(simd, before, None),
+                inside: books.packing.sums::<S, PAIR>(simd, after, Some(before)),
+                spread: to_real(after[width - 1].load(simd) - before[width - 1].load(simd)) * spread_unit,
+            };
+            let bound = bucket.if_above(single, F::bound(books.ledger, span), none);
+            gain.0 = bound.bitcast::<u64x8<S>>().to_array();
+            (highest, previous, start, bucket) = (bound.larger(highest), edge, end, bucket + 1.0);
+        }
+        highest
+    }
+
+    /// Sorts and sweeps the buckets that could hold a winning cut.
+    #[inline(always)]
+    fn refine<S: Simd, F: Formula>(
+        &mut self,
+        (batch, buckets): (&Batch<S>, &Buckets<S>),
+        books: Books,
+        rivalry: &Rivalry,
+        is_first: bool,
+        cuts: &mut Cuts,
+    ) {
+        let highest = match books.packing.is_pair() {
+            true => self.bound::<S, F, true>(batch, buckets.count, books),
+            false => self.bound::<S, F, false>(batch, buckets.count, books),
+        };
+        let charges = f64x8::load_array(highest.simd, rivalry.charges);
+        for lane in 0..batch.source.used {
+            let rival = (f64x8::load_array(highest.simd, cuts.gains) - charges).reduce_max();
+            let floor = rivalry.floor.map_or(cuts.gains[lane], |floor| floor.larger(rival) + charges[lane]);
+            let floor = (floor - books.ledger.tolerance).larger(f64::MIN);
+            let has_gaps = batch.gaps[lane] == 1;
+            if highest[lane] >= floor
+                && buckets.shift[lane] > 0
+                && charges[lane] < f64::INFINITY
+                && (is_first || has_gaps)
+            {
+                let bins = Bins {
+                    lane,
+                    low: batch.low[lane],
+                    lift: buckets.lift(batch)[lane],
+                    shift: buckets.shift[lane],
+                };
+                self.is_open.clear();
+                self.is_open.extend(
+                    self.edges[..buckets.count]
+                        .iter()
+                        .map(|edge| u8::from(f64::from_bits(edge[1].0[lane]) >= floor)),
+                );
+                let Source { columns, rows, samples, features, .. } = *batch.source;
+                if batch.ranks.is_empty() {
+                    let feature = features[lane] as usize;
+                    with_reader!(columns[feature], rows, feature, samples.len(), rank => {
+                        self.collect(samples, bins, move |sample| rank(sample.row as usize));
+                    });
+                } else {
+                    self.collect(batch.ranks, bins, move |ranks| ranks[lane % LANES]);
+                }
+                cuts.set(lane, self.sweep::<F>(books, bins, is_first && has_gaps, cuts.get(lane)));
             }
         }
     }
-}
 
-impl<const L: usize> Rivalry<L> {
-    /// The gain that a lane must reach to matter.
-    #[inline(always)]
-    fn floor_of(&self, lane: usize, cuts: &[Cut; L]) -> f64 {
-        let Some(floor) = self.floor else { return cuts[lane].gain };
-        (0..L).fold(floor, |floor, l| larger(cuts[l].gain - self.charges.0[l], floor)) + self.charges.0[lane]
-    }
-}
-
-/// Adds every row to its bucket in each lane: the first `summed` channels, and perhaps a count after them.
-fn fill<const L: usize>(
-    sums: &mut Sums,
-    cells: &[[u16; L]],
-    used: usize,
-    ledger: &Ledger,
-    summed: usize,
-    count: bool,
-) {
-    // An unrolled loop for each number of lanes in use.
-    match L - used {
-        0 => fill_lanes::<L, 0>(sums, cells, ledger, summed, count),
-        1 => fill_lanes::<L, 1>(sums, cells, ledger, summed, count),
-        2 => fill_lanes::<L, 2>(sums, cells, ledger, summed, count),
-        _ => fill_lanes::<L, 3>(sums, cells, ledger, summed, count),
-    }
-}
-
-#[inline(always)]
-fn fill_lanes<const L: usize, const IDLE: usize>(
-    sums: &mut Sums,
-    cells: &[[u16; L]],
-    ledger: &Ledger,
-    summed: usize,
-    count: bool,
-) {
-    let mut add = |cells: &[u16; L], channel: usize, amount: f64| {
-        let sums = &mut sums[usize::from((channel * L) as u16)..][..MOST_CELLS];
-        cells[..L - IDLE].iter().for_each(|&cell| sums[usize::from(cell)] += amount);
-    };
-    if ledger.has_classes() {
-        for output in 0..ledger.n_outputs {
-            let rows = cells.iter().zip(ledger.classes(output)).zip(ledger.plane(0));
-            rows.for_each(|((cells, &class), &weight)| add(cells, class as usize, weight));
+    /// Sorts into `pairs` the rows of one lane whose buckets are open.
+    #[inline(never)]
+    fn collect<T>(&mut self, rows: &[T], bins: Bins, rank: impl Fn(&T) -> u32) {
+        let (is_open, mut found) = (&self.is_open[..], [0u8; TILE]);
+        self.pairs.clear();
+        for (start, rows) in (0..).step_by(TILE).zip(rows.chunks(TILE)) {
+            let mut len = 0;
+            for (index, row) in rows.iter().enumerate() {
+                found[len % TILE] = index as u8;
+                len += usize::from(is_open[bins.bucket(rank(row))]);
+            }
+            self.pairs.extend(
+                found[..len]
+                    .iter()
+                    .map(|&index| pair(rank(&rows[usize::from(index)]), start + usize::from(index))),
+            );
         }
-    } else {
-        for ((cells, &weight), &amount) in cells.iter().zip(ledger.plane(0)).zip(ledger.plane(1)) {
-            add(cells, 0, weight);
-            add(cells, 1, amount);
-        }
-        for channel in 2..summed {
-            cells.iter().zip(ledger.plane(channel)).for_each(|(cells, &amount)| add(cells, channel, amount));
-        }
+        sort_pairs(&mut self.pairs, &mut self.spare);
     }
-    if count {
-        cells.iter().for_each(|cells| add(cells, summed, 1.0));
-    }
-}
 
-/// Each lane's best split between buckets: its gain, left weight and last bucket. Notes every edge's gain.
-#[inline(always)]
-fn scan<F: Formula, const L: usize>(
-    table: &[Lanes<L>],
-    width: usize,
-    ledger: &Ledger,
-    gate: &Gate,
-    gains: &mut [Lanes<L>],
-) -> (Lanes<L>, Lanes<L>, [u32; L]) {
-    let (mut best, mut weight, mut last) = (Lanes::splat(f64::NEG_INFINITY), Lanes::ZERO, [0; L]);
-    for (bucket, edge) in gains.iter_mut().enumerate() {
-        let left = &table[bucket * width..][..width];
-        let score = F::score(ledger, left);
-        let gain = gate.admit(score, || left[width - 1]);
-        *edge = score.gain;
-        weight = Lanes(each(|l| if gain.0[l] > best.0[l] { score.weight.0[l] } else { weight.0[l] }));
-        last = each(|l| if gain.0[l] > best.0[l] { bucket as u64 } else { last[l] });
-        best = gain.zip(best, larger);
-    }
-    (best, weight, each(|l| last[l] as u32))
-}
-
-/// Replaces each edge's gain by a bound on the gains inside its bucket. Returns each lane's highest.
-#[inline(always)]
-fn bound<F: Formula, const L: usize>(
-    table: &[Lanes<L>],
-    width: usize,
-    ledger: &Ledger,
-    batch: &Batch<L>,
-    gains: &mut [Lanes<L>],
-) -> Lanes<L> {
-    let (mut highest, mut previous) = (Lanes::splat(f64::NEG_INFINITY), Lanes::ZERO);
-    for (bucket, gain) in gains.iter_mut().enumerate() {
-        let (before, after) = table[bucket * width..][..2 * width].split_at(width);
-        // An edge with an empty side has no gain, and an empty bucket no bound: both come as NaN.
-        let edge = gain.map(|gain| larger(gain, 0.0));
-        let bound = F::bound(ledger, before, after, edge.zip(previous, larger));
-        *gain =
-            Lanes(each(
-                |l| if bucket as u64 > batch.gaps[l].into() { bound.0[l] } else { f64::NEG_INFINITY },
-            ));
-        (highest, previous) = (gain.zip(highest, larger), edge);
-    }
-    highest
-}
-
-/// Lists the rows of one lane whose buckets are open.
-#[inline(always)]
-fn collect<const L: usize>(
-    is_open: &[u8],
-    ranks: &[[u32; L]],
-    cells: &[[u16; L]],
-    lane: usize,
-    pairs: &mut Vec<u64>,
-) {
-    const STEP: usize = 64;
-    let (is_open, lane, mut found) = (&is_open[..MOST_CELLS], lane % L, [0; STEP]);
-    pairs.clear();
-    for (chunk, cells) in cells.chunks(STEP).enumerate() {
-        let mut len = 0;
-        for (row, cells) in cells.iter().enumerate() {
-            found[len % STEP] = chunk * STEP + row;
-            len += usize::from(is_open[usize::from(cells[lane])]);
-        }
-        pairs.extend(found[..len].iter().map(|&row| pair(ranks[row][lane], row)));
-    }
-}
-
-/// The sorted rows of one lane's open buckets.
-struct Open<'a, const L: usize> {
-    pairs: &'a [u64],
-    cells: &'a [[u16; L]],
-    table: &'a [Lanes<L>],
-    width: usize,
-    lane: usize,
-    missing_left: bool,
-}
-
-impl<const L: usize> Open<'_, L> {
-    /// Sweeps each bucket, starting from the sums before it.
-    #[inline(always)]
-    fn refine<'a>(&self, mut cursor: impl Seek<'a>, gate: &Gate, best: &mut Cut) {
+    /// Improves on `best` by sweeping each bucket in `pairs`, from the sums before it.
+    #[inline(never)]
+    fn sweep<F: Formula>(
+        &mut self,
+        Books { ledger, packing, gate }: Books,
+        bins: Bins,
+        missing_left: bool,
+        mut best: Cut,
+    ) -> Cut {
+        let (mut cursor, table) = (F::Cursor::new(ledger, &mut self.left), self.table.rows());
         let (mut current, mut previous, mut rows) = (0, 0, 0.0);
-        for &pair in self.pairs {
-            let cell = usize::from(self.cells[position(pair)][self.lane]);
-            if cell != current {
-                let before = &self.table[cell / L - self.width..][..self.width];
-                cursor.seek(|channel| before[channel].0[self.lane]);
-                (current, rows) = (cell, before[self.width - 1].0[self.lane]);
+        for &pair in &self.pairs {
+            let bucket = bins.bucket(key(pair));
+            if bucket != current {
+                let (before, lane) = (&table[bucket * self.table.width..], bins.lane);
+                cursor.seek(|channel| packing.channels[channel].in_lane(before, lane));
+                (current, rows) = (bucket, packing.count.in_lane(before, lane));
             } else if key(pair) != previous {
                 let score = cursor.score();
-                let gain = gate.admit(score, || Lanes([rows])).0[0];
-                best.improve(Cut {
-                    gain,
-                    weight: score.weight.0[0],
-                    rank: previous,
-                    missing_left: self.missing_left,
-                });
+                if score.gain >= best.gain {
+                    best.improve(Cut {
+                        gain: gate.admit(score, rows),
+                        weight: score.weight,
+                        rank: previous,
+                        missing_left,
+                    });
+                }
             }
-            Cursor::push(&mut cursor, position(pair));
+            cursor.push(position(pair));
             (previous, rows) = (key(pair), rows + 1.0);
         }
+        best
     }
 }

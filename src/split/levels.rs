@@ -5,9 +5,12 @@
 
 use std::ops::Range;
 
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+
 use super::gate::Gate;
-use super::histogram::room;
-use crate::criterion::{Formula, Ledger, Medians, with_formula};
+use super::{LANES, room};
+use crate::criterion::{Formula, Ledger, Medians, Sums, with_formula};
 use crate::lanes::{Lanes, each};
 use crate::{Criterion, Rng};
 
@@ -52,14 +55,15 @@ impl LevelOrders {
     /// Replaces one lane's ranks by their places in a new order, and returns where that is in `orders`.
     /// A gap is a level like any other.
     #[inline(always)]
-    pub fn relabel<const L: usize>(
+    pub fn relabel<S: Simd>(
         &mut self,
-        (ranks, lane): (&mut [[u32; L]], usize),
+        simd: S,
+        (ranks, lane): (&mut [[u32; LANES]], usize),
         n_ranks: usize,
         ledger: &Ledger,
         purpose: Purpose,
     ) -> Range<usize> {
-        let (lane, weights) = (lane % L, ledger.plane(0));
+        let (lane, weights) = (lane % LANES, ledger.plane(0));
         room(&mut self.tally, n_ranks);
         room(&mut self.index_of, n_ranks);
         let column = ranks.iter().map(|row| row[lane]);
@@ -93,7 +97,7 @@ impl LevelOrders {
                 let has_one_axis = ledger.totals.len() == 2;
                 with_formula!(ledger.criterion, F => {
                     if self.levels.len() <= MOST_ENUMERATED && (is_limited || !has_one_axis) {
-                        self.enumerate::<F>(column, ledger, gate);
+                        self.enumerate::<S, F>(simd, column, ledger, gate);
                     } else if !has_one_axis {
                         self.project(column, ledger);
                     }
@@ -137,7 +141,13 @@ impl LevelOrders {
 
     /// Keys the levels of the best subset before the rest.
     #[inline(always)]
-    fn enumerate<F: Formula>(&mut self, column: impl Iterator<Item = u32>, ledger: &Ledger, gate: &Gate) {
+    fn enumerate<S: Simd, F: Formula>(
+        &mut self,
+        simd: S,
+        column: impl Iterator<Item = u32>,
+        ledger: &Ledger,
+        gate: &Gate,
+    ) {
         self.number();
         // The last level stays on the right. Lanes hold the subsets of the first three, and the rest follow
         // a Gray code, so that one level changes side at each step.
@@ -165,11 +175,11 @@ impl LevelOrders {
                     .zip(&sums[level * width..])
                     .for_each(|(left, &sum)| *left = *left + sign * sum);
             }
-            let gains = gate.admit(F::score(ledger, left), || left[width - 1]);
-            for (lane, &gain) in gains.0.iter().enumerate() {
-                if gain > best {
-                    (best, best_subset) = (gain, upper | lane);
-                }
+            let sums = Subsets(simd, &left[..width - 1]);
+            let gains = gate.admit(F::score(ledger, sums), f64x8::load_array(simd, left[width - 1].0));
+            if gains.simd_gt(best).any_true() {
+                best = gains.reduce_max();
+                best_subset = upper | gains.simd_eq(best).to_bitmask().trailing_zeros() as usize;
             }
         }
         self.levels
@@ -205,6 +215,22 @@ impl LevelOrders {
                 ledger.deposit(row, |channel, amount| self.axis[channel] += key * amount);
             }
         }
+    }
+}
+
+/// The sums of eight subsets of levels, by channel.
+#[derive(Clone, Copy)]
+struct Subsets<'a, S>(S, &'a [Lanes<LANES>]);
+
+impl<S: Simd> Sums<f64x8<S>> for Subsets<'_, S> {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.1.len()
+    }
+
+    #[inline(always)]
+    fn get(&self, channel: usize) -> f64x8<S> {
+        f64x8::load_array(self.0, self.1[channel].0)
     }
 }
 

@@ -3,6 +3,7 @@
 //! Every kernel returns the same split: the highest gain, then the feature with the lowest priority, then
 //! gaps to the right, then the lowest threshold.
 
+mod batch;
 mod buckets;
 mod contest;
 mod draw;
@@ -10,32 +11,46 @@ mod gate;
 mod gather;
 mod histogram;
 mod levels;
+mod packing;
 mod partition;
 mod random;
 mod sparse;
 mod sweep;
+mod table;
 
-use buckets::{Batch, Buckets};
 use contest::Contest;
 pub(crate) use contest::Split;
 use draw::Draw;
 use gate::{Cut, Gate};
-use histogram::{Histogram, Rivalry, room};
-use levels::{LevelOrders, Purpose};
+use histogram::Histogram;
+use levels::LevelOrders;
+use packing::Packing;
 use random::RandomCut;
 use sparse::SparseReader;
 use sweep::Sorted;
 
 use crate::cpu::vectorised;
 use crate::criterion::{Formula, Ledger, Medians, Responses, Sample, Seek, with_formula};
-use crate::data::{Layout, Ranks};
-use crate::lanes::{Lanes, each};
+use crate::data::Layout;
 use crate::rng::derive;
 use crate::sort::{key, pair, position, sort_pairs};
 use crate::{Column, Control, Criterion, Features, Kernel, Outputs, Result, TreeParams};
 
-/// A category with more levels than this is charged for the subsets that it searches.
-const MOST_FREE_LEVELS: u32 = 8;
+/// Features searched at once.
+const LANES: usize = 8;
+
+/// The first `len` items of a buffer that grows as needed.
+#[inline(always)]
+fn room<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+    #[cold]
+    fn grow<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) {
+        buffer.resize(len, T::default());
+    }
+    if buffer.len() < len {
+        grow(buffer, len);
+    }
+    &mut buffer[..len]
+}
 
 /// What a search must know of a node, besides its rows.
 #[derive(Debug, Clone, Copy)]
@@ -54,6 +69,11 @@ pub(crate) struct Splitter<'a> {
     params: &'a TreeParams,
     /// Whether every feature goes to the kernels as it is.
     is_plain: bool,
+    has_gaps: bool,
+    /// A node with this many rows spans most of each column, and its ranks would not stay in cache.
+    fewest_streamed: usize,
+    /// The one kernel to use, if there is no choice.
+    kernel: Option<Kernel>,
     ledger: Ledger,
     /// The node's impurity in the ledger's units, once something has needed it.
     impurity: Option<f64>,
@@ -61,14 +81,15 @@ pub(crate) struct Splitter<'a> {
     key: u64,
     contest: Contest,
     draw: Draw,
-    ranks: Vec<u32>,
+    ranks: Vec<[u32; LANES]>,
+    packing: Packing,
     histogram: Histogram,
     levels: LevelOrders,
     sparse: SparseReader,
     medians: Medians,
     pairs: Vec<u64>,
     spare: Vec<u64>,
-    left: Vec<Lanes<1>>,
+    left: Vec<f64>,
     partition: partition::Buffers,
 }
 
@@ -85,13 +106,25 @@ impl<'a> Splitter<'a> {
             is_plain: !params.random_splits
                 && params.monotonic.is_empty()
                 && !features.columns().iter().any(has_sets),
+            fewest_streamed: if params.kernel == Some(Kernel::Compare) {
+                usize::MAX
+            } else {
+                (features.n_rows() / 128).max(4096)
+            },
+            has_gaps: features.columns().iter().any(Column::has_missing),
+            kernel: if params.criterion == Criterion::AbsoluteError {
+                Some(Kernel::Sweep)
+            } else {
+                params.kernel
+            },
             ledger: Ledger::new(params.criterion, outputs),
             impurity: None,
             gate: Gate { rows: [0.0; 2], weight: [0.0; 2], bounds: [0.0; 2] },
             key: 0,
             contest: Contest::new(params.criterion == Criterion::GainRatio),
-            draw: Draw::new(features.columns().len()),
+            draw: Draw::new(features),
             ranks: Vec::new(),
+            packing: Packing::default(),
             histogram: Histogram::default(),
             levels: LevelOrders::default(),
             sparse: SparseReader::default(),
@@ -112,11 +145,11 @@ impl<'a> Splitter<'a> {
         control: Control,
     ) -> Result<Option<Split>> {
         let (cpu, columns, wanted) = (self.params.cpu, self.features.columns(), self.params.max_features);
-        if !vectorised!(cpu, self.ledger.open(samples, responses)) {
+        if !self.ledger.open(samples, responses) {
             return Ok(None);
         }
         // The least weight is below any row's, and a little below the limit so that rounding rejects nothing.
-        let least = (min_weight * self.ledger.weight_scale * (1.0 - 1e-9)).max(0.5f64.powi(25));
+        let least = (min_weight * self.ledger.weight_scale * (1.0 - 1e-9)).max(0.5);
         let fewest = self.params.min_samples_leaf as f64;
         self.gate = Gate {
             rows: [fewest, samples.len() as f64 - fewest],
@@ -132,18 +165,7 @@ impl<'a> Splitter<'a> {
         self.levels.orders.clear();
         match &self.features.by_row {
             Layout::Dense(rows) => {
-                let count = vectorised!(
-                    cpu,
-                    self.draw.choose((columns, rows), samples, place.key, wanted, place.known)
-                );
-                place.known = self.draw.known();
-                for start in (0..count).step_by(8) {
-                    control.check()?;
-                    match (count - start).min(8) {
-                        used @ ..=4 => self.search_batch::<4>(rows, start, used, samples),
-                        used => self.search_batch::<8>(rows, start, used, samples),
-                    }
-                }
+                vectorised!(cpu, simd => self.search_dense(simd, rows, samples, place, control))?
             }
             Layout::Sparse { starts, entries } => {
                 let mut reader = std::mem::take(&mut self.sparse);
@@ -172,114 +194,14 @@ impl<'a> Splitter<'a> {
         self.params.monotonic.get(feature as usize).copied().unwrap_or(0)
     }
 
+    #[inline(never)]
     fn impurity(&mut self) -> f64 {
         *self.impurity.get_or_insert_with(|| vectorised!(self.params.cpu, self.ledger.add_spread()))
-    }
-
-    /// Searches the `used` drawn features from the `start`th on.
-    fn search_batch<const L: usize>(&mut self, rows: &Ranks, start: usize, used: usize, samples: &[Sample]) {
-        let (cpu, columns) = (self.params.cpu, self.features.columns());
-        let features: [u32; L] = each(|l| self.draw.chosen(if l < used { start + l } else { start }));
-        let mut buffer = std::mem::take(&mut self.ranks);
-        let ranks = room(&mut buffer, samples.len() * L).as_chunks_mut::<L>().0;
-        gather::gather((columns, rows), (features, used), samples, ranks);
-        let mut may_have_gaps = each(|l| columns[features[l] as usize].has_missing().into());
-        let mut entrants = [Split::default(); L];
-        let mut charges = Lanes(each(|l| if l < used { 0.0 } else { f64::INFINITY }));
-        let mut random = [None; L];
-        if !self.is_plain {
-            for lane in 0..used {
-                let (feature, column) = (features[lane], &columns[features[lane] as usize]);
-                if has_sets(column) {
-                    self.order_levels((ranks, lane), feature, &mut entrants[lane]);
-                    (may_have_gaps[lane], charges.0[lane]) = (0, entrants[lane].charge);
-                } else if self.direction(feature) != 0 {
-                    charges.0[lane] = f64::INFINITY;
-                }
-            }
-            if self.params.random_splits {
-                let batch = vectorised!(cpu, Batch::new(ranks, used, may_have_gaps));
-                let (low, high) = (batch.low, batch.high);
-                for lane in 0..used {
-                    let column = Some(&columns[features[lane] as usize]).filter(|column| !has_sets(column));
-                    random[lane] =
-                        Some(RandomCut::new(column, [low[lane], high[lane]], self.key_of(features[lane])));
-                }
-                let cuts: [u32; L] = each(|l| random[l].map_or(0, |cut| cut.rank));
-                vectorised!(cpu, {
-                    for row in &mut *ranks {
-                        *row = each(|l| RandomCut::side(row[l], cuts[l], may_have_gaps[l]));
-                    }
-                });
-            }
-            if used < L {
-                ranks.iter_mut().for_each(|row| *row = each(|l| if l < used { row[l] } else { row[0] }));
-                may_have_gaps = each(|l| may_have_gaps[if l < used { l } else { 0 }]);
-            }
-        }
-
-        let rivalry = Rivalry { floor: self.contest.floor(), charges };
-        let found = with_formula!(self.params.criterion, F => {
-            vectorised!(cpu, self.search_histogram::<F, L>(Batch::new(ranks, used, may_have_gaps), rivalry))
-        }, _ => None);
-        let mut cuts = found.unwrap_or([Cut::default(); L]);
-        if found.is_none() || !self.is_plain {
-            for lane in 0..used {
-                if found.is_none() || self.direction(features[lane]) != 0 {
-                    self.pairs.clear();
-                    self.pairs.extend(ranks.iter().enumerate().map(|(row, ranks)| pair(ranks[lane], row)));
-                    cuts[lane] = self.sweep(features[lane], may_have_gaps[lane] == 1, None);
-                }
-            }
-        }
-        self.ranks = buffer;
-        for lane in 0..used {
-            let priority = draw::priority(self.key, features[lane]);
-            let mut split = Split { feature: features[lane], priority, cut: cuts[lane], ..entrants[lane] };
-            random[lane].inspect(|random| random.restore(&mut split));
-            self.contest.enter(split);
-        }
-    }
-
-    #[inline(always)]
-    fn search_histogram<F: Formula, const L: usize>(
-        &mut self,
-        batch: Batch<L>,
-        rivalry: Rivalry<L>,
-    ) -> Option<[Cut; L]> {
-        let channels = self.ledger.totals.len() + usize::from(self.gate.counts_rows());
-        let buckets = Buckets::choose(&batch, channels, self.params.kernel)?;
-        if buckets.kernel == Kernel::Bound {
-            self.impurity();
-        }
-        Some(self.histogram.search::<F, L>((&batch, &buckets), &self.ledger, &self.gate, rivalry))
     }
 
     /// The key of a feature's random choices in this node.
     fn key_of(&self, feature: u32) -> u64 {
         derive(self.key, 2 + u64::from(feature))
-    }
-
-    /// Relabels a category's lane, and notes its order and its charge in `split`.
-    fn order_levels<const L: usize>(
-        &mut self,
-        lane: (&mut [[u32; L]], usize),
-        feature: u32,
-        split: &mut Split,
-    ) {
-        let (column, is_random) = (&self.features.columns()[feature as usize], self.params.random_splits);
-        let purpose = if is_random {
-            Purpose::Random(self.key_of(feature))
-        } else {
-            Purpose::Best(&self.gate, &self.medians)
-        };
-        let order =
-            vectorised!(self.params.cpu, self.levels.relabel(lane, column.n_ranks(), &self.ledger, purpose));
-        split.order = [order.start as u32, order.end as u32];
-        if !is_random && column.levels() > Some(MOST_FREE_LEVELS) {
-            // Parting k levels of pure noise is expected to remove (k - 1) / (n - 1) of the impurity.
-            split.charge = self.impurity() * (order.len() - 1) as f64 / (self.ledger.n_rows - 1) as f64;
-        }
     }
 
     /// Searches a feature whose non-zero entries are in `pairs`.

@@ -1,14 +1,16 @@
 //! Divides a node's rows by the split found, and words it as a rule on values.
+#![allow(unsafe_code)]
 
-use super::histogram::room;
-use super::{Split, Splitter, gather, has_sets, sparse};
+use super::gather::with_reader;
+use super::{Split, Splitter, has_sets, room, sparse};
 use crate::criterion::Sample;
-use crate::data::{Layout, with_ranks};
+use crate::data::Layout;
 use crate::tree::Rule;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Buffers {
     right: Vec<Sample>,
+    ranks: Vec<u32>,
     /// By rank: 1 for the levels that go right.
     sides: Vec<u8>,
 }
@@ -24,28 +26,33 @@ struct Division {
 }
 
 /// Moves the samples whose key is at most `cut` to the front, keeping both sides in order, with no branch.
-#[inline(always)]
+#[inline(never)]
 fn divide(
     samples: &mut [Sample],
     right: &mut [Sample],
     cut: u32,
     key: impl Fn(usize, usize) -> u32,
 ) -> Division {
-    let (mut n_left, mut low, mut high, mut saw_last) = (0, 0, u32::MAX, false);
+    let (right, mut n_left) = (&mut right[..samples.len()], 0);
+    // Counted from just above the cut, the right's keys come first, and the left's wrap round to the end.
+    let (mut nearest, mut farthest, mut highest) = (u32::MAX, 0, 0);
     for index in 0..samples.len() {
         let sample = samples[index];
         let key = key(index, sample.row as usize);
-        let is_left = key <= cut;
-        samples[n_left] = sample;
-        right[index - n_left] = sample;
+        let (distance, is_left) = key.overflowing_sub(cut + 1);
+        // SAFETY: `n_left` grows by at most one for each sample, so neither it nor `index - n_left` exceeds
+        // `index`, which both slices hold. The checks cost a tenth of this loop, which every row passes often.
+        unsafe {
+            *samples.get_unchecked_mut(n_left) = sample;
+            *right.get_unchecked_mut(index - n_left) = sample;
+        }
         n_left += usize::from(is_left);
-        low = low.max(std::hint::select_unpredictable(is_left, key, 0));
-        high = high.min(std::hint::select_unpredictable(is_left, u32::MAX, key));
-        saw_last |= key == u32::MAX;
+        (nearest, farthest, highest) = (nearest.min(distance), farthest.max(distance), highest.max(key));
     }
     let n_right = samples.len() - n_left;
     samples[n_left..].copy_from_slice(&right[..n_right]);
-    Division { n_left, low, high, saw_last }
+    let [low, high] = [farthest, nearest].map(|distance| distance.wrapping_add(cut + 1));
+    Division { n_left, low, high, saw_last: highest == u32::MAX }
 }
 
 impl Splitter<'_> {
@@ -60,7 +67,7 @@ impl Splitter<'_> {
         let last = cut.rank.saturating_sub(wrap).min(u32::MAX - 1);
         let division = match &self.features.by_row {
             Layout::Sparse { .. } => {
-                let ranks = room(&mut self.ranks, samples.len());
+                let ranks = room(&mut self.partition.ranks, samples.len());
                 sparse::expand(column, samples, ranks);
                 divide(samples, right, last, |index, _| ranks[index].wrapping_sub(wrap))
             }
@@ -74,18 +81,16 @@ impl Splitter<'_> {
                 let sides = room(&mut self.partition.sides, column.n_ranks());
                 listed.iter().for_each(|&rank| sides[rank as usize] = 0);
                 others.iter().for_each(|&rank| sides[rank as usize] = 1);
-                let (ranks, stride, offset) = gather::source(columns, rows, feature, samples.len());
-                let division = with_ranks!(ranks, ranks => {
-                    divide(samples, right, 0, |_, row| sides[ranks[row * stride + offset] as usize].into())
+                let division = with_reader!(column, rows, feature, samples.len(), rank => {
+                    divide(samples, right, 0, move |_, row| sides[rank(row) as usize].into())
                 });
                 let mut left: Vec<_> = listed.iter().map(|&rank| column.value(rank) as u32).collect();
                 left.sort_unstable();
                 return (Rule::Levels { feature, left }, division.n_left);
             }
             Layout::Dense(rows) => {
-                let (ranks, stride, offset) = gather::source(columns, rows, feature, samples.len());
-                with_ranks!(ranks, ranks => {
-                    divide(samples, right, last, |_, row| u32::wrapping_sub(ranks[row * stride + offset] as _, wrap))
+                with_reader!(column, rows, feature, samples.len(), rank => {
+                    divide(samples, right, last, move |_, row| rank(row).wrapping_sub(wrap))
                 })
             }
         };

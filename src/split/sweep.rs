@@ -2,7 +2,7 @@
 
 use super::gate::{Cut, Gate};
 use crate::criterion::{Cursor, Ledger};
-use crate::lanes::Lanes;
+
 use crate::sort::{key, position};
 
 /// One feature in one node.
@@ -85,14 +85,13 @@ impl<C: Cursor> Sweep<'_, C> {
     #[inline(always)]
     fn offer(&mut self, rank: u32, missing_left: bool, is_mirrored: bool) {
         let score = self.cursor.score();
-        let gain = self.gate.admit(score, || Lanes([self.rows.into()])).0[0];
+        let gain = self.gate.admit(score, self.rows.into());
         if gain < self.best.gain {
             return;
         }
-        // Gaps have no order, so parting them from the rest has no direction.
-        let direction = if rank == u32::MAX { 0 } else { self.direction * if is_mirrored { -1 } else { 1 } };
+        let direction = if is_mirrored { -self.direction } else { self.direction };
         if self.direction == 0 || self.gate.is_monotonic(self.cursor.predictions(), direction) {
-            let weight = if is_mirrored { self.ledger.weight - score.weight.0[0] } else { score.weight.0[0] };
+            let weight = if is_mirrored { self.ledger.weight - score.weight } else { score.weight };
             self.best.improve(Cut { gain, weight, rank, missing_left });
         }
     }
