@@ -9,7 +9,7 @@ use quickwood::{Compressed, Control, Cpu, Criterion, Forest, Kernel, Matrix, Rng
 fn for_each_case(seed: u64, has_categories: bool, check: impl Fn(&Problem, &TreeParams, &Tree)) {
     let mut rng = Rng::new(seed);
     for criterion in CRITERIA.into_iter().chain([Criterion::GainRatio]) {
-        for n_rows in [3, 20, 60, 150, 400, 400, 1000, 3000] {
+        for n_rows in [3, 20, 60, 150, 400, 400, 1000, 7000] {
             let problem = Problem::new(&mut rng, n_rows, criterion, has_categories);
             let mut params = limits(&mut rng, criterion);
             (params.max_features, params.random_splits) = ([1, 3, 99, 99][rng.below(4)], rng.below(5) == 0);

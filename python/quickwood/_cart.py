@@ -24,7 +24,7 @@ from ._checks import (
     whole,
     words,
 )
-from ._estimator import Estimator, native
+from ._estimator import Estimator
 from ._interop import Interoperable
 from ._nodes import paths
 from ._problem import Problem
@@ -103,8 +103,7 @@ class Cart(Interoperable, Estimator):
 
     def _rank(self, problem: Problem) -> _core.Training:
         bins = None if self.max_bins is None else (self.max_bins, self.binning)
-        matrix, unordered = native(problem.matrix), problem.schema.unordered
-        return _core.Training(matrix, problem.outcomes, problem.weights, unordered, bins, self.n_jobs)
+        return problem.rank(bins, self.n_jobs)
 
     def _count_features(self, n_features: int) -> int:
         """`max_features` as a count."""

@@ -62,7 +62,7 @@ class Training:
         x: Any,
         y: Any,
         weights: np.ndarray | None,
-        categorical: Sequence[int],
+        categorical: Sequence[tuple[int, int]],
         bins: tuple[int, str] | None,
         n_jobs: int | None,
     ) -> Self: ...

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from . import _core
 from ._checks import NOT_NEGATIVE, Kind, check
+from ._estimator import native
 from ._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
 from ._table.precision import Precision, merged_splits
 
@@ -78,6 +79,11 @@ class Problem:
         before = self.schema.precision
         found = before._replace(merged=merged_splits(model, self.matrix))
         return self.schema.with_precision(Precision.unite([before, found])) if found.merged else self.schema
+
+    def rank(self, bins: tuple[int, str] | None, n_jobs: int | None) -> _core.Training:
+        """The problem as the core holds it, with numeric columns perhaps cut into bins in this way."""
+        levels = [(index, len(self.schema.columns[index].labels or ())) for index in self.schema.unordered]
+        return _core.Training(native(self.matrix), self.outcomes, self.weights, levels, bins, n_jobs)
 
     def weigh_classes(self, class_weight: Any, *, by_weight: bool) -> None:
         """Multiply the weights by the classes'. `by_weight` balances the classes' weights, not their rows."""

@@ -140,13 +140,14 @@ type TableRow = (f64, usize, f64, f64, f64);
 
 #[pymethods]
 impl Training {
+    /// `categorical` pairs each unordered column with its number of levels.
     #[new]
     fn new(
         py: Python,
         x: Input,
         y: Outcomes,
         weights: Option<PyReadonlyArray1<f64>>,
-        categorical: Vec<usize>,
+        categorical: Vec<(usize, usize)>,
         bins: Option<(usize, String)>,
         n_jobs: Option<isize>,
     ) -> PyResult<Self> {
@@ -162,7 +163,13 @@ impl Training {
             Some((_, other)) => return Err(unknown("binning", other)),
         };
         let weights = weights.map(|weights| weights.as_array().to_vec());
-        let options = FeatureOptions { categorical: &categorical, bins, weights: weights.as_deref() };
+        let (categorical, n_levels): (Vec<_>, Vec<_>) = categorical.into_iter().unzip();
+        let options = FeatureOptions {
+            categorical: &categorical,
+            n_levels: &n_levels,
+            bins,
+            weights: weights.as_deref(),
+        };
         let features = with_matrix!(x, matrix => {
             let steps = matrix.shape().into_iter().fold(10, usize::saturating_mul);
             run(py, n_jobs, steps, |control| Features::new(matrix, &options, control))?

@@ -270,6 +270,27 @@ impl Ledger {
         total as f64 / scale - of_means
     }
 
+    /// About what the best subset of this many levels gains if they have nothing to do with the targets.
+    ///
+    /// Among `n` rows, `k` such levels explain `(k - 1) / (n - 1)` of the impurity. With many classes a split
+    /// takes only one direction of `d`, but the best one, for which `k - 1` becomes `(√(k - 1) + √(d - 1))²`.
+    pub fn chance_gain(&self, levels: usize, impurity: f64) -> f64 {
+        let outputs = self.n_outputs as f64;
+        let (one_direction, directions) = match self.criterion {
+            Criterion::Gini => {
+                let commonest = self.totals.iter().fold(0.0, |most, &total| total.larger(most));
+                let most = impurity.smaller(commonest * outputs * self.step);
+                (most, impurity / most)
+            }
+            Criterion::Entropy | Criterion::GainRatio => {
+                (self.weight * outputs / self.gain_unit, self.totals.len() as f64 / outputs - 1.0)
+            }
+            _ => (impurity, 1.0),
+        };
+        let freedom = ((levels - 1) as f64).sqrt() + (directions - 1.0).larger(0.0).sqrt();
+        (one_direction * (freedom * freedom / (self.n_rows - 1) as f64).smaller(1.0)).smaller(impurity)
+    }
+
     /// Makes spreads as large as lets their sum stay exact.
     #[inline(always)]
     pub fn spread_scale(&self) -> f64 {

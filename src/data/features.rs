@@ -16,6 +16,8 @@ const STRIP_BYTES: usize = 32 << 20;
 pub struct FeatureOptions<'a> {
     /// The columns that hold the codes of unordered categories.
     pub categorical: &'a [usize],
+    /// How many levels each of those has, if later rows may hold levels that these do not.
+    pub n_levels: &'a [usize],
     /// Cut each other column into at most this many bins, in this way.
     pub bins: Option<(usize, Binning)>,
     /// The rows' weights. Rows of weight zero have no say in the bins or the count of levels.
@@ -83,6 +85,8 @@ pub struct Column {
     n_ranks: u32,
     has_missing: bool,
     levels: Option<u32>,
+    /// Whether it is split by sets of levels. For just two, and no gaps, a threshold does the same.
+    pub(crate) has_sets: bool,
 }
 
 impl Column {
@@ -168,7 +172,17 @@ impl Column {
         let mut ranks = Ranks::zeros(ranker.ranks.len(), ranker.values.len());
         with_ranks!(&mut ranks, ranks => ranks.iter_mut().zip(&ranker.ranks).for_each(|(to, &from)| *to = from as _));
         let (values, n_ranks) = (Values::new(&ranker.values), ranker.values.len() as u32);
-        Ok(Self { ranks, rows: kept, zero_rank, values, tops, n_ranks, has_missing, levels })
+        Ok(Self {
+            ranks,
+            rows: kept,
+            zero_rank,
+            values,
+            tops,
+            n_ranks,
+            has_missing,
+            levels,
+            has_sets: is_categorical && (n_ranks > 2 || has_missing),
+        })
     }
 }
 
@@ -244,7 +258,7 @@ impl Features {
         }
         let total = options.weights.map_or(n_rows, |weights| weights.iter().filter(|&&w| w > 0.0).count());
         let census = Census { options, total };
-        let (columns, by_row);
+        let (mut columns, by_row): (Vec<Column>, _);
         match matrix {
             Matrix::Dense(dense) => {
                 columns = rank_dense(dense, &is_categorical, &census, control)?;
@@ -256,6 +270,9 @@ impl Features {
                 columns = rank_sparse(sparse, width, &census, control)?;
                 by_row = Layout::sparse(&columns, n_rows);
             }
+        }
+        for (&feature, &n_levels) in options.categorical.iter().zip(options.n_levels) {
+            columns[feature].has_sets |= n_levels > 2;
         }
         Ok(Self { n_rows, columns, by_row })
     }

@@ -9,7 +9,7 @@ use super::gather::{Source, gather, with_reader};
 use super::histogram::{Books, Cuts, Rivalry};
 use super::levels::Purpose;
 use super::random::RandomCut;
-use super::{LANES, Place, Split, Splitter, has_sets, room};
+use super::{LANES, Place, Split, Splitter, room};
 use crate::cpu::kernel;
 use crate::criterion::{Sample, with_formula};
 use crate::data::PackedRows;
@@ -163,7 +163,7 @@ impl Splitter<'_> {
         let (columns, features, used) = (self.features.columns(), lineup.source.features, lineup.source.used);
         let (mut entrants, mut random) = ([Split::default(); LANES], [None; LANES]);
         for lane in 0..used {
-            if has_sets(&columns[features[lane] as usize]) {
+            if columns[features[lane] as usize].has_sets {
                 self.order_levels(simd, (ranks, lane), features[lane], &mut entrants[lane]);
                 (lineup.may_have_gaps[lane], lineup.rivalry.charges[lane]) = (0, entrants[lane].charge);
             } else if self.direction(features[lane]) != 0 {
@@ -174,7 +174,7 @@ impl Splitter<'_> {
         if self.params.random_splits {
             let Batch { low, high, .. } = Batch::new(ranks, &lineup.source, may_have_gaps);
             for lane in 0..used {
-                let column = Some(&columns[features[lane] as usize]).filter(|column| !has_sets(column));
+                let column = Some(&columns[features[lane] as usize]).filter(|column| !column.has_sets);
                 random[lane] =
                     Some(RandomCut::new(column, [low[lane], high[lane]], self.key_of(features[lane])));
             }
@@ -227,8 +227,8 @@ impl Splitter<'_> {
         let order = self.levels.relabel(simd, lane, column.n_ranks(), &self.ledger, purpose);
         split.order = [order.start as u32, order.end as u32];
         if !is_random && column.levels() > Some(MOST_FREE_LEVELS) {
-            // Parting k levels of pure noise is expected to remove (k - 1) / (n - 1) of the impurity.
-            split.charge = self.impurity() * (order.len() - 1) as f64 / (self.ledger.n_rows - 1) as f64;
+            let impurity = self.impurity();
+            split.charge = self.ledger.chance_gain(order.len(), impurity);
         }
     }
 }

@@ -93,11 +93,6 @@ pub(crate) struct Splitter<'a> {
     partition: partition::Buffers,
 }
 
-/// Whether a column is split by sets of levels. For two levels, a threshold does the same.
-fn has_sets(column: &Column) -> bool {
-    column.levels().is_some() && (column.n_ranks() > 2 || column.has_missing())
-}
-
 impl<'a> Splitter<'a> {
     pub fn new(features: &'a Features, outputs: &Outputs, params: &'a TreeParams) -> Self {
         Self {
@@ -105,7 +100,7 @@ impl<'a> Splitter<'a> {
             params,
             is_plain: !params.random_splits
                 && params.monotonic.is_empty()
-                && !features.columns().iter().any(has_sets),
+                && !features.columns().iter().any(|column| column.has_sets),
             fewest_streamed: if params.kernel == Some(Kernel::Compare) {
                 usize::MAX
             } else {

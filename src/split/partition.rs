@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::gather::with_reader;
-use super::{Split, Splitter, has_sets, room, sparse};
+use super::{Split, Splitter, room, sparse};
 use crate::criterion::Sample;
 use crate::data::Layout;
 use crate::tree::Rule;
@@ -71,7 +71,7 @@ impl Splitter<'_> {
                 sparse::expand(column, samples, ranks);
                 divide(samples, right, last, |index, _| ranks[index].wrapping_sub(wrap))
             }
-            Layout::Dense(rows) if has_sets(column) => {
+            Layout::Dense(rows) if column.has_sets => {
                 let order = &self.levels.orders[split.order[0] as usize..split.order[1] as usize];
                 let (first, second) = order.split_at(cut.rank as usize + 1);
                 // The right takes the gaps or, where the node has none, is the heavier side.
