@@ -24,6 +24,7 @@
 
 #[cfg(feature = "python")]
 mod bindings;
+pub mod classic;
 mod cpu;
 mod criterion;
 mod data;

@@ -1,6 +1,15 @@
 """Exact decision trees and random forests, with scikit-learn's API and a Rust core."""
 
 from . import datasets, ensemble, tree
+from ._classic import (
+    C45Classifier,
+    CHAIDClassifier,
+    CHAIDRegressor,
+    CRUISEClassifier,
+    ID3Classifier,
+    M5Regressor,
+    QUESTClassifier,
+)
 from ._core import __version__
 from ._file import load
 from ._forests import (
@@ -14,12 +23,19 @@ from ._show import export_graphviz, export_rules, export_text, plot_tree
 from ._trees import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
 __all__ = [
+    "C45Classifier",
+    "CHAIDClassifier",
+    "CHAIDRegressor",
+    "CRUISEClassifier",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreeClassifier",
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "ID3Classifier",
+    "M5Regressor",
+    "QUESTClassifier",
     "RandomForestClassifier",
     "RandomForestRegressor",
     "__version__",

@@ -47,6 +47,24 @@ _PARAMETERS = {
         "scikit-learn splitter, "
         "(train, test) pairs, or each row's fold number.",
     ),
+    "confidence": (
+        "float or None",
+        "The confidence factor of pruning, up to 0.5. Lower prunes more; None does not prune.",
+    ),
+    "subtree_raising": ("bool", "Let pruning put a node's heaviest subtree in its place."),
+    "alpha_merge": ("float", "Merge two groups of categories while their p-value is above this."),
+    "alpha_split": ("float", "Split a node only if the best p-value is at most this."),
+    "bonferroni": ("bool", "Multiply each p-value by the number of ways to group the categories."),
+    "selection": (
+        '"1d" or "2d"',
+        "Test each feature alone, or each pair too, which finds interactions and takes time square in them.",
+    ),
+    "alpha": ("float", "The level of the tests of means and, if none passes it, of spreads."),
+    "pruning": ("bool", "Replace a subtree by one equation where that is expected to do as well."),
+    "smoothing": (
+        "float",
+        "How many rows a parent's equation counts as, when blended with its child's. 0 does not smooth.",
+    ),
     "monotonic_cst": (
         "list of -1, 0 and 1, or None",
         "For each feature, whether the prediction (for two classes, the second's probability) may only fall "

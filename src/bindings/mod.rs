@@ -1,6 +1,7 @@
 //! The Python module `quickwood._core`: the only code that names pyo3 or numpy.
 
 mod align;
+mod classic;
 mod file;
 mod input;
 mod model;
@@ -27,6 +28,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("cpu", crate::Cpu::default().name())?;
     module.add_function(wrap_pyfunction!(align::align, module)?)?;
+    module.add_class::<classic::Multiway>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<training::Training>()?;
     module.add_class::<tree::Nodes>()?;

@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use super::input::{Input, with_matrix};
 use super::model::Model;
 use super::work::{run, run_reporting};
-use crate::prune::Fold;
+use crate::prune::{Fold, PruningTable};
 use crate::{
     Bagging, Binning, ClassSampling, Criterion, FeatureOptions, Features, Forest, SampleSize, Sampling,
     Targets, Tree, TreeParams,
@@ -35,7 +35,7 @@ struct Growth {
     max_time: Option<f64>,
 }
 
-fn unknown(what: &str, name: &str) -> PyErr {
+pub(super) fn unknown(what: &str, name: &str) -> PyErr {
     PyValueError::new_err(format!("unknown {what} {name:?}"))
 }
 
@@ -136,7 +136,25 @@ impl Training {
 }
 
 /// The columns of a pruning table: alpha, leaves, training error, cross-validated error, standard error.
-type TableRow = (f64, usize, f64, f64, f64);
+pub(super) type TableRow = (f64, usize, f64, f64, f64);
+
+pub(super) fn table_rows(table: &PruningTable) -> Vec<TableRow> {
+    table.0.iter().map(|row| (row.alpha, row.leaves, row.train_error, row.cv_error, row.std_error)).collect()
+}
+
+pub(super) fn read_folds(folds: &[[PyReadonlyArray1<usize>; 2]]) -> Vec<Fold> {
+    let rows = |rows: &PyReadonlyArray1<usize>| rows.as_array().to_vec();
+    folds.iter().map(|[train, test]| Fold { train: rows(train), test: rows(test) }).collect()
+}
+
+pub(super) fn binning(name: &str) -> PyResult<Binning> {
+    match name {
+        "quantile" => Ok(Binning::Quantile),
+        "uniform" => Ok(Binning::Uniform),
+        "kmeans" => Ok(Binning::KMeans),
+        other => Err(unknown("binning", other)),
+    }
+}
 
 #[pymethods]
 impl Training {
@@ -155,13 +173,7 @@ impl Training {
             Outcomes::Numbers(values) => Targets::numbers(values.as_slice()?, values.shape()[1])?,
             Outcomes::Classes(labels, counts) => Targets::classes(labels.as_slice()?, &counts)?,
         };
-        let bins = match bins.as_ref().map(|(count, binning)| (*count, binning.as_str())) {
-            None => None,
-            Some((count, "quantile")) => Some((count, Binning::Quantile)),
-            Some((count, "uniform")) => Some((count, Binning::Uniform)),
-            Some((count, "kmeans")) => Some((count, Binning::KMeans)),
-            Some((_, other)) => return Err(unknown("binning", other)),
-        };
+        let bins = bins.map(|(count, name)| binning(&name).map(|binning| (count, binning))).transpose()?;
         let weights = weights.map(|weights| weights.as_array().to_vec());
         let (categorical, n_levels): (Vec<_>, Vec<_>) = categorical.into_iter().unzip();
         let options = FeatureOptions {
@@ -201,21 +213,14 @@ impl Training {
         n_jobs: Option<isize>,
     ) -> PyResult<(Model, f64, Vec<TableRow>)> {
         let (mut params, weights) = (growth.params()?, self.weights.as_deref());
-        let folds: Vec<_> = folds
-            .iter()
-            .map(|[train, test]| Fold { train: train.as_array().to_vec(), test: test.as_array().to_vec() })
-            .collect();
+        let folds = read_folds(&folds);
         run(py, n_jobs, self.steps(&params) * (1 + folds.len()), |control| {
             let rounds = 1 + folds.len().div_ceil(control.threads());
             params.max_time = params.max_time.map(|time| time / rounds as u32);
             let tree = Tree::fit(self.data(), weights, &params, seed, control)?;
             let table = tree.pruning_table(self.data(), weights, (&params, seed), &folds, control)?;
             let alpha = table.choose(std_errors).alpha;
-            let rows = table
-                .0
-                .iter()
-                .map(|row| (row.alpha, row.leaves, row.train_error, row.cv_error, row.std_error));
-            Ok((Model(tree.pruned(alpha)?.into()), alpha, rows.collect()))
+            Ok((Model(tree.pruned(alpha)?.into()), alpha, table_rows(&table)))
         })
     }
 

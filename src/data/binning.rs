@@ -16,7 +16,7 @@ pub enum Binning {
 
 impl Binning {
     /// The index of the first value of each of at most `bins` bins, given rising values and their row counts.
-    pub(super) fn starts(self, values: &[f64], counts: &[f64], bins: usize) -> Vec<usize> {
+    pub(crate) fn starts(self, values: &[f64], counts: &[f64], bins: usize) -> Vec<usize> {
         if values.len() <= bins {
             return (0..values.len()).collect();
         }

@@ -3,6 +3,7 @@
 //! Nothing is compressed and every item takes at least a byte, so what a reader allocates is bounded by
 //! the bytes that it was given, whatever counts they declare.
 
+mod classic;
 pub(crate) mod container;
 mod envelope;
 mod forest;

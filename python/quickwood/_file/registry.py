@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .. import _core, _forests, _trees
+from .. import _classic, _core, _forests, _trees
 from .._pruning import PruningTable
 
 ESTIMATORS: dict[type[Any], type[Any]] = {
@@ -14,6 +14,13 @@ ESTIMATORS: dict[type[Any], type[Any]] = {
     _forests.RandomForestRegressor: _core.Model,
     _forests.ExtraTreesClassifier: _core.Model,
     _forests.ExtraTreesRegressor: _core.Model,
+    _classic.ID3Classifier: _core.Multiway,
+    _classic.C45Classifier: _core.Multiway,
+    _classic.CHAIDClassifier: _core.Multiway,
+    _classic.CHAIDRegressor: _core.Multiway,
+    _classic.QUESTClassifier: _core.Multiway,
+    _classic.CRUISEClassifier: _core.Multiway,
+    _classic.M5Regressor: _core.Multiway,
 }
 RECORDS: tuple[type[Any], ...] = (PruningTable,)
-NATIVES: tuple[type[Any], ...] = (_core.Model,)
+NATIVES: tuple[type[Any], ...] = (_core.Model, _core.Multiway)
