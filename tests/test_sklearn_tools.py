@@ -175,6 +175,14 @@ def test_a_forests_trees_take_frames_and_bare_arrays():
         tree.predict(frame.iloc[:, ::-1])
 
 
+def test_the_classes_can_be_patched_into_scikit_learn(monkeypatch):
+    class Patched(qw.RandomForestClassifier):
+        pass
+
+    monkeypatch.setattr(sklearn.ensemble, "RandomForestClassifier", Patched)
+    assert clone(sklearn.ensemble.RandomForestClassifier(5)).fit(X, Y).score(X, Y) > 0.9
+
+
 def test_friedman_mse_is_squared_error():
     with pytest.warns(FutureWarning, match="squared_error"):
         tree = qw.DecisionTreeRegressor(criterion="friedman_mse", random_state=0)

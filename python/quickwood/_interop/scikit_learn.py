@@ -4,6 +4,7 @@ import copy
 import importlib
 import inspect
 import sys
+from abc import ABCMeta
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,8 @@ def register(ours: type) -> None:
     """Make a class a virtual subclass of its namesake, if that has been imported."""
     if ours not in _registered and (name := _namesake(ours)):
         theirs = getattr(sys.modules.get(_HOMES[name]), name, None)
-        if theirs is not None:
+        # The name may have been patched, even with our own class.
+        if isinstance(theirs, ABCMeta):
             theirs.register(ours)
             _registered.add(ours)
 
