@@ -270,6 +270,19 @@ impl Ledger {
         total as f64 / scale - of_means
     }
 
+    /// The gain of giving each of some groups of rows its own leaf, if that follows from `squares`: the sum of
+    /// each group's first number or first class, squared and divided by the group's weight.
+    #[inline]
+    pub fn gain_of_groups(&self, squares: f64) -> Option<f64> {
+        match (self.criterion, self.totals.as_slice()) {
+            (Criterion::Gini, [first, _]) => {
+                Some(2.0 * self.step * (squares * (1.0 + 1e-9) - first * first / self.weight))
+            }
+            (Criterion::SquaredError, [weight, sum]) => Some(squares * (1.0 + 1e-9) - sum * sum / weight),
+            _ => None,
+        }
+    }
+
     /// About what the best subset of this many levels gains if they have nothing to do with the targets.
     ///
     /// Among `n` rows, `k` such levels explain `(k - 1) / (n - 1)` of the impurity. With many classes a split

@@ -91,10 +91,18 @@ impl<T: Float> Block<T> {
             let trees = first..n_trees.min(first + trees_at_once);
             for start in (0..n_rows).step_by(rows_at_once) {
                 control.check()?;
-                let (len, mut live, mut has_sets) = (rows_at_once.min(n_rows - start), 0, false);
+                let (len, mut live, mut step) = (
+                    rows_at_once.min(n_rows - start),
+                    0,
+                    if self.has_gaps { Step::GAPS } else { Step::PLAIN },
+                );
                 for tree in trees.clone().map(&tree) {
                     assert!(tree.shape().n_features < self.slots, "the block has the tree's features");
-                    has_sets |= tree.has_category_splits;
+                    step |= if tree.sets.is_empty() {
+                        Step::SETS * u8::from(tree.has_category_splits)
+                    } else {
+                        Step::ANY
+                    };
                     for index in start..start + len {
                         walks.nodes[live] = tree.nodes.as_ptr();
                         walks.rows[live] = self.cells[row(index) * self.slots..][..self.slots].as_ptr();
@@ -106,10 +114,12 @@ impl<T: Float> Block<T> {
                 // SAFETY: each live walk starts at the root of a borrowed tree, on a whole row of `slots`
                 // cells, and `slots` exceeds that tree's number of features.
                 unsafe {
-                    match (has_sets, self.has_gaps) {
-                        (true, _) => walks.finish::<{ Step::ANY }>(live, sets),
-                        (false, true) => walks.finish::<{ Step::GAPS }>(live, sets),
-                        (false, false) => walks.finish::<{ Step::PLAIN }>(live, sets),
+                    match step {
+                        Step::PLAIN => walks.finish::<{ Step::PLAIN }>(live, sets),
+                        Step::GAPS => walks.finish::<{ Step::GAPS }>(live, sets),
+                        Step::SETS => walks.finish::<{ Step::SETS }>(live, sets),
+                        Step::ANY => walks.finish::<{ Step::ANY }>(live, sets),
+                        _ => walks.finish::<{ Step::GAPS | Step::SETS }>(live, sets),
                     }
                 }
                 let mut leaves = [0; WALKS];

@@ -21,6 +21,11 @@ impl Gate {
         self.rows[0] > 1.0
     }
 
+    /// Whether any split of the node could be too lopsided.
+    pub fn is_limited(&self) -> bool {
+        self.counts_rows() || self.weight[0] > 1.0
+    }
+
     /// The gain, or minus infinity if a side is too small. `rows` is the number on the left.
     #[inline(always)]
     pub fn admit<R: Real>(&self, score: Score<R>, rows: R) -> R {

@@ -15,15 +15,6 @@ use crate::criterion::{Cursor, Formula, Ledger, Seek, Span};
 use crate::real::{Real, to_real};
 use crate::sort::{key, pair, position, sort_pairs};
 
-/// What the lanes compete with, which decides the buckets that are worth refining.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Rivalry {
-    /// The best gain so far, less its charge; `None` if each lane's own best cut is wanted.
-    pub floor: Option<f64>,
-    /// What is taken off each lane's gain. Infinite for lanes that do not compete.
-    pub charges: [f64; LANES],
-}
-
 /// A [`Cut`] for each lane.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Cuts {
@@ -53,6 +44,8 @@ pub(super) struct Books<'a> {
     pub ledger: &'a Ledger,
     pub packing: &'a Packing,
     pub gate: &'a Gate,
+    /// The gain that a cut must reach to matter; `None` if each lane's own best cut is wanted.
+    pub floor: Option<f64>,
 }
 
 /// One lane's buckets.
@@ -105,7 +98,6 @@ impl Histogram {
         &mut self,
         (batch, buckets): (&Batch<S>, &Buckets<S>),
         books: Books,
-        rivalry: &Rivalry,
         cuts: &mut Cuts,
     ) {
         let (simd, is_pair) = (batch.low.simd, books.packing.is_pair());
@@ -134,7 +126,7 @@ impl Histogram {
                 }
             }
             if buckets.kernel == Kernel::Bound {
-                kernel!(simd, self.refine::<S, F>((batch, buckets), books, rivalry, missing_left, cuts));
+                kernel!(simd, self.refine::<S, F>((batch, buckets), books, missing_left, cuts));
             }
             if !(has_gaps && missing_left) {
                 return;
@@ -149,7 +141,7 @@ impl Histogram {
         &mut self,
         simd: S,
         count: usize,
-        Books { ledger, packing, gate }: Books,
+        Books { ledger, packing, gate, .. }: Books,
     ) -> (f64x8<S>, f64x8<S>, u64x8<S>) {
         let (mut best, mut weight) = (f64x8::splat(simd, f64::NEG_INFINITY), f64x8::splat(simd, 0.0));
         let (mut best_place, mut place) = (u64x8::splat(simd, 0), u64x8::splat(simd, 0));
@@ -211,7 +203,6 @@ impl Histogram {
         &mut self,
         (batch, buckets): (&Batch<S>, &Buckets<S>),
         books: Books,
-        rivalry: &Rivalry,
         is_first: bool,
         cuts: &mut Cuts,
     ) {
@@ -219,17 +210,13 @@ impl Histogram {
             true => self.bound::<S, F, true>(batch, buckets.count, books),
             false => self.bound::<S, F, false>(batch, buckets.count, books),
         };
-        let charges = f64x8::load_array(highest.simd, rivalry.charges);
+
         for lane in 0..batch.source.used {
-            let rival = (f64x8::load_array(highest.simd, cuts.gains) - charges).reduce_max();
-            let floor = rivalry.floor.map_or(cuts.gains[lane], |floor| floor.larger(rival) + charges[lane]);
+            let rival = f64x8::load_array(highest.simd, cuts.gains).reduce_max();
+            let floor = books.floor.map_or(cuts.gains[lane], |floor| floor.larger(rival));
             let floor = (floor - books.ledger.tolerance).larger(f64::MIN);
             let has_gaps = batch.gaps[lane] == 1;
-            if highest[lane] >= floor
-                && buckets.shift[lane] > 0
-                && charges[lane] < f64::INFINITY
-                && (is_first || has_gaps)
-            {
+            if highest[lane] >= floor && buckets.shift[lane] > 0 && (is_first || has_gaps) {
                 let bins = Bins {
                     lane,
                     low: batch.low[lane],
@@ -280,7 +267,7 @@ impl Histogram {
     #[inline(never)]
     fn sweep<F: Formula>(
         &mut self,
-        Books { ledger, packing, gate }: Books,
+        Books { ledger, packing, gate, .. }: Books,
         bins: Bins,
         missing_left: bool,
         mut best: Cut,

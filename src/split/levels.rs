@@ -1,241 +1,212 @@
-//! Puts a category's levels in an order along which the ordinary kernels find the best subset.
+//! Finds a category's best subset of levels: puts them in an order, and cuts that.
 //!
 //! With one number or two classes, ordering by mean target is exact. Otherwise every subset of a few
-//! levels is tried, and more levels are ordered along their first principal component.
+//! levels is tried, and more levels are ordered along their first principal component. A gap is a level
+//! like any other.
 
-use std::ops::Range;
-
-use fearless_simd::f64x8;
-use fearless_simd::prelude::*;
-
-use super::gate::Gate;
-use super::{LANES, room};
-use crate::criterion::{Formula, Ledger, Medians, Sums, with_formula};
-use crate::lanes::{Lanes, each};
+use super::gate::Cut;
+use super::gather::with_reader;
+use super::{Split, Splitter, draw, room, subsets};
+use crate::cpu::vectorised;
+use crate::criterion::{Formula, Sample, with_formula};
+use crate::data::PackedRows;
+use crate::real::to_integer;
+use crate::sort::pair;
 use crate::{Criterion, Rng};
 
+/// A category with more levels than this is charged for the subsets that it searches.
+const MOST_FREE_LEVELS: u32 = 8;
 /// Every subset is tried for up to this many levels, and a gap.
 const MOST_ENUMERATED: usize = 9;
-/// Each step of the power iteration costs two passes over the rows, and a rough axis orders well enough.
-const POWER_STEPS: usize = 3;
 
 /// A level that occurs in the node.
 #[derive(Debug, Clone, Copy, Default)]
-struct Level {
-    rank: u32,
-    weight: f64,
-    /// A weighted sum, and then the mean by which levels are ordered.
-    key: f64,
+pub(super) struct Level {
+    pub rank: u32,
+    pub weight: f64,
+    /// The first number's weighted sum, or the first class's weight.
+    sum: f64,
+    rows: f64,
+    /// What it is ordered by.
+    pub key: f64,
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct LevelOrders {
+pub(super) struct Levels {
     /// The orders made for the current node, as ranks, one after another.
     pub orders: Vec<u32>,
     /// By rank: the level's sums while they are gathered, and zero otherwise.
-    tally: Vec<Lanes<2>>,
-    /// By rank: the level's index in `levels`.
-    index_of: Vec<u32>,
-    levels: Vec<Level>,
+    tallies: Vec<[u64; 4]>,
     found: Vec<u32>,
-    sums: Vec<f64>,
-    subsets: Vec<Lanes<8>>,
-    axis: Vec<f64>,
+    levels: Vec<Level>,
+    /// Each level's key, with its index in the low bits, sorted.
+    order: Vec<u64>,
+    /// By rank, the level's index; and by row, its level's.
+    index_of: Vec<u32>,
+    indices: Vec<u32>,
+    scratch: subsets::Scratch,
 }
 
-/// What the order must serve.
-#[derive(Clone, Copy)]
-pub(super) enum Purpose<'a> {
-    Best(&'a Gate, &'a Medians),
-    /// A random order from this key.
-    Random(u64),
-}
-
-impl LevelOrders {
-    /// Replaces one lane's ranks by their places in a new order, and returns where that is in `orders`.
-    /// A gap is a level like any other.
-    #[inline(always)]
-    pub fn relabel<S: Simd>(
+impl Levels {
+    /// Sums the rows' amounts by level. The first amount is never zero.
+    #[inline(never)]
+    fn count<const N: usize>(
         &mut self,
-        simd: S,
-        (ranks, lane): (&mut [[u32; LANES]], usize),
-        n_ranks: usize,
-        ledger: &Ledger,
-        purpose: Purpose,
-    ) -> Range<usize> {
-        let (lane, weights) = (lane % LANES, ledger.plane(0));
-        room(&mut self.tally, n_ranks);
-        room(&mut self.index_of, n_ranks);
-        let column = ranks.iter().map(|row| row[lane]);
-        match purpose {
-            Purpose::Best(_, medians) if ledger.criterion == Criterion::AbsoluteError => {
-                self.count(
-                    column.clone(),
-                    weights,
-                    (0..).zip(weights).map(|(row, weight)| weight * medians.place(row)),
-                );
-            }
-            _ if ledger.has_classes() => {
-                let firsts = ledger
-                    .classes(0)
-                    .iter()
-                    .zip(weights)
-                    .map(|(&class, weight)| weight * f64::from(class == 0));
-                self.count(column.clone(), weights, firsts);
-            }
-            _ => self.count(column.clone(), weights, ledger.plane(1).iter().copied()),
-        }
-        match purpose {
-            Purpose::Random(key) => {
-                self.levels
-                    .iter_mut()
-                    .for_each(|level| level.key = Rng::new(key ^ u64::from(level.rank)).uniform());
-            }
-            Purpose::Best(gate, _) if self.levels.len() > 2 => {
-                // Limits on the sides' sizes can rule out the best prefix of an order but not the best subset.
-                let is_limited = gate.counts_rows() || gate.weight[1] < ledger.weight * (1.0 - 1e-9);
-                let has_one_axis = ledger.totals.len() == 2;
-                with_formula!(ledger.criterion, F => {
-                    if self.levels.len() <= MOST_ENUMERATED && (is_limited || !has_one_axis) {
-                        self.enumerate::<S, F>(simd, column, ledger, gate);
-                    } else if !has_one_axis {
-                        self.project(column, ledger);
-                    }
-                }, _ => {});
-            }
-            Purpose::Best(..) => {}
-        }
-        self.levels.sort_unstable_by_key(|level| (ordered_bits(level.key), level.rank));
-        self.number();
-        ranks.iter_mut().for_each(|row| row[lane] = self.index_of[row[lane] as usize]);
-        self.orders.extend(self.levels.iter().map(|level| level.rank));
-        self.orders.len() - self.levels.len()..self.orders.len()
-    }
-
-    /// Lists the levels that occur, keyed by their mean amount.
-    #[inline(always)]
-    fn count(
-        &mut self,
-        column: impl Iterator<Item = u32>,
-        weights: &[f64],
-        amounts: impl Iterator<Item = f64>,
+        (samples, n_ranks): (&[Sample], usize),
+        rank: impl Fn(usize) -> u32,
+        amounts: impl Fn(usize) -> [u64; N],
+        level: impl Fn(u32, [u64; N]) -> Level,
     ) {
-        let (found, mut len) = (room(&mut self.found, weights.len()), 0);
-        for ((rank, &weight), amount) in column.zip(weights).zip(amounts) {
-            let tally = &mut self.tally[rank as usize];
-            found[len] = rank;
-            len += usize::from(tally.0[0].to_bits() == 0);
-            *tally += Lanes([weight, amount]);
+        let (tallies, mut len) = (room(&mut self.tallies, n_ranks), 0);
+        let found = room(&mut self.found, samples.len().min(n_ranks) + 1);
+        if N == 1 && samples.len() > 4 * n_ranks {
+            // Four sums in turn, or each row would wait for the last one of its level.
+            for (row, sample) in samples.iter().enumerate() {
+                tallies[rank(sample.row as usize) as usize][row % 4] += amounts(row)[0];
+            }
+            for (rank, tally) in (0..).zip(&mut *tallies) {
+                (*tally, found[len]) = ([tally.iter().sum(), 0, 0, 0], rank);
+                len += usize::from(tally[0] > 0);
+            }
+        } else {
+            for (row, sample) in samples.iter().enumerate() {
+                found[len] = rank(sample.row as usize);
+                let tally = &mut tallies[found[len] as usize];
+                len += usize::from(tally[0] == 0);
+                tally.iter_mut().zip(amounts(row)).for_each(|(sum, amount)| *sum += amount);
+            }
         }
         self.levels.clear();
         self.levels.extend(found[..len].iter().map(|&rank| {
-            let [weight, sum] = std::mem::take(&mut self.tally[rank as usize]).0;
-            Level { rank, weight, key: sum / weight }
+            level(rank, std::array::from_fn(|index| std::mem::take(&mut tallies[rank as usize][index])))
         }));
     }
 
-    #[inline(always)]
-    fn number(&mut self) {
-        (0..).zip(&self.levels).for_each(|(index, level)| self.index_of[level.rank as usize] = index);
-    }
-
-    /// Keys the levels of the best subset before the rest.
-    #[inline(always)]
-    fn enumerate<S: Simd, F: Formula>(
-        &mut self,
-        simd: S,
-        column: impl Iterator<Item = u32>,
-        ledger: &Ledger,
-        gate: &Gate,
-    ) {
-        self.number();
-        // The last level stays on the right. Lanes hold the subsets of the first three, and the rest follow
-        // a Gray code, so that one level changes side at each step.
-        let (width, free) = (ledger.totals.len() + 1, self.levels.len() - 1);
-        let sums = room(&mut self.sums, self.levels.len() * width);
-        sums.fill(0.0);
-        for (row, rank) in column.enumerate() {
-            let sums = &mut sums[self.index_of[rank as usize] as usize * width..][..width];
-            ledger.deposit(row, |channel, amount| sums[channel] += amount);
-            sums[width - 1] += 1.0;
-        }
-        let left = room(&mut self.subsets, width);
-        left.fill(Lanes::ZERO);
-        for level in 0..free.min(3) {
-            let is_left = Lanes(each(|lane| (lane >> level & 1) as f64));
-            left.iter_mut().zip(&sums[level * width..]).for_each(|(left, &sum)| *left += is_left * sum);
-        }
-        let (mut best, mut best_subset, mut upper) = (f64::NEG_INFINITY, 0, 0);
-        for step in 0..1usize << free.saturating_sub(3) {
-            if step > 0 {
-                let level = 3 + step.trailing_zeros() as usize;
-                upper ^= 1 << level;
-                let sign = if upper >> level & 1 == 1 { 1.0 } else { -1.0 };
-                left.iter_mut()
-                    .zip(&sums[level * width..])
-                    .for_each(|(left, &sum)| *left = *left + sign * sum);
-            }
-            let sums = Subsets(simd, &left[..width - 1]);
-            let gains = gate.admit(F::score(ledger, sums), f64x8::load_array(simd, left[width - 1].0));
-            if gains.simd_gt(best).any_true() {
-                best = gains.reduce_max();
-                best_subset = upper | gains.simd_eq(best).to_bitmask().trailing_zeros() as usize;
-            }
-        }
-        self.levels
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, level)| level.key = (!best_subset >> index & 1) as f64);
-    }
-
-    /// Keys the levels by their mean targets' projection on the axis along which those differ most.
-    fn project(&mut self, column: impl Iterator<Item = u32> + Clone, ledger: &Ledger) {
-        self.number();
-        self.axis.clear();
-        self.axis.extend((0..ledger.totals.len()).map(|channel| Rng::new(channel as u64).uniform()));
-        for step in 0..=POWER_STEPS {
-            if !ledger.has_classes() {
-                self.axis[0] = 0.0;
-            }
-            let mean =
-                self.axis.iter().zip(&ledger.totals).map(|(a, total)| a * total).sum::<f64>() / ledger.weight;
-            self.levels.iter_mut().for_each(|level| level.key = 0.0);
-            for (row, rank) in column.clone().enumerate() {
-                let level = &mut self.levels[self.index_of[rank as usize] as usize];
-                ledger.deposit(row, |channel, amount| level.key += self.axis[channel] * amount);
-            }
-            self.levels.iter_mut().for_each(|level| level.key = level.key / level.weight - mean);
-            let size = self.levels.iter().fold(0.0, |size, level| level.key.abs().max(size));
-            if step == POWER_STEPS || size == 0.0 {
-                return;
-            }
-            self.axis.fill(0.0);
-            for (row, rank) in column.clone().enumerate() {
-                let key = self.levels[self.index_of[rank as usize] as usize].key / size;
-                ledger.deposit(row, |channel, amount| self.axis[channel] += key * amount);
-            }
-        }
+    /// Sorts the levels by key, and appends their ranks to `orders`. Returns where those are.
+    fn sort(&mut self) -> [u32; 2] {
+        // Keys are not negative, so their bits sort as they do; the last few can make room for an index.
+        let mask = self.levels.len().next_power_of_two() as u64 - 1;
+        self.order.clear();
+        self.order.extend((0..).zip(&self.levels).map(|(index, level)| level.key.to_bits() & !mask | index));
+        self.order.sort_unstable();
+        self.order.iter_mut().for_each(|entry| *entry &= mask);
+        self.orders.extend(self.order.iter().map(|&index| self.levels[index as usize].rank));
+        [self.orders.len() - self.levels.len(), self.orders.len()].map(|end| end as u32)
     }
 }
 
-/// The sums of eight subsets of levels, by channel.
-#[derive(Clone, Copy)]
-struct Subsets<'a, S>(S, &'a [Lanes<LANES>]);
+impl Splitter<'_> {
+    /// Enters a category's best subset in the contest, unless it cannot win.
+    pub(super) fn search_levels(&mut self, rows: &PackedRows, samples: &[Sample], feature: u32) {
+        let (column, criterion) = (&self.features.columns()[feature as usize], self.params.criterion);
+        let is_random = self.params.random_splits;
+        self.count_levels(rows, samples, feature as usize);
+        let n_levels = self.levels.levels.len();
+        let mut split = Split { feature, priority: draw::priority(self.key, feature), ..Split::default() };
+        if !is_random && column.levels() > Some(MOST_FREE_LEVELS) {
+            let impurity = self.impurity();
+            split.charge = self.ledger.chance_gain(n_levels, impurity);
+        }
+        let has_one_axis = self.ledger.totals.len() == 2 && criterion != Criterion::AbsoluteError;
+        let squares = self.levels.levels.iter().map(|level| level.key * level.sum).sum();
+        let most = self.ledger.gain_of_groups(squares).or(self.impurity).unwrap_or(f64::INFINITY);
+        if self.contest.floor().is_some_and(|floor| most + self.ledger.tolerance - split.charge < floor) {
+            return;
+        }
 
-impl<S: Simd> Sums<f64x8<S>> for Subsets<'_, S> {
-    #[inline(always)]
-    fn len(&self) -> usize {
-        self.1.len()
+        // Limits on the sides' sizes can rule out the best cut of an order but not the best subset.
+        let is_enumerated = n_levels <= MOST_ENUMERATED && (!has_one_axis || self.gate.is_limited());
+        let (key, Levels { levels, index_of, indices, scratch, .. }) =
+            (self.key_of(feature), &mut self.levels);
+        if is_enumerated || !has_one_axis {
+            let index_of = room(index_of, column.n_ranks());
+            (0..).zip(&*levels).for_each(|(index, level)| index_of[level.rank as usize] = index);
+            indices.clear();
+            with_reader!(column, rows, feature as usize, samples.len(), rank => {
+                indices.extend(samples.iter().map(|sample| index_of[rank(sample.row as usize) as usize]));
+            });
+        }
+        let mut cuts = 0..n_levels - 1;
+        if is_random {
+            levels.iter_mut().for_each(|level| level.key = Rng::new(key ^ u64::from(level.rank)).uniform());
+            cuts.start = Rng::new(!key).below(cuts.end);
+            cuts.end = cuts.start + 1;
+        } else if n_levels > 2 {
+            let (ledger, gate) = (&self.ledger, &self.gate);
+            with_formula!(criterion, F => {
+                if is_enumerated {
+                    vectorised!(self.params.cpu, simd => scratch.enumerate::<_, F>(simd, levels, indices, ledger, gate));
+                } else if !has_one_axis {
+                    scratch.project(levels, indices, ledger);
+                }
+            }, _ => {});
+        }
+        split.order = self.levels.sort();
+        split.cut = with_formula!(criterion, F => {
+            if has_one_axis { self.cut_levels::<F>(cuts) } else { self.sweep_levels(feature, cuts) }
+        }, _ => self.sweep_levels(feature, cuts));
+        self.contest.enter(split);
     }
 
-    #[inline(always)]
-    fn get(&self, channel: usize) -> f64x8<S> {
-        f64x8::load_array(self.0, self.1[channel].0)
+    /// Lists the levels that occur, keyed by their mean target.
+    fn count_levels(&mut self, rows: &PackedRows, samples: &[Sample], feature: usize) {
+        self.pack();
+        let (ledger, packing, medians) = (&self.ledger, &self.packing, &self.medians);
+        let (column, has_classes) = (&self.features.columns()[feature], ledger.has_classes());
+        let (node, is_absolute) = ((samples, column.n_ranks()), ledger.criterion == Criterion::AbsoluteError);
+        with_reader!(column, rows, feature, samples.len(), rank => if packing.is_pair() && !is_absolute {
+            let amounts = packing.plane(0).0;
+            self.levels.count(node, rank, move |row| [amounts[row]], |rank, [word]| {
+                let [first, second, rows] = [packing.channels[0], packing.channels[1], packing.count].map(|slot| slot.of(word));
+                let (weight, sum) = if has_classes { (first + second, first) } else { (first, second) };
+                Level { rank, weight, sum, rows, key: sum / weight }
+            });
+        } else {
+            let amounts = |row: usize| {
+                let weight = ledger.plane(0)[row];
+                let sum = match (is_absolute, has_classes) {
+                    // Outliers do not sway a mean of places, as they do not sway medians.
+                    (true, _) => medians.place(row),
+                    (_, true) => weight * f64::from(ledger.classes(0)[row] == 0),
+                    _ => ledger.plane(1)[row],
+                };
+                [to_integer(weight), to_integer(sum), 1]
+            };
+            self.levels.count(node, rank, amounts, |rank, sums| {
+                let [weight, sum, rows] = sums.map(|sum| sum as f64);
+                Level { rank, weight, sum, rows, key: sum / if is_absolute { rows } else { weight } }
+            });
+        });
     }
-}
 
-/// Bits that sort as the number does.
-#[inline(always)]
-fn ordered_bits(x: f64) -> u64 {
-    x.to_bits() ^ ((x.to_bits() as i64 >> 63) as u64 | 1 << 63)
+    /// The best of these cuts of the order, where a level's weight and sum are all that scoring needs.
+    fn cut_levels<F: Formula>(&self, cuts: std::ops::Range<usize>) -> Cut {
+        let (mut best, mut left) = (Cut::default(), Level::default());
+        for (place, &index) in self.levels.order[..cuts.end].iter().enumerate() {
+            let level = &self.levels.levels[index as usize];
+            (left.weight, left.sum, left.rows) =
+                (left.weight + level.weight, left.sum + level.sum, left.rows + level.rows);
+            let sums = if self.ledger.has_classes() {
+                [left.sum, left.weight - left.sum]
+            } else {
+                [left.weight, left.sum]
+            };
+            let gain = self.gate.admit(F::score(&self.ledger, &sums[..]), left.rows);
+            let cut = Cut { gain, weight: left.weight, rank: place as u32, missing_left: false };
+            best = std::hint::select_unpredictable((gain > best.gain) & (place >= cuts.start), cut, best);
+        }
+        best
+    }
+
+    /// The best of these cuts of the order, by sweeping the rows.
+    fn sweep_levels(&mut self, feature: u32, cuts: std::ops::Range<usize>) -> Cut {
+        let Levels { order, index_of: place_of, indices, .. } = &mut self.levels;
+        for (place, &index) in order.iter().enumerate() {
+            place_of[index as usize] = place.clamp(cuts.start, cuts.end) as u32;
+        }
+        self.pairs.clear();
+        self.pairs
+            .extend(indices.iter().enumerate().map(|(row, &index)| pair(place_of[index as usize], row)));
+        self.sweep(feature, false, None)
+    }
 }

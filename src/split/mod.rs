@@ -15,6 +15,7 @@ mod packing;
 mod partition;
 mod random;
 mod sparse;
+mod subsets;
 mod sweep;
 mod table;
 
@@ -23,7 +24,7 @@ pub(crate) use contest::Split;
 use draw::Draw;
 use gate::{Cut, Gate};
 use histogram::Histogram;
-use levels::LevelOrders;
+use levels::Levels;
 use packing::Packing;
 use random::RandomCut;
 use sparse::SparseReader;
@@ -67,8 +68,8 @@ pub(crate) struct Place {
 pub(crate) struct Splitter<'a> {
     features: &'a Features,
     params: &'a TreeParams,
-    /// Whether every feature goes to the kernels as it is.
-    is_plain: bool,
+    /// Which features are searched on their own, not in a batch; empty if none is.
+    is_lone: Vec<bool>,
     has_gaps: bool,
     /// A node with this many rows spans most of each column, and its ranks would not stay in cache.
     fewest_streamed: usize,
@@ -84,7 +85,7 @@ pub(crate) struct Splitter<'a> {
     ranks: Vec<[u32; LANES]>,
     packing: Packing,
     histogram: Histogram,
-    levels: LevelOrders,
+    levels: Levels,
     sparse: SparseReader,
     medians: Medians,
     pairs: Vec<u64>,
@@ -95,12 +96,18 @@ pub(crate) struct Splitter<'a> {
 
 impl<'a> Splitter<'a> {
     pub fn new(features: &'a Features, outputs: &Outputs, params: &'a TreeParams) -> Self {
+        let is_constrained =
+            |feature: usize| params.monotonic.get(feature).is_some_and(|&direction| direction != 0);
+        let is_lone: Vec<_> = features
+            .columns()
+            .iter()
+            .enumerate()
+            .map(|(feature, column)| column.has_sets || is_constrained(feature))
+            .collect();
         Self {
             features,
             params,
-            is_plain: !params.random_splits
-                && params.monotonic.is_empty()
-                && !features.columns().iter().any(|column| column.has_sets),
+            is_lone: if is_lone.contains(&true) { is_lone } else { Vec::new() },
             fewest_streamed: if params.kernel == Some(Kernel::Compare) {
                 usize::MAX
             } else {
@@ -121,7 +128,7 @@ impl<'a> Splitter<'a> {
             ranks: Vec::new(),
             packing: Packing::default(),
             histogram: Histogram::default(),
-            levels: LevelOrders::default(),
+            levels: Levels::default(),
             sparse: SparseReader::default(),
             medians: Medians::default(),
             pairs: Vec::new(),
@@ -170,7 +177,7 @@ impl<'a> Splitter<'a> {
                     (place.key, wanted),
                     |feature, pairs| {
                         std::mem::swap(&mut self.pairs, pairs);
-                        self.search_sparse(feature);
+                        self.search_pairs(feature);
                         control.check()
                     },
                 )?;
@@ -199,8 +206,8 @@ impl<'a> Splitter<'a> {
         derive(self.key, 2 + u64::from(feature))
     }
 
-    /// Searches a feature whose non-zero entries are in `pairs`.
-    fn search_sparse(&mut self, feature: u32) {
+    /// Sweeps a feature whose ranks are in `pairs`: all of them, or in sparse data those that are not zero.
+    fn search_pairs(&mut self, feature: u32) {
         let column = &self.features.columns()[feature as usize];
         let mut implicit = (self.pairs.len() < self.ledger.n_rows).then_some(column.zero_rank);
         let gaps = u32::from(column.has_missing());
@@ -208,7 +215,7 @@ impl<'a> Splitter<'a> {
             let present =
                 self.pairs.iter().map(|&pair| key(pair)).chain(implicit).filter(|&rank| rank >= gaps);
             let range = present.fold([u32::MAX, 0], |[low, high], rank| [low.min(rank), high.max(rank)]);
-            RandomCut::new(Some(column), range, self.key_of(feature))
+            RandomCut::new(column, range, self.key_of(feature))
         });
         if let Some(RandomCut { rank, .. }) = random {
             self.pairs

@@ -34,8 +34,13 @@ impl Slot {
     }
 
     #[inline(always)]
+    pub fn of(self, word: u64) -> f64 {
+        (word >> self.shift & self.mask) as i64 as f64
+    }
+
+    #[inline(always)]
     pub fn in_lane(self, words: &[Words], lane: usize) -> f64 {
-        (words[self.word as usize].0[lane] >> self.shift & self.mask) as i64 as f64
+        self.of(words[self.word as usize].0[lane])
     }
 }
 

@@ -11,11 +11,11 @@ pub(super) struct RandomCut {
 }
 
 impl RandomCut {
-    /// A cut between ranks `low` and `high`: uniform over the column's values, or without one over the ranks.
+    /// A cut between ranks `low` and `high`: uniform over the column's values or, if one is infinite, its ranks.
     #[inline]
-    pub fn new(column: Option<&Column>, [low, high]: [u32; 2], key: u64) -> Self {
+    pub fn new(column: &Column, [low, high]: [u32; 2], key: u64) -> Self {
         let share = Rng::new(key).uniform();
-        if let Some(column) = column.filter(|_| low < high) {
+        if low < high {
             let (least, most) = (column.value(low), column.value(high));
             let threshold = least + share * (most - least);
             if least <= threshold && threshold < most {

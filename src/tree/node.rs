@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::real::{Real, TWO_52};
+
 /// A node packs its feature with three flags into 32 bits.
 pub const MOST_FEATURES: usize = 1 << 28;
 
@@ -44,8 +46,10 @@ impl Step {
     /// Thresholds, and no gaps.
     pub const PLAIN: u8 = 0;
     pub const GAPS: u8 = 1;
-    /// Category sets too.
-    pub const ANY: u8 = 2;
+    /// Category sets that fit in their nodes, and those that do not.
+    pub const SETS: u8 = 2;
+    pub const POOLS: u8 = 4;
+    pub const ANY: u8 = Self::GAPS | Self::SETS | Self::POOLS;
 }
 
 /// At a threshold, gaps go left. At a pooled set, the pool holds bits rather than a list.
@@ -54,13 +58,15 @@ const CATEGORY: u32 = 2;
 /// The payload is a range of one of the tree's pools.
 const POOLED: u32 = 4;
 const FLAG_BITS: u32 = 3;
+/// A set of levels below this fits in a node. The next bit, always clear, answers for gaps and higher levels.
+const INLINE_LEVELS: u32 = 63;
 
 /// A leaf is a split that tests slot 0, which holds NaN, and so "goes right" by a jump of zero: a walk
 /// needs no branch to stay on it.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[repr(C, align(16))]
 pub(crate) struct Node {
-    /// A threshold, the bits of a set of levels below 64, a leaf's number or class, or a range of a pool.
+    /// A threshold, the bits of a set of levels, a leaf's number or class, or a range of a pool.
     pub payload: u64,
     /// The slot, above the flags.
     code: u32,
@@ -90,7 +96,7 @@ impl Node {
             }
             Rule::Levels { left, .. } => {
                 let (start, words) = (sets.len(), left.last().map_or(0, |&last| last as usize / 32 + 1));
-                if words <= 2 {
+                if left.last().is_none_or(|&last| last < INLINE_LEVELS) {
                     (left.iter().fold(0, |bits, level| bits | 1 << level), CATEGORY)
                 } else if words <= 2 * left.len() + 4 {
                     sets.resize(start + words, 0);
@@ -154,18 +160,17 @@ impl Node {
     #[inline(always)]
     pub fn goes_left<'a, const STEP: u8>(&self, value: f64, sets: impl FnOnce() -> &'a [u32]) -> bool {
         let mut left = value <= f64::from_bits(self.payload);
-        if STEP >= Step::GAPS {
+        if STEP & Step::GAPS != 0 {
             left |= value.is_nan() & (self.code & VARIANT != 0);
         }
-        if STEP == Step::ANY {
+        if STEP & Step::SETS != 0 {
             // Adding 2^52 leaves a code in the low bits, and turns a gap into a huge one.
-            const SHIFT: f64 = (1u64 << 52) as f64;
-            let level = (value + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits());
-            if self.code & (CATEGORY | POOLED) == CATEGORY | POOLED {
-                return self.pool_holds(level, sets());
+            if STEP & Step::POOLS != 0 && self.code & (CATEGORY | POOLED) == CATEGORY | POOLED {
+                return self.pool_holds((value + TWO_52).to_bits().wrapping_sub(TWO_52.to_bits()), sets());
             }
-            let is_listed = (level < 64) & (self.payload >> (level % 64) & 1 == 1);
-            left = std::hint::select_unpredictable(self.code & CATEGORY != 0, is_listed, left);
+            let level = (value.smaller(INLINE_LEVELS.into()) + TWO_52).to_bits() as u32;
+            let is_set = u64::from(self.code / CATEGORY);
+            left = (self.payload.wrapping_shr(level) & is_set | u64::from(left) & !is_set) & 1 == 1;
         }
         left
     }
