@@ -97,6 +97,18 @@ class Tree:
         """Each node's prediction or class shares: shape (nodes, outputs, max_n_classes)."""
         return _frozen(by_output(self._nodes.values(), self.n_classes))
 
+    @cached_property
+    def _sparse_values(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._nodes.sparse_values()
+
+    def value_of(self, node: int) -> np.ndarray:
+        """`value[node]`, without making all of `value`, which is huge if there are many classes."""
+        ranges, channels, values = self._sparse_values
+        held, row = slice(*ranges[node]), np.zeros((1, self.n_classes.sum()))
+        row[0, channels[held]] = values[held]
+        value: np.ndarray = by_output(row, self.n_classes)[0]
+        return value
+
     def _rows(self, X: Any) -> Any:
         return native(Schema(self.n_features).encode(X, owner="tree_"))
 

@@ -70,6 +70,19 @@ impl Nodes {
         Ok(table(py, py.detach(|| self.0.node_values())?, self.0.shape().outputs.channels()))
     }
 
+    /// The channels that each node has: its range in the other two arrays, their numbers, and their values.
+    fn sparse_values<'py>(&self, py: Python<'py>) -> (Table<'py, usize>, Vector<'py, u32>, Vector<'py, f64>) {
+        let (mut ranges, mut entries) = (vec![0; 2 * self.0.n_nodes()], (Vec::new(), Vec::new()));
+        py.detach(|| {
+            self.0.summaries(|node, summary| {
+                ranges[2 * node] = entries.0.len();
+                entries.extend(summary.values.iter().copied());
+                ranges[2 * node + 1] = entries.0.len();
+            })
+        });
+        (table(py, ranges, 2), entries.0.into_pyarray(py), entries.1.into_pyarray(py))
+    }
+
     fn impurity_decreases<'py>(&self, py: Python<'py>) -> Vector<'py, f64> {
         py.detach(|| self.0.impurity_decreases()).into_pyarray(py)
     }

@@ -27,7 +27,7 @@ def describe_cart(tree: Tree, criterion: str) -> Description:
 
     def node(index: int) -> Node:
         return Node(
-            value=tree.value[index],
+            value=tree.value_of(index),
             weight=float(tree.weighted_n_node_samples[index]),
             rows=int(tree.n_node_samples[index]),
             impurity=float(tree.impurity[index]),
