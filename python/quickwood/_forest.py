@@ -106,12 +106,11 @@ class Forest(ShowsForest, Cart):
         fingerprint: int | None = training.fingerprint()
         if earlier is not None and fingerprint != vars(self)["_fingerprint"]:
             fingerprint = None
+        schema = problem.schema_of(model, training, self.n_jobs)
         del training
         state = self._assess(model, problem)
         state.update(_model=model, _seed=seed, _next_tree=start + grown, _fingerprint=fingerprint)
-        self._adopt(
-            problem.schema_of(model), problem.labels, problem.n_outputs, n_estimators_=len(model), **state
-        )
+        self._adopt(schema, problem.labels, problem.n_outputs, n_estimators_=len(model), **state)
         return self
 
     def _count_missing(self, n_trees: int) -> int:

@@ -12,7 +12,7 @@ from . import _core
 from ._checks import NOT_NEGATIVE, Kind, check
 from ._estimator import native
 from ._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
-from ._table.precision import Precision, merged_splits
+from ._table.precision import Precision
 
 
 @dataclass
@@ -74,10 +74,12 @@ class Problem:
         """The targets as the core takes them."""
         return self.y if self.labels is None else (self.y, [len(labels) for labels in self.labels])
 
-    def schema_of(self, model: _core.Model) -> Schema:
+    def schema_of(self, model: _core.Model, training: _core.Training, n_jobs: int | None) -> Schema:
         """The schema, with a note of the splits of these trees that float32 cannot follow."""
+        if self.matrix.dtype == np.float32:
+            return self.schema
         before = self.schema.precision
-        found = before._replace(merged=merged_splits(model, self.matrix))
+        found = before._replace(merged=tuple(training.merged_splits(model, n_jobs)))
         return self.schema.with_precision(Precision.unite([before, found])) if found.merged else self.schema
 
     def rank(self, bins: tuple[int, str] | None, n_jobs: int | None) -> _core.Training:

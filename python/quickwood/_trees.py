@@ -57,7 +57,8 @@ class BaseDecisionTree(ShowsTree, Cart):
             state.update(ccp_alpha_=alpha, pruning_table_=PruningTable.from_rows(rows, alpha))
         else:
             model = training.fit_tree(growth, seed, self.n_jobs)
-        self._adopt_tree(problem.schema_of(model), problem.labels, problem.n_outputs, model, **state)
+        schema = problem.schema_of(model, training, self.n_jobs)
+        self._adopt_tree(schema, problem.labels, problem.n_outputs, model, **state)
         return self
 
     def _adopt_tree(

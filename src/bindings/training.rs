@@ -194,6 +194,12 @@ impl Training {
         py.detach(|| self.features.checksum() ^ self.targets.checksum().rotate_left(16))
     }
 
+    /// The columns that a model splits between values that float32 merges, with the share of rows affected.
+    fn merged_splits(&self, py: Python, model: &Model, n_jobs: Option<isize>) -> PyResult<Vec<(usize, f64)>> {
+        let steps = self.features.n_rows() * self.features.columns().len() + 5 * model.0.n_nodes();
+        run(py, n_jobs, steps, |control| model.0.merged_splits(&self.features, control))
+    }
+
     fn fit_tree(&self, py: Python, growth: Growth, seed: u32, n_jobs: Option<isize>) -> PyResult<Model> {
         let (params, weights) = (growth.params()?, self.weights.as_deref());
         let tree = run(py, n_jobs, self.steps(&params), |control| {

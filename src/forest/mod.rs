@@ -4,6 +4,7 @@ mod align;
 mod bagging;
 mod fit;
 mod out_of_bag;
+mod precision;
 mod sampler;
 mod vote;
 mod weights;

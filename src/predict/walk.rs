@@ -10,8 +10,8 @@ use crate::{Control, Float, Matrix, Result, Tree};
 
 /// Walks in progress at once.
 const WALKS: usize = 256;
-/// Walks held in registers together.
-const GROUP: usize = 8;
+/// Walks in one turn of the stepping loop.
+const GROUP: usize = 4;
 /// Steps between the passes that drop finished walks: fewer wastes passes, more wastes steps.
 const STRIDE: usize = 4;
 
@@ -115,11 +115,11 @@ impl<T: Float> Block<T> {
                 // cells, and `slots` exceeds that tree's number of features.
                 unsafe {
                     match step {
-                        Step::PLAIN => walks.finish::<{ Step::PLAIN }>(live, sets),
-                        Step::GAPS => walks.finish::<{ Step::GAPS }>(live, sets),
-                        Step::SETS => walks.finish::<{ Step::SETS }>(live, sets),
-                        Step::ANY => walks.finish::<{ Step::ANY }>(live, sets),
-                        _ => walks.finish::<{ Step::GAPS | Step::SETS }>(live, sets),
+                        Step::PLAIN => walks.finish::<{ Step::PLAIN }, false>(live, sets),
+                        Step::GAPS => walks.finish::<{ Step::GAPS }, false>(live, sets),
+                        Step::SETS => walks.finish::<{ Step::SETS }, false>(live, sets),
+                        Step::ANY => walks.finish::<{ Step::GAPS | Step::SETS }, true>(live, sets),
+                        _ => walks.finish::<{ Step::GAPS | Step::SETS }, false>(live, sets),
                     }
                 }
                 let mut leaves = [0; WALKS];
@@ -134,6 +134,25 @@ impl<T: Float> Block<T> {
             }
         }
         Ok(())
+    }
+}
+
+/// The node that a row goes to next.
+///
+/// # Safety
+/// `node` must be in a tree, and `row` have a NaN and then a cell for each of that tree's features.
+#[inline(always)]
+unsafe fn step<'t, T: Float, const STEP: u8>(
+    node: *const Node,
+    row: *const T,
+    sets: impl FnOnce() -> &'t [u32],
+) -> *const Node {
+    // SAFETY: `TreeBuilder` makes only trees in which both children of a split exist and its slot is at most
+    // the number of features. A leaf tests the NaN, fails, and jumps by zero. Checked reads would add two
+    // branches to a step of a dozen instructions.
+    unsafe {
+        let goes_left = (*node).goes_left::<STEP>((*row.add((*node).slot())).into(), sets);
+        node.add(select_unpredictable(goes_left, 1, (*node).jump as usize))
     }
 }
 
@@ -155,44 +174,48 @@ impl<T: Float> Walks<T> {
         }
     }
 
-    /// Takes the first `live` walks to their leaves.
+    /// Takes the first `live` walks to their leaves. With `POOLS`, those at a pooled set wait for the pass
+    /// that drops finished walks, which keeps branches out of the steps.
     ///
     /// # Safety
     /// Each must point to a node of a tree, and to a row with a NaN and then a cell for each of its features.
     #[inline(never)]
-    unsafe fn finish<'t, const STEP: u8>(&mut self, mut live: usize, sets: impl Fn(u8) -> &'t [u32]) {
+    unsafe fn finish<'t, const STEP: u8, const POOLS: bool>(
+        &mut self,
+        mut live: usize,
+        sets: impl Fn(u8) -> &'t [u32],
+    ) {
         while live > 0 {
             for spare in live..live.next_multiple_of(GROUP) {
                 (self.nodes[spare], self.rows[spare], self.ids[spare]) =
                     (self.nodes[0], self.rows[0], self.ids[0]);
             }
-            let groups = live.div_ceil(GROUP);
             for _ in 0..STRIDE {
-                let walks =
+                let groups =
                     self.nodes.as_chunks_mut::<GROUP>().0.iter_mut().zip(self.rows.as_chunks::<GROUP>().0);
-                for ((nodes, rows), ids) in walks.zip(self.ids.as_chunks::<GROUP>().0).take(groups) {
-                    for lane in 0..GROUP {
-                        // SAFETY: `TreeBuilder` makes only trees in which both children of a split exist and
-                        // its slot is at most the number of features. A leaf tests the NaN, fails, and
-                        // jumps by zero. Checked reads here make prediction half as fast.
-                        unsafe {
-                            let node = &*nodes[lane];
-                            let value = (*rows[lane].add(node.slot())).into();
-                            let goes_left = node.goes_left::<STEP>(value, || sets(ids[lane]));
-                            nodes[lane] =
-                                nodes[lane].add(select_unpredictable(goes_left, 1, node.jump as usize));
-                            prefetch(nodes[lane]);
-                        }
+                for (nodes, rows) in groups.take(live.div_ceil(GROUP)) {
+                    for (node, &row) in nodes.iter_mut().zip(rows) {
+                        // SAFETY: the walk is as the caller gave it, or as `step` left it.
+                        let (next, waits) =
+                            unsafe { (step::<T, STEP>(*node, row, || &[]), (**node).has_pooled_set()) };
+                        *node = select_unpredictable(POOLS && waits, *node, next);
+                        prefetch(*node);
                     }
                 }
             }
             let mut kept = 0;
             for index in 0..live.min(WALKS) {
-                let (node, row, id) = (self.nodes[index], self.rows[index], self.ids[index]);
+                let (mut node, row, id) = (self.nodes[index], self.rows[index], self.ids[index]);
+                // SAFETY: as above.
+                let is_live = unsafe {
+                    if POOLS && (*node).has_pooled_set() {
+                        node = step::<T, { Step::ANY }>(node, row, || sets(id));
+                    }
+                    (*node).jump > 0
+                };
                 self.ends[usize::from(id)] = node.addr();
                 (self.nodes[kept % WALKS], self.rows[kept % WALKS], self.ids[kept % WALKS]) = (node, row, id);
-                // SAFETY: as above, a walk never leaves its tree.
-                kept += usize::from(unsafe { (*node).jump } > 0);
+                kept += usize::from(is_live);
             }
             live = kept;
         }

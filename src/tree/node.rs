@@ -59,7 +59,9 @@ const CATEGORY: u32 = 2;
 const POOLED: u32 = 4;
 const FLAG_BITS: u32 = 3;
 /// A set of levels below this fits in a node. The next bit, always clear, answers for gaps and higher levels.
-const INLINE_LEVELS: u32 = 63;
+const INLINE_LEVELS: u32 = 61;
+/// The bits above those. They make the set a negative number or NaN, so no code passes it as a threshold.
+const NO_THRESHOLD: u64 = 0b11 << 62;
 
 /// A leaf is a split that tests slot 0, which holds NaN, and so "goes right" by a jump of zero: a walk
 /// needs no branch to stay on it.
@@ -97,7 +99,7 @@ impl Node {
             Rule::Levels { left, .. } => {
                 let (start, words) = (sets.len(), left.last().map_or(0, |&last| last as usize / 32 + 1));
                 if left.last().is_none_or(|&last| last < INLINE_LEVELS) {
-                    (left.iter().fold(0, |bits, level| bits | 1 << level), CATEGORY)
+                    (left.iter().fold(NO_THRESHOLD, |bits, level| bits | 1 << level), CATEGORY)
                 } else if words <= 2 * left.len() + 4 {
                     sets.resize(start + words, 0);
                     left.iter().for_each(|&level| sets[start + level as usize / 32] |= 1 << (level % 32));
@@ -138,7 +140,7 @@ impl Node {
                 .collect()
         };
         let left = match self.pooled() {
-            None => set_bits(&[self.payload as u32, (self.payload >> 32) as u32]),
+            None => set_bits(&[self.payload as u32, ((self.payload ^ NO_THRESHOLD) >> 32) as u32]),
             Some(range) if variant => set_bits(&sets[range]),
             Some(range) => sets[range].to_vec(),
         };
@@ -164,15 +166,19 @@ impl Node {
             left |= value.is_nan() & (self.code & VARIANT != 0);
         }
         if STEP & Step::SETS != 0 {
-            // Adding 2^52 leaves a code in the low bits, and turns a gap into a huge one.
-            if STEP & Step::POOLS != 0 && self.code & (CATEGORY | POOLED) == CATEGORY | POOLED {
-                return self.pool_holds((value + TWO_52).to_bits().wrapping_sub(TWO_52.to_bits()), sets());
-            }
+            // Adding 2^52 leaves a code in the low bits.
             let level = (value.smaller(INLINE_LEVELS.into()) + TWO_52).to_bits() as u32;
-            let is_set = u64::from(self.code / CATEGORY);
-            left = (self.payload.wrapping_shr(level) & is_set | u64::from(left) & !is_set) & 1 == 1;
+            left |= self.payload.wrapping_shr(level) as u32 & (self.code / CATEGORY) & 1 == 1;
+        }
+        if STEP & Step::POOLS != 0 && self.has_pooled_set() {
+            left = self.pool_holds((value + TWO_52).to_bits().wrapping_sub(TWO_52.to_bits()), sets());
         }
         left
+    }
+
+    #[inline(always)]
+    pub fn has_pooled_set(&self) -> bool {
+        self.code & (CATEGORY | POOLED) == CATEGORY | POOLED
     }
 
     #[inline]

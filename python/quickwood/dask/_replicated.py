@@ -74,6 +74,10 @@ def _fingerprint(rows: Rows) -> int:
     return rows.training().fingerprint()
 
 
+def _merged_splits(rows: Rows, model: _core.Model) -> list[tuple[int, float]]:
+    return rows.training().merged_splits(model, 1)
+
+
 class RemoteTraining:
     """Stands in for `_core.Training` in a forest's fit."""
 
@@ -84,6 +88,11 @@ class RemoteTraining:
     def fingerprint(self) -> int:
         """A checksum of the rows."""
         return int(self._client.submit(_fingerprint, self._rows, key=unique("fingerprint")).result())
+
+    def merged_splits(self, model: _core.Model, n_jobs: int | None) -> list[tuple[int, float]]:
+        """The columns that the model splits between values that float32 merges."""
+        sent = send(self._client, "model", model)
+        return list(self._client.submit(_merged_splits, self._rows, sent, key=unique("merged")).result())
 
     def fit_forest(
         self,

@@ -19,7 +19,7 @@ from .._forest import Forest, _progress
 from .._problem import Problem
 from .._table import Schema
 from .._table.learning import find_gappy
-from .._table.precision import Precision, merged_splits
+from .._table.precision import Precision
 from .._table.targets import read_some_weights
 from ._cluster import Sealed, Worker, cancelling, own_threads, unique, workers
 from ._partitions import partitions
@@ -181,9 +181,11 @@ def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[_core.Model, lis
         growth, training = forest._growth(problem.n_counted, job.schema.n_features), forest._rank(problem)
         trees = job.plan.trees(sample)
         model = training.fit_forest(growth, draws, job.plan.seed, trees, forest.n_jobs, lambda trees: None)
-        precision = Precision(problem.matrix.dtype == np.float32, merged_splits(model, problem.matrix))
+        precision = Precision(
+            problem.matrix.dtype == np.float32, tuple(training.merged_splits(model, forest.n_jobs))
+        )
         # This also forgets which rows each tree drew, which were numbered within the sample.
-        model = _core.align(model, _lone_pairs(problem), None, forest.n_jobs)
+        model = _core.align(model, {}, None, forest.n_jobs)
         return model, find_gappy(problem.matrix), precision
 
 
@@ -194,16 +196,3 @@ def _join(job: Job, pieces: tuple[Piece, ...]) -> Problem:
     )
     joined = None if weights[0] is None else np.concatenate(weights)
     return Problem(job.schema, matrix, np.concatenate(ys), job.labels, joined)
-
-
-def _lone_pairs(problem: Problem) -> dict[int, list[tuple[int, int]]]:
-    """The categories that have more levels than the two in this sample, as `align` takes them.
-
-    Two levels are split by a threshold, which would not send the others the way of a gap.
-    """
-    pairs = {}
-    for index in problem.schema.unordered:
-        codes = np.unique(problem.matrix[:, index])
-        if len(codes) == 2 < len(problem.schema.columns[index].labels or ()) and not np.isnan(codes).any():
-            pairs[index] = [(int(code), int(code)) for code in codes]
-    return pairs
