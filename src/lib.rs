@@ -29,6 +29,7 @@ mod cpu;
 mod criterion;
 mod data;
 mod error;
+pub mod explain;
 mod forest;
 mod format;
 mod grow;

@@ -22,3 +22,13 @@ def real_data():
     if "QUICKWOOD_DATA" not in os.environ:
         pytest.skip("set QUICKWOOD_DATA to the folder of public data sets")
     return RealData(os.environ["QUICKWOOD_DATA"])
+
+
+@pytest.fixture
+def plt():
+    """pyplot without a window, whose figures are closed afterwards."""
+    import matplotlib.pyplot as plt
+
+    plt.switch_backend("Agg")
+    yield plt
+    plt.close("all")

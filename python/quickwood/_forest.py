@@ -14,6 +14,10 @@ from . import _core
 from ._cart import Cart
 from ._checks import BOOL, NONE, Kind, Rules, is_int, real, seed_from, whole, words
 from ._estimator import native
+from ._explain.importances import MeasuresImportance
+from ._explain.native import explainer
+from ._explain.proximity import MeasuresProximity
+from ._explain.shap import ExplainsPredictions
 from ._interop import readers
 from ._out_of_bag import out_of_bag_state
 from ._problem import Problem, by_class
@@ -35,7 +39,7 @@ def _progress(verbose: int, total: int | None) -> Iterator[Callable[[int], Any]]
 
 
 @dataclass(eq=False, repr=False)
-class Forest(ShowsForest, Cart):
+class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProximity):
     """Many trees, each grown on its own draw of rows and features."""
 
     n_estimators: int | str = 100
@@ -86,10 +90,11 @@ class Forest(ShowsForest, Cart):
         if earlier is not None:
             wanted, start = self._count_missing(len(earlier)), vars(self)["_next_tree"]
             seed = seed if is_int(self.random_state) else vars(self)["_seed"]
-            if self.oob_score and training.fingerprint() != vars(self)["_fingerprint"]:
+            option = "oob_score" if self.oob_score else getattr(self, "quantiles", False) and "quantiles"
+            if option and training.fingerprint() != vars(self)["_fingerprint"]:
                 raise ValueError(
-                    "oob_score needs all the trees to be grown on the same rows, but warm_start is adding to "
-                    "trees from other data. Set oob_score=False, or fit afresh."
+                    f"{option} needs all the trees to be grown on the same rows, but warm_start is adding to "
+                    f"trees from other data. Set {option}=False, or fit afresh."
                 )
         models = [] if earlier is None else [earlier]
         with _progress(self.verbose, None if isinstance(wanted, str) else wanted) as report:
@@ -170,10 +175,13 @@ class Forest(ShowsForest, Cart):
 
     def _assess(self, model: _core.Model, problem: Problem) -> dict[str, Any]:
         """The fitted attributes that come from taking the training rows through the finished forest."""
-        if not self.oob_score:
-            return {}
-        means = model.out_of_bag(native(problem.by_row), self._votes_hard(), self.n_jobs)
-        return out_of_bag_state(means, problem, self.oob_score if callable(self.oob_score) else None)
+        ask, metric = explainer(self, model), self.oob_score if callable(self.oob_score) else None
+        scores = out_of_bag_state(ask, problem, metric) if self.oob_score else {}
+        return scores | self._tabulate(ask, problem)
+
+    def _tabulate(self, ask: _core.Explainer, problem: Problem) -> dict[str, Any]:
+        """What is kept of the training rows in the leaves."""
+        return {}
 
     def _splits_at_random(self) -> bool:
         return self._tree_class.splitter == "random"

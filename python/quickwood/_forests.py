@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from ._cart import CLASS_RULES, NUMBER_RULES, Classifier, Regressor
 from ._checks import DICT, LIST, NONE, Rules, words
+from ._explain.quantiles import QuantileForest
 from ._forest import Forest
 from ._manual import documented
 from ._trees import (
@@ -39,13 +40,13 @@ class ForestClassifier(Classifier, Forest):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ForestRegressor(Regressor, Forest):
+class ForestRegressor(Regressor, QuantileForest):
     """A forest of regression trees."""
 
     criterion: str = "squared_error"
     max_features: float | str | None = 1.0
 
-    _rules: ClassVar[Rules] = {**Forest._rules, **NUMBER_RULES}
+    _rules: ClassVar[Rules] = {**QuantileForest._rules, **NUMBER_RULES}
 
 
 @documented
@@ -53,7 +54,7 @@ class ForestRegressor(Regressor, Forest):
 class RandomForestClassifier(ForestClassifier):
     """A random forest of classification trees with exact splits.
 
-    With `oob_score`, a fit also sets `oob_score_` and `oob_decision_function_`.
+    With `oob_score`, a fit also sets `oob_score_`, `oob_report_` and `oob_decision_function_`.
     """
 
     _tree_class: ClassVar[type[BaseDecisionTree]] = DecisionTreeClassifier
@@ -64,7 +65,7 @@ class RandomForestClassifier(ForestClassifier):
 class RandomForestRegressor(ForestRegressor):
     """A random forest of regression trees with exact splits.
 
-    With `oob_score`, a fit also sets `oob_score_` and `oob_prediction_`.
+    With `oob_score`, a fit also sets `oob_score_`, `oob_report_` and `oob_prediction_`.
     """
 
     _tree_class: ClassVar[type[BaseDecisionTree]] = DecisionTreeRegressor

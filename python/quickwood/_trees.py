@@ -13,6 +13,7 @@ from . import _core
 from ._cart import CLASS_RULES, NUMBER_RULES, Cart, Classifier, Regressor
 from ._checks import NOT_NEGATIVE, Rules, check, seed_from, whole, words
 from ._estimator import native
+from ._explain.shap import ExplainsPredictions
 from ._interop import readers
 from ._manual import documented
 from ._nodes import Tree
@@ -25,7 +26,7 @@ _NOT_METADATA = {"check_input": metadata_routing.UNUSED}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseDecisionTree(ShowsTree, Cart):
+class BaseDecisionTree(ShowsTree, ExplainsPredictions):
     """One binary tree. Methods take `check_input`, as scikit-learn's do, but input is always checked."""
 
     splitter: str = "best"

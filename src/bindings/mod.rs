@@ -2,6 +2,7 @@
 
 mod align;
 mod classic;
+mod explain;
 mod file;
 mod input;
 mod model;
@@ -29,6 +30,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("cpu", crate::Cpu::default().name())?;
     module.add_function(wrap_pyfunction!(align::align, module)?)?;
     module.add_class::<classic::Multiway>()?;
+    module.add_class::<explain::Explainer>()?;
     module.add_class::<model::Model>()?;
     module.add_class::<training::Training>()?;
     module.add_class::<tree::Nodes>()?;

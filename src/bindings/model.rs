@@ -8,7 +8,7 @@ use pyo3::types::{PyBytes, PyType};
 use super::input::{Input, Table, Vector, table, with_matrix};
 use super::tree::Nodes;
 use super::work::run;
-use crate::{Bag, Error, Float, Forest, Matrix, Member, OutOfBag, Sampler, Voting};
+use crate::{Bag, Error, Float, Forest, Matrix, Member, Sampler, Voting};
 
 #[pyclass(frozen, module = "quickwood._core")]
 pub(super) struct Model(pub Forest);
@@ -126,22 +126,6 @@ impl Model {
     ) -> PyResult<[Vector<'py, usize>; 2]> {
         let (starts, nodes) = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.decision_paths(x, control))?);
         Ok([starts.into_pyarray(py), nodes.into_pyarray(py)])
-    }
-
-    /// The out-of-bag predictions for `x`, the training rows.
-    fn out_of_bag<'py>(
-        &self,
-        py: Python<'py>,
-        x: Input,
-        is_hard: bool,
-        n_jobs: Option<isize>,
-    ) -> PyResult<Table<'py, f64>> {
-        let means = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| {
-            let mut sums = OutOfBag::new(x.shape()[0], self.0.shape(), voting(is_hard))?;
-            sums.add(&self.0, x, control)?;
-            Ok(sums.into_means())
-        })?);
-        Ok(table(py, means, self.0.shape().outputs.channels()))
     }
 
     fn feature_importances<'py>(&self, py: Python<'py>, n_jobs: Option<isize>) -> PyResult<Vector<'py, f64>> {

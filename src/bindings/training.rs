@@ -103,9 +103,18 @@ impl Draws<'_> {
 
 /// Numbers, or class codes with the number of classes of each output.
 #[derive(FromPyObject)]
-enum Outcomes<'py> {
+pub(super) enum Outcomes<'py> {
     Numbers(PyReadonlyArray2<'py, f64>),
     Classes(PyReadonlyArray2<'py, u32>, Vec<u32>),
+}
+
+impl Outcomes<'_> {
+    pub fn targets(&self) -> PyResult<Targets> {
+        Ok(match self {
+            Self::Numbers(values) => Targets::numbers(values.as_slice()?, values.shape()[1])?,
+            Self::Classes(labels, counts) => Targets::classes(labels.as_slice()?, counts)?,
+        })
+    }
 }
 
 /// Ranked features with their targets and weights.
@@ -169,10 +178,7 @@ impl Training {
         bins: Option<(usize, String)>,
         n_jobs: Option<isize>,
     ) -> PyResult<Self> {
-        let targets = match y {
-            Outcomes::Numbers(values) => Targets::numbers(values.as_slice()?, values.shape()[1])?,
-            Outcomes::Classes(labels, counts) => Targets::classes(labels.as_slice()?, &counts)?,
-        };
+        let targets = y.targets()?;
         let bins = bins.map(|(count, name)| binning(&name).map(|binning| (count, binning))).transpose()?;
         let weights = weights.map(|weights| weights.as_array().to_vec());
         let (categorical, n_levels): (Vec<_>, Vec<_>) = categorical.into_iter().unzip();

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 pub use align::Alignment;
 pub use bagging::{Bagging, ClassSampling, SampleSize, Sampling};
+pub(crate) use out_of_bag::Drawn;
 pub use out_of_bag::OutOfBag;
 pub use sampler::{Bag, Sampler};
 pub use vote::Voting;

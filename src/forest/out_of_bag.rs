@@ -1,10 +1,11 @@
 //! Predicts each training row from the trees that did not see it: a pass apart from fitting, in tree order.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{ensure, table};
 use crate::{
-    Bag, Control, Error, Float, Forest, Matrix, Member, Result, Sampler, Shape, Targets, Voting, predict,
+    Bag, Control, Float, Forest, Matrix, Origin, Result, Sampler, Shape, Targets, Tree, Voting, predict,
 };
 
 /// The bags of this many trees are held at once, as one bit for each row.
@@ -34,33 +35,20 @@ impl OutOfBag {
             "these are not the rows or outputs that the sums are for"
         );
         let block_rows = forest.block_rows(&matrix, channels, control)?;
-        for members in forest.members.chunks(TREES_AT_ONCE) {
-            let absences = absences(members, self.counts.len(), control)?;
-            let blocks = self.sums.chunks_mut(block_rows * channels).zip(self.counts.chunks_mut(block_rows));
-            predict::for_each_block(matrix, block_rows, blocks, control, |block, range, (sums, counts)| {
-                let mut rows = vec![0; range.len() + 1];
-                for (member, absent) in members.iter().zip(&absences) {
-                    let mut len = 0;
-                    for row in range.clone() {
-                        rows[len] = row - range.start;
-                        len += (absent[row / 64] >> (row % 64) & 1) as usize;
-                    }
-                    block.walk(
-                        (1, |_| &*member.tree),
-                        (len, |index| rows[index]),
-                        control,
-                        |_, start, leaves| {
-                            for (&row, &leaf) in rows[start..].iter().zip(leaves) {
-                                voting.add(&member.tree, leaf as usize, &mut sums[row * channels..]);
-                                counts[row] += 1;
-                            }
-                        },
-                    )?;
+        let mut blocks: Vec<_> =
+            self.sums.chunks_mut(block_rows * channels).zip(self.counts.chunks_mut(block_rows)).collect();
+        forest.walk_out_of_bag(
+            matrix,
+            block_rows,
+            &mut blocks,
+            control,
+            |(sums, counts), tree, rows, leaves| {
+                for (&row, &leaf) in rows.iter().zip(leaves) {
+                    voting.add(tree, leaf as usize, &mut sums[row * channels..]);
+                    counts[row] += 1;
                 }
-                Ok(())
-            })?;
-        }
-        Ok(())
+            },
+        )
     }
 
     /// For each row in turn, the mean of each channel: NaN if every tree saw the row.
@@ -91,27 +79,108 @@ impl OutOfBag {
     }
 }
 
-/// For each tree, one bit for each row, set if the row is out of its bag.
-fn absences(members: &[Member], n_rows: usize, control: Control) -> Result<Vec<Vec<u64>>> {
-    let origins: Option<Vec<_>> = members.iter().map(|member| member.origin.as_ref()).collect();
-    let origins = origins
-        .filter(|origins| origins.iter().all(|origin| origin.bagging.n_rows == n_rows))
-        .ok_or_else(|| {
-            Error::Invalid(
-                "some trees were not grown on these rows, so none is known to be out of bag".into(),
-            )
-        })?;
-    let mut absences = Vec::new();
-    for origins in origins.chunk_by(|a, b| Arc::ptr_eq(&a.bagging, &b.bagging)) {
-        let sampler = Sampler::new(&origins[0].bagging)?;
-        absences.extend(control.map_with(origins, Bag::default, |bag, origin| {
-            sampler.draw(origin.seed, bag);
-            let word = |start: usize| {
-                (start..n_rows.min(start + 64))
-                    .fold(0, |bits, row| bits | u64::from(sampler.is_out(bag, row)) << (row % 64))
-            };
-            Ok((0..n_rows).step_by(64).map(word).collect())
-        })?);
+impl Forest {
+    /// Gives `visit` each block's state with each tree in order, the block's rows that are out of that
+    /// tree's bag, and their leaves. `states` has an item for each `block_rows` training rows.
+    pub(crate) fn walk_out_of_bag<T: Float, S: Send>(
+        &self,
+        matrix: Matrix<T>,
+        block_rows: usize,
+        states: &mut [S],
+        control: Control,
+        visit: impl Fn(&mut S, &Tree, &[usize], &[u32]) + Sync,
+    ) -> Result<()> {
+        let n_rows = matrix.shape()[0];
+        for trees in self.batches(TREES_AT_ONCE) {
+            let absences = self.map_bags(trees.clone(), n_rows, control, |drawn| {
+                let word = |start: usize| {
+                    (start..n_rows.min(start + 64))
+                        .fold(0, |bits, row| bits | u64::from(drawn.is_out(row)) << (row % 64))
+                };
+                Ok((0..n_rows).step_by(64).map(word).collect::<Vec<_>>())
+            })?;
+            predict::for_each_block(
+                matrix,
+                block_rows,
+                states.iter_mut(),
+                control,
+                |block, range, state| {
+                    let (mut rows, mut leaves) = (vec![0; range.len() + 1], Vec::new());
+                    for (tree, absent) in trees.clone().map(|tree| self.tree(tree)).zip(&absences) {
+                        let mut len = 0;
+                        for row in range.clone() {
+                            rows[len] = row - range.start;
+                            len += (absent[row / 64] >> (row % 64) & 1) as usize;
+                        }
+                        leaves.clear();
+                        block.walk((1, |_| tree), (len, |index| rows[index]), control, |_, _, found| {
+                            leaves.extend_from_slice(found);
+                        })?;
+                        visit(state, tree, &rows[..len], &leaves);
+                    }
+                    Ok(())
+                },
+            )?;
+        }
+        Ok(())
     }
-    Ok(absences)
+
+    /// The trees' indices, at most `size` at a time.
+    pub(crate) fn batches(&self, size: usize) -> impl Iterator<Item = Range<usize>> {
+        let n_trees = self.members.len();
+        (0..n_trees).step_by(size).map(move |start| start..n_trees.min(start + size))
+    }
+
+    /// Draws these trees' bags again from the `n_rows` training rows, and gives each to `work` in parallel.
+    pub(crate) fn map_bags<R: Send>(
+        &self,
+        trees: Range<usize>,
+        n_rows: usize,
+        control: Control,
+        work: impl Fn(Drawn) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let origins: Option<Vec<_>> = trees
+            .map(|index| Some((index, self.members[index].origin.as_ref()?)))
+            .map(|found| found.filter(|(_, origin)| origin.bagging.n_rows == n_rows))
+            .collect();
+        ensure!(origins.is_some(), "some trees were not grown on these rows, so their bags are not known");
+        let mut results = Vec::new();
+        for origins in origins.unwrap_or_default().chunk_by(|a, b| Arc::ptr_eq(&a.1.bagging, &b.1.bagging)) {
+            let sampler = Sampler::new(&origins[0].1.bagging)?;
+            results.extend(control.map_with(origins, Bag::default, |bag, &(index, origin)| {
+                sampler.draw(origin.seed, bag);
+                work(Drawn { index, origin, sampler: &sampler, bag })
+            })?);
+        }
+        Ok(results)
+    }
+}
+
+/// One tree's bag.
+pub(crate) struct Drawn<'a> {
+    /// The tree's place in its forest.
+    pub index: usize,
+    pub origin: &'a Origin,
+    sampler: &'a Sampler<'a>,
+    bag: &'a Bag,
+}
+
+impl Drawn<'_> {
+    /// Whether the tree saw neither this row nor any of its group.
+    #[inline]
+    pub fn is_out(&self, row: usize) -> bool {
+        self.sampler.is_out(self.bag, row)
+    }
+
+    /// The weight that a row was given for the fit.
+    #[inline]
+    pub fn weight(&self, row: usize) -> f64 {
+        self.origin.bagging.weights.as_ref().map_or(1.0, |weights| weights[row])
+    }
+
+    /// How often a row was drawn.
+    #[inline]
+    pub fn count(&self, row: usize) -> u32 {
+        self.bag.counts[row]
+    }
 }

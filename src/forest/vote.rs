@@ -19,8 +19,14 @@ impl Voting {
     /// Adds a leaf's prediction to the sum of each channel.
     #[inline(always)]
     pub(crate) fn add(self, tree: &Tree, leaf: usize, sums: &mut [f64]) {
+        self.cast(tree, leaf, |channel, value| sums[channel] += value);
+    }
+
+    /// Gives `visit` a leaf's prediction as `(channel, value)` pairs. Other channels are zero.
+    #[inline(always)]
+    pub(crate) fn cast(self, tree: &Tree, leaf: usize, mut visit: impl FnMut(usize, f64)) {
         if self == Self::Soft || !tree.shape().criterion.is_for_classes() {
-            return tree.leaf_values(leaf, |channel, value| sums[channel] += value);
+            return tree.leaf_values(leaf, visit);
         }
         for span in tree.shape().outputs.spans() {
             let mut best = (span.start, 0.0);
@@ -29,7 +35,7 @@ impl Voting {
                     best = (channel, share);
                 }
             });
-            sums[best.0] += 1.0;
+            visit(best.0, 1.0);
         }
     }
 }

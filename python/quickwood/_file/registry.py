@@ -3,6 +3,8 @@
 from typing import Any
 
 from .. import _classic, _core, _forests, _trees
+from .._explain.quantiles import LeafTargets
+from .._explain.report import ClassReport, NumberReport
 from .._pruning import PruningTable
 
 ESTIMATORS: dict[type[Any], type[Any]] = {
@@ -22,5 +24,5 @@ ESTIMATORS: dict[type[Any], type[Any]] = {
     _classic.CRUISEClassifier: _core.Multiway,
     _classic.M5Regressor: _core.Multiway,
 }
-RECORDS: tuple[type[Any], ...] = (PruningTable,)
+RECORDS: tuple[type[Any], ...] = (PruningTable, ClassReport, NumberReport, LeafTargets)
 NATIVES: tuple[type[Any], ...] = (_core.Model, _core.Multiway)

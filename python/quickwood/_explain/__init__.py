@@ -1,0 +1,1 @@
+"""Says how good a model is and why: reports, importances, SHAP values, quantiles and proximities."""

@@ -1,0 +1,66 @@
+"""Small tables that read well in a terminal and in a notebook."""
+
+import html
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._show.names import printable
+from .._table import Schema
+
+
+def figure(value: float) -> str:
+    """A number to about four digits, without an exponent where it reads well as it is."""
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def feature_names(schema: Schema) -> np.ndarray:
+    """The columns' names, or feature_0 and so on."""
+    names = schema.names
+    return (
+        np.array([f"feature_{index}" for index in range(schema.n_features)], object)
+        if names is None
+        else names
+    )
+
+
+class Listing(NamedTuple):
+    """A line of text, and the table under it, if any. The first row and column are headings."""
+
+    title: str
+    rows: Sequence[Sequence[str]] = ()
+
+    def text(self) -> str:
+        """Aligned in columns."""
+        rows = [list(map(printable, row)) for row in self.rows]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+        return "\n".join([printable(self.title), *map(str.rstrip, lines)])
+
+    def html(self) -> str:
+        """As an HTML fragment."""
+
+        def cell(row: int, column: int, text: str) -> str:
+            tag, side = "td" if row and column else "th", "right" if column else "left"
+            return f'<{tag} style="text-align:{side};padding:2px 8px">{html.escape(printable(text))}</{tag}>'
+
+        rows = [
+            f"<tr>{''.join(cell(row, column, text) for column, text in enumerate(cells))}</tr>"
+            for row, cells in enumerate(self.rows)
+        ]
+        table = f"<table><thead>{rows[0]}</thead><tbody>{''.join(rows[1:])}</tbody></table>" if rows else ""
+        return f"<p>{html.escape(printable(self.title))}</p>{table}"
+
+
+class Listed:
+    """An object that shows itself as listings."""
+
+    def _listings(self) -> list[Listing]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return "\n\n".join(listing.text() for listing in self._listings())
+
+    def _repr_html_(self) -> str:
+        return f"<div>{''.join(listing.html() for listing in self._listings())}</div>"

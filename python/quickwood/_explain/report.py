@@ -1,0 +1,134 @@
+"""`oob_report_`: how a forest does on the rows that its trees did not see."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .listing import Listed, Listing, figure
+
+# With more classes than this, a confusion matrix is too wide to print, and too fine to draw.
+_WIDEST, _FINEST = 12, 40
+# The most classes or outputs that are listed.
+_LONGEST = 40
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OutOfBagReport(Listed):
+    """What all out-of-bag reports hold. Each scored row counts once, whatever its weight."""
+
+    score: float
+    """The same as `oob_score_`."""
+    metric: str
+    """What the score is: "accuracy", "R²", or the name of the function given as `oob_score`."""
+    n_rows: int
+    """The number of rows scored: those with any weight that some tree left out."""
+    curve: np.ndarray
+    """The error rate, or the RMSE, after each tree, over the rows that have a prediction by then."""
+
+    def _heading(self) -> Listing:
+        score = figure(self.score) if isinstance(self.score, float) else self.score
+        return Listing(f"Out-of-bag {self.metric}: {score} ({self.n_rows:,} rows, {len(self.curve):,} trees)")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassReport(OutOfBagReport):
+    """A classifier's out-of-bag report.
+
+    It has `score`, `n_rows`, `curve`, `classes`, `confusion_matrix`, `recall` and `precision`. With several
+    outputs the last four are lists by output, and a row is right only if all its outputs are.
+    """
+
+    classes: Any
+    """The labels, in the order of the other attributes."""
+    confusion_matrix: Any
+    """Counts of rows, with a row for each true class and a column for each predicted class."""
+
+    @property
+    def recall(self) -> Any:
+        """For each class, the share of its rows that were found. NaN if it has none."""
+        return self._hits(1)
+
+    @property
+    def precision(self) -> Any:
+        """For each class, the share of its predictions that were right. NaN if it has none."""
+        return self._hits(0)
+
+    def _by_output(self, value: Any) -> list[np.ndarray]:
+        return list(value) if isinstance(self.classes, list) else [value]
+
+    def _hits(self, axis: int) -> Any:
+        with np.errstate(invalid="ignore"):
+            shares = [
+                counts.diagonal() / counts.sum(axis) for counts in self._by_output(self.confusion_matrix)
+            ]
+        return shares if isinstance(self.classes, list) else shares[0]
+
+    def _listings(self) -> list[Listing]:
+        listings = [self._heading()]
+        parts = map(self._by_output, (self.classes, self.confusion_matrix, self.recall, self.precision))
+        for output, (classes, counts, *shares) in enumerate(zip(*parts, strict=True)):
+            labels = list(map(str, classes[:_LONGEST]))
+            if len(classes) <= _WIDEST:
+                title, heading = "Rows by true class (down) and predicted class (across)", labels
+            else:
+                title = "Rows by true class" + f", the first {_LONGEST} of {len(classes):,}" * (
+                    len(classes) > _LONGEST
+                )
+                heading, counts = (
+                    ["right", "wrong"],
+                    np.c_[counts.diagonal(), counts.sum(1) - counts.diagonal()],
+                )
+            rows = [
+                [
+                    label,
+                    *(f"{count:,}" for count in row),
+                    *("-" if np.isnan(r) else f"{r:.3f}" for r in rates),
+                ]
+                for label, row, *rates in zip(labels, counts, *shares, strict=False)
+            ]
+            title = f"Output {output}. {title}" if isinstance(self.classes, list) else title
+            listings.append(Listing(title, [["", *heading, "recall", "precision"], *rows]))
+        return listings
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the error curve on `ax`, and return it. Needs matplotlib.
+
+        Without `ax`, a new figure also shows the confusion matrix, for one output of up to 40 classes.
+        """
+        from . import plots
+
+        if ax is None and not isinstance(self.classes, list) and len(self.classes) <= _FINEST:
+            ax, beside = plots.two_axes(len(self.classes))
+            plots.confusion(beside, self.confusion_matrix, self.classes)
+        return plots.curve(ax, self.curve, "Out-of-bag error rate")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class NumberReport(OutOfBagReport):
+    """A regressor's out-of-bag report.
+
+    It has `score`, `n_rows`, `curve`, `rmse`, `mae` and `r2`. With several outputs the last three are arrays
+    by output, and the curve is the root of the mean squared error of them all.
+    """
+
+    rmse: Any
+    """The root of the mean squared error."""
+    mae: Any
+    """The mean absolute error."""
+    r2: Any
+    """The share of the variance that is explained."""
+
+    def _listings(self) -> list[Listing]:
+        table = np.c_[self.rmse, self.mae, self.r2]
+        rows = [
+            [f"output {output}" if len(table) > 1 else "y", *map(figure, row)]
+            for output, row in enumerate(table[:_LONGEST])
+        ]
+        return [self._heading()._replace(rows=[["", "RMSE", "MAE", "R²"], *rows])]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the error curve on `ax`, or on a new figure, and return the axes. Needs matplotlib."""
+        from . import plots
+
+        return plots.curve(ax, self.curve, "Out-of-bag RMSE")

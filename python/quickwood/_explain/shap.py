@@ -1,0 +1,186 @@
+"""`shap_values` and `explain`: each feature's part in each prediction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._cart import Cart
+from .._checks import NONE, check, whole
+from .._show.numbers import plural
+from .._table import Schema
+from .listing import Listed, Listing, feature_names, figure
+from .native import explainer
+
+# The most features that are printed.
+_LONGEST = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Listed):
+    """SHAP values with their names and data. It prints the features that move the predictions most."""
+
+    values: np.ndarray
+    """Shape (rows, features), with a last axis for `targets` if there are any."""
+    expected_value: Any
+    """What the values are measured from."""
+    data: np.ndarray
+    """The rows as the trees read them: a level is its place in `categories_`, and a time is in seconds."""
+    targets: list[Any] | None
+    """The classes, the outputs' indices or (output, class) pairs. None for a single number."""
+    _schema: Schema
+    _has_classes: bool
+
+    @property
+    def names(self) -> np.ndarray:
+        """The features' names."""
+        return feature_names(self._schema)
+
+    def _sizes(self) -> np.ndarray:
+        """Each feature's mean absolute value, over the rows and targets."""
+        sizes: np.ndarray = np.abs(np.atleast_3d(self.values)).mean(axis=(0, 2))
+        return sizes
+
+    def _listings(self) -> list[Listing]:
+        sizes, names, (n_rows, n_features) = self._sizes(), self.names, self.data.shape
+        rows = [
+            [names[place], figure(sizes[place])] for place in np.argsort(-sizes, kind="stable")[:_LONGEST]
+        ]
+        cut = f", top {_LONGEST} of {n_features:,} features" if n_features > _LONGEST else ""
+        return [Listing(f"SHAP values of {plural(n_rows, 'row')}{cut}", [["", "mean |value|"], *rows])]
+
+    def _channel(self, target: Any, row: int | None) -> int | None:
+        """The place of the target to draw, or None for them all."""
+        if target is not None:
+            if target not in (self.targets or ()):
+                choices = (
+                    "None: this model predicts one number"
+                    if self.targets is None
+                    else f"one of {self.targets}"
+                )
+                raise ValueError(f"target must be {choices}. Got {target!r} instead.")
+            return (self.targets or []).index(target)
+        count = len(self.targets or [None])
+        if count == 1 or (count == 2 and self._has_classes):
+            return count - 1
+        if row is None:
+            return None
+        return int((self.expected_value + self.values[row].sum(axis=0)).argmax()) if self._has_classes else 0
+
+    def _shown(self, feature: int, value: float) -> str:
+        column = self._schema.columns[feature]
+        if column.labels is not None and np.isnan(value):
+            return "missing or unseen"
+        is_fraction = column.kind == "number" and not column.origin and np.isfinite(value) and value % 1
+        return figure(value) if is_fraction else column.show(value)
+
+    def plot(self, row: int | None = None, *, target: Any = None, top: int = 10, ax: Any = None) -> Any:
+        """Draw the `top` features on `ax`, or on a new figure, and return the axes. Needs matplotlib.
+
+        With `row`, a position, bars lead from the expected value to that row's prediction. Without it, each
+        row is a dot, coloured by its value of the feature.
+
+        `target` is one of `targets`. By default it is the second of two classes. Among more targets, it is
+        the row's likeliest class or first output, and a plot of all rows has bars for the mean over them all.
+        """
+        from . import plots
+
+        check("Explanation.plot", "row", row, (NONE, whole(-len(self.data), len(self.data) - 1)))
+        check("Explanation.plot", "top", top, (whole(1),))
+        channel, names = self._channel(target, row), self.names
+        if channel is None:
+            sizes = self._sizes()
+            places = np.argsort(-sizes, kind="stable")[:top]
+            label = f"Mean |SHAP value| over the rows and {'classes' if self._has_classes else 'outputs'}"
+            return plots.bars(ax, names[places], sizes[places], None, ("What moves the predictions", label))
+        subject = "prediction"
+        if self.targets is not None:
+            name = self.targets[channel]
+            subject = f"probability of “{name}”" if self._has_classes else f"prediction of output {name}"
+        values = np.atleast_3d(self.values)[slice(None) if row is None else [row], :, channel]
+        order = np.argsort(-np.abs(values).mean(axis=0), kind="stable")
+        places, rest = order[:top], order[top:]
+        if row is None:
+            labels, cells = list(names[places]), self.data[:, places].astype(float)
+            for line in np.flatnonzero(np.isin(places, self._schema.unordered)):
+                # Levels have no order to colour by, unless there are only two.
+                codes = np.unique(cells[~np.isnan(cells[:, line]), line])
+                if len(codes) == 2:
+                    labels[line] += f" (red: {self._shown(places[line], codes[1])})"
+                else:
+                    cells[:, line] = np.nan
+            return plots.swarms(ax, labels, values[:, places], cells, subject)
+        labels = [f"{names[place]} = {self._shown(place, self.data[row, place])}" for place in places]
+        steps = list(values[0, places])
+        if len(rest):
+            labels.append(plural(len(rest), "other feature"))
+            steps.append(values[0, rest].sum())
+        return plots.waterfall(ax, labels, np.array(steps), np.ravel(self.expected_value)[channel], subject)
+
+    def to_shap(self) -> Any:
+        """The same as a `shap.Explanation`, for the plots of the shap package."""
+        import shap
+
+        shown = self.data.astype(object)
+        for feature, column in enumerate(self._schema.columns):
+            if column.kind != "number" or column.origin:
+                cells, places = np.unique(self.data[:, feature], return_inverse=True)
+                shown[:, feature] = np.array([self._shown(feature, cell) for cell in cells], object)[places]
+        return shap.Explanation(
+            self.values,
+            base_values=np.full((len(self.data), *self.values.shape[2:]), self.expected_value),
+            data=self.data,
+            display_data=shown,
+            feature_names=list(self.names),
+            output_names=None if self.targets is None else list(map(str, self.targets)),
+        )
+
+
+class ExplainsPredictions(Cart):
+    """Gives a tree or a forest its SHAP values."""
+
+    def _by_output(self, channels: np.ndarray) -> Any:
+        """An array whose last axis is all the outputs' channels, in the form that predictions take."""
+        if self._labels is None:
+            return channels[..., 0][()] if self.n_outputs_ == 1 else channels
+        return (
+            channels if self.n_outputs_ == 1 else np.split(channels, np.cumsum(self.n_classes_)[:-1], axis=-1)
+        )
+
+    @property
+    def expected_value_(self) -> Any:
+        """The SHAP base value: the mean prediction, or probabilities, over each tree's training weight."""
+        return self._by_output(explainer(self).expected_values())
+
+    def _shap_channels(self, rows: Any) -> np.ndarray:
+        values = explainer(self).shap_values(rows)
+        return values.reshape(-1, self.n_features_in_, values.shape[1])
+
+    def shap_values(self, X: Any) -> Any:
+        """Each feature's part in each row's prediction: exact path-dependent SHAP values.
+
+        The shape is (rows, features), with a last axis for a classifier's classes or for several outputs.
+        Summed over the features and added to `expected_value_`, they give `predict` or `predict_proba`. A
+        classifier with several outputs gives a list by output. A category column has one value.
+        """
+        return self._by_output(self._shap_channels(self._encode(X)))
+
+    def explain(self, X: Any) -> Explanation:
+        """The SHAP values of X, with names and data: `.plot()` draws all rows, and `.plot(row)` one."""
+        ask = explainer(self)
+        matrix: Any = self._schema.encode(X, owner=type(self).__name__)
+        data = matrix.toarray() if sparse.issparse(matrix) else matrix.copy()
+        values, expected = self._shap_channels(data), ask.expected_values()
+        targets: list[Any] | None
+        if self._labels is None and self.n_outputs_ == 1:
+            values, expected, targets = values[..., 0], expected[0], None
+        elif self._labels is None:
+            targets = list(range(self.n_outputs_))
+        elif self.n_outputs_ == 1:
+            targets = self.classes_.tolist()
+        else:
+            targets = [
+                (output, label) for output, labels in enumerate(self.classes_) for label in labels.tolist()
+            ]
+        return Explanation(values, expected, data, targets, self._schema, self._labels is not None)
