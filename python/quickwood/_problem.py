@@ -113,7 +113,7 @@ class Problem:
                 factors = sums.sum() / np.count_nonzero(sums) / np.where(sums > 0, sums, np.inf)
             else:
                 factors = np.array(
-                    by_class(rule, labels, "class_weight", NOT_NEGATIVE, 1.0), dtype=np.float64
+                    by_class(rule, labels, "class_weight", 1.0, NOT_NEGATIVE), dtype=np.float64
                 )
             weights *= factors[codes]
         if not (np.isfinite(weights).all() and weights.any()):
@@ -123,10 +123,13 @@ class Problem:
         self.weights = weights
 
 
-def by_class(values: Mapping[Any, Any], labels: np.ndarray, name: str, kind: Kind, default: Any) -> list[Any]:
+def by_class(
+    values: Mapping[Any, Any], labels: np.ndarray, name: str, default: Any, kind: Kind | None = None
+) -> list[Any]:
     """Each class's entry in a parameter that is keyed by label. Without a default, each must have one."""
-    for key, value in values.items():
-        check("a classifier", f"{name}[{key!r}]", value, (kind,))
+    if kind is not None:
+        for key, value in values.items():
+            check("a classifier", f"{name}[{key!r}]", value, (kind,))
     keys = labels.tolist()
     absent = [key for key in keys if key not in values]
     # A fold may lack a class, so a spare key is a mistake only when a class also has none.
