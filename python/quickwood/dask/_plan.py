@@ -15,8 +15,8 @@ from ._survey import Survey
 _MOST_PASSES = 8
 # Dask starts to spill a worker's data to disk when the process reaches this share of its limit.
 _USABLE = 0.7
-# A worker's imports. It is not measured, because the plan, and so the forest, must be the same on each run.
-_IDLE_BYTES = 250_000_000
+# A worker's imports and buffers. It is a constant so that the plan, and the forest, are the same on each run.
+_IDLE_BYTES = 320_000_000
 _UNSTATED_LIMIT = 4_000_000_000
 # A leaf and its split, with their statistics, and again as they are sent to the client.
 _LEAF_BYTES = 64
