@@ -1,4 +1,4 @@
-"""What the seven estimators of the other tree families have in common: the API, messy input and the exports."""
+"""What the estimators of the other tree families have in common: the API, messy input and the exports."""
 
 import pickle
 import zlib

@@ -81,7 +81,7 @@ def describe(model: _core.Multiway, *, shows_p: bool) -> _show.Description:
             equation=None if node.intercept is None else _show.Equation(node.intercept, terms),
         )
 
-    criterion = "entropy" if model.shape()[2] else "squared_error"
+    criterion = "entropy" if model.shape()[2] else "variance"
     return _show.Description(shown, criterion, lambda index: _show.Size(*model.size(index)))
 
 
