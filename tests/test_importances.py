@@ -67,7 +67,7 @@ def test_the_standard_error_is_the_spread_over_seeds(kind):
         qw.RandomForestRegressor(20, random_state=s).fit(X, y).oob_importances(X, y, kind) for s in range(60)
     ]
     spread = np.std([one.mean for one in found], axis=0)
-    assert_allclose(np.mean([one.std_error for one in found], axis=0), spread, rtol=0.3)
+    assert_allclose(np.mean([one.std_error**2 for one in found], axis=0) ** 0.5, spread, rtol=0.3)
 
 
 @pytest.mark.parametrize("seed", range(3))
