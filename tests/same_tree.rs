@@ -29,7 +29,7 @@ fn compress(problem: &Problem, by_row: bool) -> (Vec<usize>, Vec<u32>, Vec<f64>)
         for index in 0..if by_row { width } else { n_rows } {
             let value =
                 if by_row { problem.matrix().get(line, index) } else { problem.matrix().get(index, line) };
-            if value != 0.0 || index % 50 == 0 {
+            if value != 0.0 || index % 200 == 0 {
                 indices.push(index as u32);
                 values.push(value);
             }
@@ -87,5 +87,32 @@ fn whether_rows_walk_together_or_alone() {
                 assert_eq!(quickwood::run(2, |control| forest.apply(matrix, control)).unwrap(), leaves);
             }
         });
+    }
+}
+
+#[test]
+fn when_rows_are_wide_and_nearly_empty() {
+    let (mut rng, n_rows, width) = (Rng::new(5), 400, 8200);
+    let mut cell = |feature: usize| match rng.below(if feature < 2 { 5 } else { 2000 }) {
+        0 => f64::NAN,
+        1..4 => rng.uniform() - 0.3,
+        _ => 0.0,
+    };
+    let cells: Vec<_> = (0..n_rows * width).map(|index| cell(index % width)).collect();
+    let (y, weights) = ((0..n_rows).map(|row| (row % 3) as f64).collect(), vec![1.0; n_rows]);
+    let problem = Problem { width, cells, categorical: vec![], n_outputs: 1, n_classes: 3, y, weights };
+    let params = TreeParams { max_features: 30, ..TreeParams::new(Criterion::Gini) };
+    let tree = problem.fit(problem.matrix(), &params, Control::SERIAL);
+    let (starts, indices, values) = compress(&problem, false);
+    let by_column = Compressed::new([n_rows, width], false, &starts, &indices, &values).unwrap();
+    assert!(problem.fit(Matrix::Sparse(by_column), &params, Control::SERIAL) == tree);
+
+    let (forest, (starts, indices, values)) = (Forest::from(tree), compress(&problem, true));
+    let leaves = forest.apply(problem.matrix(), Control::SERIAL).unwrap();
+    for n_rows in [1, n_rows] {
+        let (starts, stored) = (&starts[..=n_rows], starts[n_rows]);
+        let by_row =
+            Compressed::new([n_rows, width], true, starts, &indices[..stored], &values[..stored]).unwrap();
+        assert_eq!(forest.apply(Matrix::Sparse(by_row), Control::SERIAL).unwrap(), leaves[..n_rows]);
     }
 }

@@ -1,53 +1,70 @@
-//! Absolute error. Each side's median comes from a Fenwick tree over the node's rows in order of target.
+//! Absolute error. Each side's median comes from a binary tree over the node's rows in order of target.
+
+use std::hint::select_unpredictable;
 
 use super::{Cursor, Ledger, Score};
-use crate::lanes::Lanes;
+use crate::real::to_integer;
 use crate::sort::{pair, position, sort_pairs};
 
 /// A row's weight and weighted target, or the sums of those over some rows.
-type Mass = Lanes<2>;
+type Mass = [u64; 2];
+
+#[inline(always)]
+fn plus(a: Mass, b: Mass) -> Mass {
+    [a[0] + b[0], a[1] + b[1]]
+}
+
+#[inline(always)]
+fn minus(a: Mass, b: Mass) -> Mass {
+    [a[0] - b[0], a[1] - b[1]]
+}
 
 /// One output's rows, in order of target.
 #[derive(Debug, Clone, Default)]
 struct Output {
-    /// Each row's place in the order, from 1, and its mass.
+    /// Each row's place in the order, and its mass.
     rows: Vec<(usize, Mass)>,
-    /// The target at each place, from 0.
+    /// The target at each place.
     targets: Vec<f64>,
-    /// Fenwick trees of the left side's rows and of all rows. Their length is a power of two.
-    trees: Vec<[Mass; 2]>,
-    left: Mass,
-    total: Mass,
+    /// The mass under each branch, of the left side's rows and of all rows. Branch 1 is the root, branch
+    /// `i` has `2i` and `2i + 1`, and the places are the second half. Every path is equally long, so no loop
+    /// ends unpredictably.
+    left: Vec<Mass>,
+    all: Vec<Mass>,
 }
 
 impl Output {
     #[inline(always)]
-    fn add(&mut self, row: usize, tree: usize) -> Mass {
-        let (mut place, mass) = self.rows[row];
-        while place < self.trees.len() {
-            self.trees[place][tree] += mass;
-            place += place & place.wrapping_neg();
+    fn add(&mut self, row: usize) {
+        let (place, mass) = self.rows[row];
+        let (mask, leaf) = (self.left.len() - 1, self.left.len() / 2 + place);
+        for level in 0..self.left.len().ilog2() {
+            let branch = &mut self.left[leaf >> level & mask];
+            *branch = plus(*branch, mass);
         }
-        mass
     }
 
     /// The lower median of each side, and each side's absolute error about it.
     #[inline(always)]
     fn sides(&self) -> [(f64, f64); 2] {
-        let totals = [self.left, self.total - self.left];
-        let (mut places, mut below, mut step) = ([0, 0], [Mass::ZERO; 2], self.trees.len() / 2);
-        while step > 0 {
+        let (left, all) = (&self.left[..], &self.all[..self.left.len()]);
+        let totals = [left[1], minus(all[1], left[1])];
+        let (mut branches, mut below) = ([1, 1], [[0; 2]; 2]);
+        for _ in 1..left.len().ilog2() {
             for side in 0..2 {
-                let [left, all] = self.trees[places[side] + step];
-                let more = below[side] + if side == 0 { left } else { all - left };
-                let is_below = 2.0 * more.0[0] < totals[side].0[0];
-                places[side] += usize::from(is_below) * step;
-                below[side] = std::hint::select_unpredictable(is_below, more, below[side]);
+                let lower = 2 * branches[side];
+                let more =
+                    plus(below[side], if side == 0 { left[lower] } else { minus(all[lower], left[lower]) });
+                let is_below = 2 * more[0] < totals[side][0];
+                branches[side] = lower + usize::from(is_below);
+                below[side] =
+                    [0, 1].map(|part| select_unpredictable(is_below, more[part], below[side][part]));
             }
-            step /= 2;
         }
         [0, 1].map(|side| {
-            let (median, [weight, sum]) = (self.targets[places[side]], (totals[side] - below[side] * 2.0).0);
+            let median = self.targets[branches[side] - left.len() / 2];
+            let [weight, sum] =
+                [0, 1].map(|part| (totals[side][part] as i64 - 2 * below[side][part] as i64) as f64);
             (median, sum - median * weight)
         })
     }
@@ -80,17 +97,22 @@ impl Medians {
             for run in self.pairs.chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|run| run.len() > 1) {
                 run.sort_unstable_by(|&a, &b| target(a).total_cmp(&target(b)));
             }
-            output.rows.resize(ledger.n_rows, (0, Mass::ZERO));
+            let places = ledger.n_rows.next_power_of_two();
+            output.rows.resize(ledger.n_rows, (0, [0; 2]));
             output.targets.clear();
-            output.trees.clear();
-            output.trees.resize(ledger.n_rows.next_power_of_two(), [Mass::ZERO; 2]);
-            (output.left, output.total) = (Mass::ZERO, Lanes([ledger.weight, ledger.totals[1 + index]]));
+            for tree in [&mut output.left, &mut output.all] {
+                tree.clear();
+                tree.resize(2 * places, [0; 2]);
+            }
             for (place, &pair) in self.pairs.iter().enumerate() {
                 let row = position(pair);
-                output.rows[row] = (place + 1, Lanes([weights[row], amounts[row]]));
+                output.rows[row] = (place, [weights[row], amounts[row]].map(to_integer));
+                output.all[places + place] = output.rows[row].1;
                 output.targets.push(target(pair));
-                output.add(row, 1);
             }
+            (1..places).rev().for_each(|branch| {
+                output.all[branch] = plus(output.all[2 * branch], output.all[2 * branch + 1])
+            });
             self.impurity += output.sides()[1].1;
         }
     }
@@ -98,31 +120,25 @@ impl Medians {
     /// The place of a row's first target among the node's. Outliers do not sway averages of these.
     pub fn place(&self, row: usize) -> f64 {
         let Output { rows, targets, .. } = &self.outputs[0];
-        targets.partition_point(|&target| target < targets[rows[row].0 - 1]) as f64
+        targets.partition_point(|&target| target < targets[rows[row].0]) as f64
     }
 }
 
 impl Cursor for &mut Medians {
     #[inline(always)]
     fn rewind(&mut self) {
-        for output in &mut self.outputs {
-            output.trees.iter_mut().for_each(|trees| trees[0] = Mass::ZERO);
-            output.left = Mass::ZERO;
-        }
+        self.outputs.iter_mut().for_each(|output| output.left.fill([0; 2]));
     }
 
     #[inline(always)]
     fn push(&mut self, row: usize) {
-        for output in &mut self.outputs {
-            let mass = output.add(row, 0);
-            output.left += mass;
-        }
+        self.outputs.iter_mut().for_each(|output| output.add(row));
     }
 
     #[inline(always)]
     fn score(&self) -> Score<f64> {
         let error: f64 = self.outputs.iter().map(Output::sides).map(|[left, right]| left.1 + right.1).sum();
-        Score { weight: self.outputs[0].left.0[0], gain: self.impurity - error }
+        Score { weight: self.outputs[0].left[1][0] as i64 as f64, gain: self.impurity - error }
     }
 
     fn predictions(&self) -> [f64; 2] {

@@ -17,25 +17,22 @@ pub(crate) use median::Medians;
 pub(crate) use numbers::{Poisson, Squared};
 pub(crate) use summary::Summariser;
 
+use crate::Targets;
 use crate::real::Real;
-use crate::{Outputs, Targets};
 
 /// A row in a tree's bag. It carries what a node reads most, so that this moves with it.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Sample {
     pub row: u32,
     pub count: u32,
-    /// The first output's class, or the bits of its number.
+    /// See [`Targets::brief`].
     target: u64,
 }
 
 impl Sample {
     #[inline]
     pub fn new(row: usize, count: u32, targets: &Targets) -> Self {
-        let value = targets.row(row)[0];
-        let target =
-            if matches!(targets.outputs(), Outputs::Classes(_)) { value as u64 } else { value.to_bits() };
-        Self { row: row as u32, count, target }
+        Self { row: row as u32, count, target: targets.brief(row) }
     }
 }
 
@@ -72,10 +69,9 @@ impl Responses<'_> {
     /// The channel of a sample's class.
     #[inline(always)]
     fn class(&self, sample: &Sample, output: usize) -> usize {
-        if output == 0 {
-            sample.target as usize
-        } else {
-            self.targets.row(sample.row as usize)[output] as usize
+        match output {
+            0 => sample.target as u32 as usize,
+            _ => self.targets.later_class(sample.row as usize, sample.target, output),
         }
     }
 }

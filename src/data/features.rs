@@ -124,6 +124,16 @@ impl Column {
         }
     }
 
+    /// The last rank from `low` up to `high`, which it is not, whose value is at most `limit`. `low`'s is.
+    #[inline]
+    pub(crate) fn last_at_most(&self, limit: f64, [low, high]: [u32; 2]) -> u32 {
+        let others = low as usize + 1..high as usize;
+        low + match &self.values {
+            Values::F32(values) => values[others].partition_point(|&value| f64::from(value) <= limit),
+            Values::F64(values) => values[others].partition_point(|&value| value <= limit),
+        } as u32
+    }
+
     /// The highest value that a rank stands for.
     #[inline]
     pub fn top(&self, rank: u32) -> f64 {

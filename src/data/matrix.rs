@@ -181,6 +181,10 @@ impl<'a, T: Float> Compressed<'a, T> {
         Ok(Self { shape, by_row, starts, indices, values })
     }
 
+    pub(crate) fn n_stored(&self) -> usize {
+        self.values.len()
+    }
+
     pub(crate) fn is_by_row(&self) -> bool {
         self.by_row
     }

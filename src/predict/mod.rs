@@ -1,6 +1,7 @@
 //! Takes rows to their leaves. It knows nothing of training data or of what leaves hold.
 
 mod walk;
+mod wide;
 
 use std::ops::Range;
 
@@ -11,6 +12,12 @@ use crate::{Control, Float, Matrix, Result, Shape};
 
 /// A block's rows and results should share the second-level cache with one tree.
 const BLOCK_BYTES: usize = 1 << 19;
+
+/// Whether a matrix is so wide and empty that laying out its rows would cost more than it saves.
+fn is_wide<T: Float>(matrix: &Matrix<T>) -> bool {
+    let [n_rows, width] = matrix.shape();
+    matches!(matrix, Matrix::Sparse(sparse) if width >= 8192 && sparse.n_stored() < n_rows.saturating_mul(width) / 32)
+}
 
 /// Refuses a matrix that trees of this shape cannot read.
 pub(crate) fn check<T: Float>(matrix: &Matrix<T>, shape: &Shape) -> Result<()> {
@@ -31,8 +38,10 @@ pub(crate) fn block_rows<T: Float>(
     control: Control,
 ) -> usize {
     let [n_rows, width] = matrix.shape();
+    // Wide rows index each tree once for a block, and take no room.
+    let (width, tree_bytes) = if is_wide(matrix) { (4, 4 * BLOCK_BYTES) } else { (width, tree_bytes) };
     // A tree too large for the cache is read afresh for each block, so its blocks are larger.
-    let most = (BLOCK_BYTES.max(tree_bytes) / (width * size_of::<T>() + result_bytes)).max(16);
+    let most = (BLOCK_BYTES.max(tree_bytes) / (width * size_of::<T>() + result_bytes)).max(64);
     n_rows.div_ceil(n_rows.div_ceil(most).next_multiple_of(control.threads()).max(1)).max(1)
 }
 
@@ -48,7 +57,7 @@ pub(crate) fn for_each_block<T: Float, I, R: Send>(
     let blocks = (0..n_rows).step_by(block_rows).map(|start| start..n_rows.min(start + block_rows));
     control.map_with(
         blocks.zip(items),
-        || Block::new(block_rows, width),
+        || Block::new(block_rows, width, is_wide(&matrix)),
         |block, (rows, item)| block.with_rows(matrix, rows.clone(), |block| work(block, rows, item)),
     )
 }

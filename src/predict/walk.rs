@@ -4,6 +4,7 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use super::wide::WideRows;
 use crate::memory::prefetch;
 use crate::tree::{Node, Step};
 use crate::{Control, Float, Matrix, Result, Tree};
@@ -21,13 +22,21 @@ pub(crate) struct Block<T> {
     slots: usize,
     n_rows: usize,
     has_gaps: bool,
+    /// Holds the rows instead, if they are nearly all zeros.
+    wide: Option<WideRows>,
 }
 
 impl<T: Float> Block<T> {
-    pub fn new(most_rows: usize, n_features: usize) -> Self {
-        let mut cells = vec![T::default(); most_rows * (n_features + 1)];
+    pub fn new(most_rows: usize, n_features: usize, is_wide: bool) -> Self {
+        let mut cells = vec![T::default(); if is_wide { 0 } else { most_rows * (n_features + 1) }];
         cells.iter_mut().step_by(n_features + 1).for_each(|cell| *cell = T::NAN);
-        Self { cells, slots: n_features + 1, n_rows: 0, has_gaps: false }
+        Self {
+            cells,
+            slots: n_features + 1,
+            n_rows: 0,
+            has_gaps: false,
+            wide: is_wide.then(WideRows::default),
+        }
     }
 
     /// Holds these rows of the matrix while `work` runs.
@@ -46,6 +55,10 @@ impl<T: Float> Block<T> {
                 let gaps =
                     |cells: &[T]| cells.iter().map(|cell| u32::from(is_gap(cell))).sum::<u32>() as usize;
                 self.has_gaps = cells.chunks(1 << 30).map(gaps).sum::<usize>() > self.n_rows;
+                work(self)
+            }
+            Matrix::Sparse(sparse) if self.wide.is_some() => {
+                self.wide.iter_mut().for_each(|wide| wide.load(sparse, rows.clone()));
                 work(self)
             }
             Matrix::Sparse(sparse) => {
@@ -83,6 +96,19 @@ impl<T: Float> Block<T> {
         control: Control,
         mut visit: impl FnMut(usize, usize, &[u32]),
     ) -> Result<()> {
+        if let Some(wide) = &self.wide {
+            let mut leaves = Vec::new();
+            for index in 0..n_trees {
+                let mut leaf = wide.walker(tree(index), n_rows);
+                for start in (0..n_rows).step_by(WALKS) {
+                    control.check()?;
+                    leaves.clear();
+                    leaves.extend((start..n_rows.min(start + WALKS)).map(|index| leaf(row(index))));
+                    visit(index, start, &leaves);
+                }
+            }
+            return Ok(());
+        }
         // Few rows are interleaved across trees instead.
         let rows_at_once = n_rows.div_ceil(n_rows.div_ceil(WALKS).max(1)).max(1);
         let trees_at_once = WALKS / rows_at_once;

@@ -41,7 +41,7 @@ impl Splitter<'_> {
             }
         }
         self.packing.clear();
-        if samples.len() == 2 && self.kernel.is_none() && self.contest.floor().is_some() {
+        if samples.len() == 2 && self.params.kernel.is_none() && self.contest.floor().is_some() {
             // Every feature that varies parts two rows alike, so only the one that wins ties need be tried.
             let first = chosen[..count]
                 .iter()
@@ -97,13 +97,17 @@ impl Splitter<'_> {
         let may_have_gaps =
             u32x8::load_array(simd, if self.has_gaps { each(has_missing) } else { [0; LANES] });
         gather(simd, source, 0, ranks);
-        let random = self
-            .params
-            .random_splits
-            .then(|| kernel!(simd, self.cut_at_random(source, ranks, may_have_gaps)));
         let batch = Batch::new(ranks, source, may_have_gaps);
         self.pack();
-        let Some(buckets) = Buckets::choose(&batch, &self.packing, self.kernel) else {
+        let (mut random, mut last) = ([RandomCut::default(); LANES], None);
+        let buckets = if self.params.random_splits {
+            self.draw_cuts(source, [batch.low.to_array(), batch.high.to_array()], &mut random);
+            last = Some(u32x8::load_array(simd, each(|lane| random[lane].rank)));
+            Buckets::of_one_cut(&batch, &self.packing, self.kernel)
+        } else {
+            Buckets::choose(&batch, &self.packing, self.kernel)
+        };
+        let Some(buckets) = buckets else {
             return features[..used]
                 .iter()
                 .for_each(|&feature| self.search_alone(source.rows, source.samples, feature));
@@ -119,7 +123,7 @@ impl Splitter<'_> {
             floor: self.contest.floor(),
         };
         let mut cuts = Cuts::default();
-        self.histogram.build(&batch, &buckets, books);
+        self.histogram.build(&batch, &buckets, books, last);
         with_formula!(self.params.criterion, F => {
             kernel!(simd, self.histogram.search::<S, F>((&batch, &buckets), books, &mut cuts))
         }, _ => unreachable!("absolute error always sweeps"));
@@ -143,35 +147,24 @@ impl Splitter<'_> {
                 cut: cuts.get(lane),
                 ..Split::default()
             };
-            random.iter().for_each(|random| random[lane].restore(&mut split));
+            if last.is_some() {
+                random[lane].restore(&mut split);
+            }
             self.contest.enter(split);
         }
     }
 
-    /// Draws a cut for each lane, and replaces the ranks by their sides of it.
-    #[inline(always)]
-    fn cut_at_random<S: Simd>(
-        &self,
-        source: &Source,
-        ranks: &mut [[u32; LANES]],
-        may_have_gaps: u32x8<S>,
-    ) -> [RandomCut; LANES] {
-        let (simd, Batch { low, high, .. }) = (may_have_gaps.simd, Batch::new(ranks, source, may_have_gaps));
-        let draw = |lane: usize| {
-            let feature = source.features[lane];
-            RandomCut::new(&source.columns[feature as usize], [low[lane], high[lane]], self.key_of(feature))
-        };
-        let mut cuts = [draw(0); LANES];
-        (1..source.used).for_each(|lane| cuts[lane] = draw(lane));
-        let (last, one) = (u32x8::load_array(simd, each(|lane| cuts[lane].rank)), u32x8::splat(simd, 1));
-        for row in ranks {
-            // `RandomCut::side`, in each lane.
-            let rank = u32x8::load_array_ref(simd, row);
-            *row = rank
-                .simd_gt(last)
-                .select(one + 1, rank.simd_lt(may_have_gaps).select(one - 1, one))
-                .to_array();
+    /// Draws a cut for each lane, between its lowest and highest rank.
+    fn draw_cuts(&self, source: &Source, [low, high]: [[u32; LANES]; 2], cuts: &mut [RandomCut; LANES]) {
+        for (lane, &feature) in source.features.iter().enumerate() {
+            let draw = || {
+                RandomCut::new(
+                    &source.columns[feature as usize],
+                    [low[lane], high[lane]],
+                    self.key_of(feature),
+                )
+            };
+            cuts[lane] = if lane < source.used { draw() } else { cuts[0] };
         }
-        cuts
     }
 }

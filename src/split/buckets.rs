@@ -68,6 +68,13 @@ pub(super) struct Buckets<S: Simd> {
 }
 
 impl<S: Simd> Buckets<S> {
+    /// The table of one cut in each lane, or `None` if it must be swept.
+    #[inline(always)]
+    pub fn of_one_cut(batch: &Batch<S>, packing: &Packing, forced: Option<Kernel>) -> Option<Self> {
+        let buckets = Self { kernel: Kernel::Compare, count: 3, shift: u32x8::splat(batch.low.simd, 0) };
+        (packing.words <= 64 && forced != Some(Kernel::Sweep)).then_some(buckets)
+    }
+
     /// The cheapest table for these sums, or `None` if sweeping is cheaper.
     #[inline(always)]
     pub fn choose(batch: &Batch<S>, packing: &Packing, forced: Option<Kernel>) -> Option<Self> {

@@ -1,7 +1,7 @@
 //! The vector kernels: score a table's candidate splits, for one feature in each lane, and refine its buckets.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, u64x8};
+use fearless_simd::{f64x8, u32x8, u64x8};
 
 use super::buckets::{Batch, Buckets};
 use super::gate::{Cut, Gate};
@@ -78,9 +78,19 @@ pub(super) struct Histogram {
 }
 
 impl Histogram {
-    /// Builds the table for a batch. For [`Kernel::Bound`] on numbers, the spreads must be packed.
+    /// Builds the table for a batch: of all its splits, or of those after each lane's `last` rank.
+    /// For [`Kernel::Bound`] on numbers, the spreads must be packed.
     #[inline(always)]
-    pub fn build<S: Simd>(&mut self, batch: &Batch<S>, buckets: &Buckets<S>, books: Books) {
+    pub fn build<S: Simd>(
+        &mut self,
+        batch: &Batch<S>,
+        buckets: &Buckets<S>,
+        books: Books,
+        last: Option<u32x8<S>>,
+    ) {
+        if let Some(last) = last {
+            return self.table.cut(batch, last, books.packing);
+        }
         match buckets.kernel {
             Kernel::Compare => self.table.compare(batch, books.packing),
             kernel => self.table.count(
@@ -105,10 +115,10 @@ impl Histogram {
         // As built, the table has the gaps on the left.
         for missing_left in [true, false] {
             let (gains, weights, place) = match (is_pair, buckets.kernel == Kernel::Compare) {
-                (true, true) => self.scan::<S, F, true, true>(simd, buckets.count, books),
-                (true, false) => self.scan::<S, F, true, false>(simd, buckets.count, books),
-                (false, true) => self.scan::<S, F, false, true>(simd, buckets.count, books),
-                (false, false) => self.scan::<S, F, false, false>(simd, buckets.count, books),
+                (true, true) => self.scan::<S, F, true, true>(simd, self.table.splits, books),
+                (true, false) => self.scan::<S, F, true, false>(simd, self.table.splits, books),
+                (false, true) => self.scan::<S, F, false, true>(simd, self.table.splits, books),
+                (false, false) => self.scan::<S, F, false, false>(simd, self.table.splits, books),
             };
             let (low, high) = place.split();
             let place = low.relaxed_narrow(high);

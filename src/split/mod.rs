@@ -151,7 +151,7 @@ impl<'a> Splitter<'a> {
             return Ok(None);
         }
         // The least weight is below any row's, and a little below the limit so that rounding rejects nothing.
-        let least = (min_weight * self.ledger.weight_scale * (1.0 - 1e-9)).max(0.5);
+        let least = (min_weight * self.ledger.weight_scale * (1.0 - 1e-13)).max(0.5);
         let fewest = self.params.min_samples_leaf as f64;
         self.gate = Gate {
             rows: [fewest, samples.len() as f64 - fewest],

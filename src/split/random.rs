@@ -3,7 +3,7 @@
 use super::Split;
 use crate::{Column, Rng};
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct RandomCut {
     /// Ranks up to this go left.
     pub rank: u32,
@@ -19,12 +19,7 @@ impl RandomCut {
             let (least, most) = (column.value(low), column.value(high));
             let threshold = least + share * (most - least);
             if least <= threshold && threshold < most {
-                let (mut rank, mut len) = (low, high - low);
-                while len > 1 {
-                    let middle = rank + len / 2;
-                    rank = std::hint::select_unpredictable(column.value(middle) <= threshold, middle, rank);
-                    len -= len / 2;
-                }
+                let rank = column.last_at_most(threshold, [low, high]);
                 // A threshold inside a bin would part rows that were trained together.
                 return Self { rank, threshold: (column.top(rank) <= threshold).then_some(threshold) };
             }

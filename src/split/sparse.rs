@@ -1,8 +1,10 @@
 //! Reads a node's ranks from sparse data, in time that follows the non-zeros.
 
 use super::draw::Shuffle;
+use super::room;
 use crate::criterion::Sample;
 use crate::data::with_ranks;
+use crate::memory::prefetch;
 use crate::sort::{key, pair, position, sort_pairs};
 use crate::{Column, Result};
 
@@ -11,10 +13,10 @@ pub(super) type Rows<'a> = (&'a [usize], &'a [(u32, u32)]);
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct SparseReader {
-    /// One bit for each row of the data, set if it is in the node.
-    members: Vec<u64>,
-    /// Where each member is in the node.
+    /// By row: its position in the node, counted on from `first`. Less than that, and it is not in the node.
     positions: Vec<u32>,
+    first: u32,
+    found: Vec<u32>,
     /// The node's entries: `(place of the feature in the draw, index in `entries`)`, and `(rank, position)`.
     places: Vec<u64>,
     entries: Vec<u64>,
@@ -32,8 +34,8 @@ impl SparseReader {
         mut visit: impl FnMut(u32, &mut Vec<u64>) -> Result<()>,
     ) -> Result<()> {
         let (shuffle, mut left) = (Shuffle::new(node_key, columns.len()), wanted.min(columns.len()));
-        // Sorting an entry costs about six times as much as looking one up, and reaching a column 64 lookups.
-        let by_column = (left * (64 + entries.len() / columns.len()) / 6).max(columns.len() / 4);
+        // Sorting an entry costs about ten times as much as looking one up, and reaching a column 64 lookups.
+        let by_column = (left * (64 + entries.len() / columns.len()) / 10).max(columns.len() / 4);
         let row = |sample: &Sample| &entries[starts[sample.row as usize]..starts[sample.row as usize + 1]];
         let is_by_row = samples
             .iter()
@@ -68,26 +70,31 @@ impl SparseReader {
             }
             return Ok(());
         }
-        self.members.clear();
-        self.members.resize(starts.len().div_ceil(64), 0);
-        self.positions.resize(starts.len(), 0);
-        for (position, sample) in samples.iter().enumerate() {
-            self.members[sample.row as usize / 64] |= 1 << (sample.row % 64);
-            self.positions[sample.row as usize] = position as u32;
+        if self.first > i32::MAX as u32 || self.positions.is_empty() {
+            (self.positions, self.first) = (vec![0; starts.len()], 1);
         }
-        for feature in (0..shuffle.len()).map(|place| shuffle.feature_at(place)) {
-            let Some(column) = columns.get(feature as usize) else { continue };
-            let mut len = 0;
-            self.pairs.resize(column.rows.len(), 0);
-            with_ranks!(&column.ranks, ranks => for (&row, &rank) in column.rows.iter().zip(ranks) {
-                self.pairs[len] = pair(rank as _, row as usize);
-                len += (self.members[row as usize / 64] >> (row % 64) & 1) as usize;
-            });
-            self.pairs.truncate(len);
-            self.pairs
-                .iter_mut()
-                .for_each(|entry| *entry = pair(key(*entry), self.positions[position(*entry)] as usize));
-            if offer(feature, &mut self.pairs)? {
+        let (positions, first) = (&mut self.positions[..], self.first);
+        samples.iter().zip(first..).for_each(|(sample, position)| positions[sample.row as usize] = position);
+        self.first += samples.len() as u32;
+        let column_at = |place: u32| columns.get(shuffle.feature_at(place) as usize);
+        for place in 0..shuffle.len() {
+            // A column is two reads from memory away, so start on those of the columns to come.
+            column_at(place + 8).inspect(|column| prefetch(&column.rows));
+            if let Some(column) = column_at(place + 4) {
+                column.rows.chunks(16).take(8).for_each(|rows| prefetch(rows.as_ptr()));
+                with_ranks!(&column.ranks, ranks => prefetch(ranks.as_ptr()));
+            }
+            let Some(column) = column_at(place) else { continue };
+            let (found, mut len) = (room(&mut self.found, column.rows.len()), 0);
+            for (entry, &row) in (0..).zip(&column.rows) {
+                found[len] = entry;
+                len += usize::from(positions[row as usize] >= first);
+            }
+            self.pairs.clear();
+            with_ranks!(&column.ranks, ranks => self.pairs.extend(found[..len].iter().map(|&entry| {
+                pair(ranks[entry as usize] as _, (positions[column.rows[entry as usize] as usize] - first) as usize)
+            })));
+            if offer(shuffle.feature_at(place), &mut self.pairs)? {
                 break;
             }
         }

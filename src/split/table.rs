@@ -18,7 +18,8 @@ pub(super) struct Table {
     sums: Vec<u64>,
     /// The words in each row. The first row is zeros.
     pub width: usize,
-    len: usize,
+    /// The number of rows after that.
+    pub splits: usize,
     /// A tile's ranks, if the batch has none stored, and their cells.
     tile: [[u32; LANES]; TILE],
     cells: [[u16; LANES]; TILE],
@@ -35,7 +36,7 @@ impl Default for Table {
         Self {
             sums,
             width: 0,
-            len: 0,
+            splits: 0,
             tile: [[0; LANES]; TILE],
             cells: [[0; LANES]; TILE],
             ranks: vec![],
@@ -59,9 +60,14 @@ pub(super) fn widen<S: Simd>(narrow: u32x8<S>) -> u64x8<S> {
 
 impl Table {
     #[inline(always)]
+    fn len(&self) -> usize {
+        (self.splits + 1) * self.width
+    }
+
+    #[inline(always)]
     pub fn rows(&self) -> &[Words] {
         let start = self.sums.as_ptr().align_offset(64).min(LANES);
-        bytemuck::cast_slice(&self.sums[start..][..self.len * LANES])
+        bytemuck::cast_slice(&self.sums[start..][..self.len() * LANES])
     }
 
     /// One row for each bucket, from a histogram. With `has_spread`, that is each row's last word.
@@ -74,10 +80,11 @@ impl Table {
         has_spread: bool,
     ) {
         let (simd, width) = (batch.low.simd, packing.words + usize::from(has_spread));
-        (self.width, self.len) = (width, (buckets.count + 1) * width);
-        let (sums, n_rows, size) = (aligned(&mut self.sums), batch.source.samples.len(), self.len * LANES);
+        (self.width, self.splits) = (width, buckets.count);
+        let len = self.len();
+        let (sums, n_rows, size) = (aligned(&mut self.sums), batch.source.samples.len(), len * LANES);
         // Alternate rows go to a second table, or each would wait for the last one's sum in a common bucket.
-        let twin = if n_rows > 8 * self.len && self.len <= 256 { size } else { 0 };
+        let twin = if n_rows > 8 * len && len <= 256 { size } else { 0 };
         sums[..size + twin].fill(0);
         for start in (0..n_rows).step_by(TILE) {
             let rows = start..n_rows.min(start + TILE);
@@ -101,7 +108,7 @@ impl Table {
             let (first, second) = sums.split_at_mut(size);
             first.iter_mut().zip(second).for_each(|(sum, other)| *sum += *other);
         }
-        let rows: &mut [Words] = bytemuck::cast_slice_mut(&mut sums[..self.len * LANES]);
+        let rows: &mut [Words] = bytemuck::cast_slice_mut(&mut sums[..len * LANES]);
         for word in 0..width {
             let (mut sum, mut index) = (u64x8::splat(simd, 0), width + word);
             while let Some(cell) = rows.get_mut(index) {
@@ -116,7 +123,7 @@ impl Table {
     #[inline(always)]
     pub fn compare<S: Simd>(&mut self, batch: &Batch<S>, packing: &Packing) {
         let (simd, n_rows, width) = (batch.low.simd, batch.ranks.len(), packing.words);
-        (self.width, self.len) = (width, (n_rows + 1) * width);
+        (self.width, self.splits) = (width, n_rows);
         let ranks = room(&mut self.ranks, n_rows + 1);
         for (wide, row) in ranks.iter_mut().zip(batch.ranks) {
             wide.0 = widen(u32x8::load_array_ref(simd, row)).to_array();
@@ -140,17 +147,44 @@ impl Table {
         }
     }
 
+    /// Rows for the cut after each lane's `last` rank and, if there are gaps, for parting those from the rest.
+    /// As with comparing, each row has a rank: that of [`RandomCut::side`](super::random::RandomCut::side).
+    #[inline(always)]
+    pub fn cut<S: Simd>(&mut self, batch: &Batch<S>, last: u32x8<S>, packing: &Packing) {
+        let (simd, width) = (last.simd, packing.words);
+        let limits = [last, batch.high, u32x8::splat(simd, 0)];
+        let count = if batch.gaps.simd_eq(1).any_true() { 3 } else { 1 };
+        (self.width, self.splits) = (width, count);
+        room(&mut self.ranks, 3).copy_from_slice(&[1, 2, 0].map(|side| Words([side; LANES])));
+        let rows: &mut [Words] = bytemuck::cast_slice_mut(aligned(&mut self.sums));
+        for word in 0..width {
+            let amounts = packing.word(word, &mut self.amounts);
+            for (index, &limit) in limits[..count].iter().enumerate() {
+                // Lanes without gaps put nothing in the last row.
+                let limit = widen(limit).cast_signed()
+                    - if index == 2 { widen(batch.gaps ^ 1).cast_signed() } else { i64x8::splat(simd, 0) };
+                let mut sum = u64x8::splat(simd, 0);
+                for (ranks, &amount) in batch.ranks.iter().zip(amounts) {
+                    sum = add_unless(
+                        widen(u32x8::load_array_ref(simd, ranks)).cast_signed().simd_gt(limit),
+                        sum,
+                        amount,
+                    );
+                }
+                rows[(index + 1) * width + word].0 = sum.to_array();
+            }
+        }
+    }
+
     /// Takes the gaps, which are on the left of every split as the table is built, to the right.
     #[inline(always)]
     pub fn move_gaps<S: Simd>(&mut self, batch: &Batch<S>, was_compared: bool) {
-        let (simd, width) = (batch.low.simd, self.width);
-        let rows: &mut [Words] = bytemuck::cast_slice_mut(&mut aligned(&mut self.sums)[..self.len * LANES]);
+        let (simd, width, len) = (batch.low.simd, self.width, self.len());
+        let rows: &mut [Words] = bytemuck::cast_slice_mut(&mut aligned(&mut self.sums)[..len * LANES]);
         let (has_gaps, zero) = (widen(batch.gaps).simd_eq(1), u64x8::splat(simd, 0));
         for (word, gaps) in room(&mut self.gaps, width).iter_mut().enumerate() {
             let mut sum = rows[width + word].load(simd);
-            for (row, ranks) in
-                self.ranks[..if was_compared { batch.ranks.len() } else { 0 }].iter().enumerate()
-            {
+            for (row, ranks) in self.ranks[..if was_compared { self.splits } else { 0 }].iter().enumerate() {
                 sum = ranks.load(simd).simd_eq(0).select(rows[(row + 1) * width + word].load(simd), sum);
             }
             gaps.0 = has_gaps.select(sum, zero).to_array();
