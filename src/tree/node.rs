@@ -155,7 +155,7 @@ impl Node {
                 32 * words.len() - last.leading_zeros() as usize
             }
             Some(levels) => levels.last().map_or(0, |&last| last as usize + 1),
-            None => 64 - self.payload.leading_zeros() as usize,
+            None => 64 - (self.payload ^ NO_THRESHOLD).leading_zeros() as usize,
         })
     }
 
@@ -190,6 +190,21 @@ impl Node {
             set.get(level as usize / 32).is_some_and(|word| word >> (level % 32) & 1 == 1)
         } else {
             set.binary_search(&level).is_ok()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_form_of_set_knows_its_highest_level() {
+        for last in (0..400).chain([100_000]) {
+            for left in [vec![last], (0..=last).collect()] {
+                let (rule, mut sets) = (Rule::Levels { feature: 0, left }, vec![7]);
+                assert_eq!(Node::split(&rule, &mut sets).level_end(&sets), Some(last as usize + 1));
+            }
         }
     }
 }
