@@ -34,16 +34,6 @@ impl<const L: usize> Lanes<L> {
         Self([x; L])
     }
 
-    #[inline(always)]
-    pub fn map(self, f: impl Fn(f64) -> f64) -> Self {
-        Self(each(|lane| f(self.0[lane])))
-    }
-
-    #[inline(always)]
-    pub fn zip(self, other: Self, f: impl Fn(f64, f64) -> f64) -> Self {
-        Self(each(|lane| f(self.0[lane], other.0[lane])))
-    }
-
     /// The natural logarithm of each lane, by [`Real::portable_ln`].
     #[inline(always)]
     pub fn ln(self) -> Self {

@@ -48,7 +48,7 @@ impl Ranks {
     pub(super) fn zeros(len: usize, n_ranks: usize) -> Self {
         match n_ranks {
             ..=0x100 => Self::U8(vec![0; len]),
-            ..=0x1_0000 => Self::U16(vec![0; len]),
+            0x101..=0x1_0000 => Self::U16(vec![0; len]),
             _ => Self::U32(vec![0; len]),
         }
     }

@@ -5,12 +5,13 @@ use std::hint::select_unpredictable;
 use super::ByLeaf;
 use crate::error::ensure;
 use crate::forest::Drawn;
+use crate::memory::prefetch;
 use crate::rng::derive;
 use crate::tree::Step;
 use crate::{Control, Float, Forest, Matrix, Result, Rng, Targets, Tree, Voting};
 
 /// Rows that walk together: enough for their memory reads to overlap, and few enough to stay in the cache.
-const BATCH_ROWS: usize = 64;
+const BATCH_ROWS: usize = 128;
 /// Steps between the passes that drop finished walks: fewer wastes passes, more wastes steps.
 const STRIDE: usize = 3;
 /// The child of a tree's seed that keys its shuffles. Growth uses child 0.
@@ -95,6 +96,7 @@ fn step<T: Float, const STEP: u8>(tree: &Tree, matrix: Matrix<T>, walks: &mut [W
         let value = select_unpredictable(node.slot() == walk.slot as usize, walk.value.to_bits(), own);
         let goes_left = node.goes_left::<STEP>(f64::from_bits(value), || &tree.sets);
         walk.node += select_unpredictable(goes_left, node.jump.min(1), node.jump);
+        prefetch(tree.nodes.as_ptr().wrapping_add(walk.node as usize));
     }
 }
 
@@ -201,8 +203,9 @@ impl<'a, T: Float> Trial<'a, T> {
         let (mut rises, mut forks, mut losses) = (vec![0.0; slots], Vec::new(), [0.0; BATCH_ROWS]);
         for start in (0..len).step_by(BATCH_ROWS) {
             forks.clear();
-            for walk in self.batch(start)? {
-                losses[walk.place as usize - start] = self.loss(&walk);
+            let walks = self.batch(start)?;
+            walks.iter().for_each(|walk| losses[walk.place as usize - start] = self.loss(walk));
+            for walk in walks {
                 let (mut node, leaf) = (0, walk.node as usize);
                 while node != leaf {
                     let (slot, right) = (tree.nodes[node].slot(), node + tree.nodes[node].jump as usize);
@@ -253,7 +256,11 @@ impl<'a, T: Float> Trial<'a, T> {
             values.iter().for_each(|&(channel, value)| dense[channel as usize] = value);
         };
         let (mut root, mut own) = (vec![0.0; channels], vec![0.0; channels]);
-        tree.summaries(|node, summary| (node == 0).then(|| spread(&summary.values, &mut root)).unwrap_or(()));
+        tree.summaries(|node, summary| {
+            if node == 0 {
+                spread(&summary.values, &mut root)
+            }
+        });
 
         // For each node that awaits its parent: its rows' sum of `y - root`, and that sum . `(node - root)`.
         let (mut residuals, mut scores) = (Vec::<f64>::new(), Vec::<f64>::new());

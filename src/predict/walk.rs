@@ -114,7 +114,7 @@ impl<T: Float> Block<T> {
         let trees_at_once = WALKS / rows_at_once;
         let mut walks = Walks::new();
         for first in (0..n_trees).step_by(trees_at_once) {
-            let trees = first..n_trees.min(first + trees_at_once);
+            let (trees, steps) = (first..n_trees.min(first + trees_at_once), &mut { STRIDE });
             for start in (0..n_rows).step_by(rows_at_once) {
                 control.check()?;
                 let (len, mut live, mut step) = (
@@ -141,11 +141,11 @@ impl<T: Float> Block<T> {
                 // cells, and `slots` exceeds that tree's number of features.
                 unsafe {
                     match step {
-                        Step::PLAIN => walks.finish::<{ Step::PLAIN }, false>(live, sets),
-                        Step::GAPS => walks.finish::<{ Step::GAPS }, false>(live, sets),
-                        Step::SETS => walks.finish::<{ Step::SETS }, false>(live, sets),
-                        Step::ANY => walks.finish::<{ Step::GAPS | Step::SETS }, true>(live, sets),
-                        _ => walks.finish::<{ Step::GAPS | Step::SETS }, false>(live, sets),
+                        Step::PLAIN => walks.finish::<{ Step::PLAIN }, false>(live, steps, sets),
+                        Step::GAPS => walks.finish::<{ Step::GAPS }, false>(live, steps, sets),
+                        Step::SETS => walks.finish::<{ Step::SETS }, false>(live, steps, sets),
+                        Step::ANY => walks.finish::<{ Step::GAPS | Step::SETS }, true>(live, steps, sets),
+                        _ => walks.finish::<{ Step::GAPS | Step::SETS }, false>(live, steps, sets),
                     }
                 }
                 let mut leaves = [0; WALKS];
@@ -201,7 +201,8 @@ impl<T: Float> Walks<T> {
     }
 
     /// Takes the first `live` walks to their leaves. With `POOLS`, those at a pooled set wait for the pass
-    /// that drops finished walks, which keeps branches out of the steps.
+    /// that drops finished walks, which keeps branches out of the steps. The first such pass comes after
+    /// `first_steps`, which grows to the depth that nearly all walks go beyond.
     ///
     /// # Safety
     /// Each must point to a node of a tree, and to a row with a NaN and then a cell for each of its features.
@@ -209,14 +210,16 @@ impl<T: Float> Walks<T> {
     unsafe fn finish<'t, const STEP: u8, const POOLS: bool>(
         &mut self,
         mut live: usize,
+        first_steps: &mut usize,
         sets: impl Fn(u8) -> &'t [u32],
     ) {
+        let (most, mut steps, mut taken) = (live - live / 8, *first_steps, 0);
         while live > 0 {
             for spare in live..live.next_multiple_of(GROUP) {
                 (self.nodes[spare], self.rows[spare], self.ids[spare]) =
                     (self.nodes[0], self.rows[0], self.ids[0]);
             }
-            for _ in 0..STRIDE {
+            for _ in 0..steps {
                 let groups =
                     self.nodes.as_chunks_mut::<GROUP>().0.iter_mut().zip(self.rows.as_chunks::<GROUP>().0);
                 for (nodes, rows) in groups.take(live.div_ceil(GROUP)) {
@@ -243,7 +246,10 @@ impl<T: Float> Walks<T> {
                 (self.nodes[kept % WALKS], self.rows[kept % WALKS], self.ids[kept % WALKS]) = (node, row, id);
                 kept += usize::from(is_live);
             }
-            live = kept;
+            if kept >= most && !POOLS {
+                *first_steps = taken + steps + STRIDE;
+            }
+            (live, taken, steps) = (kept, taken + steps, STRIDE);
         }
     }
 }
