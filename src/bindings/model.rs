@@ -85,8 +85,9 @@ impl Model {
         let origin = self.member(index)?.origin.as_ref();
         let origin =
             origin.ok_or_else(|| Error::Invalid(format!("the rows of tree {index} are not known")))?;
-        let mut bag = Bag::default();
-        py.detach(|| Sampler::new(&origin.bagging).map(|sampler| sampler.draw(origin.seed, &mut bag)))?;
+        let (sampler, mut bag) = (py.detach(|| Sampler::new(&origin.bagging))?, Bag::default());
+        bag.counts = crate::error::table(origin.bagging.n_rows, 1, 0)?;
+        py.detach(|| sampler.draw(origin.seed, &mut bag));
         Ok(bag.counts.into_pyarray(py))
     }
 

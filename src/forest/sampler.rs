@@ -48,8 +48,10 @@ impl<'a> Sampler<'a> {
             weights.into_iter().flatten().all(|w| (0.0..f64::INFINITY).contains(w)),
             "weights must be finite and not negative"
         );
-        let rows: Vec<_> =
-            (0..n_rows as u32).filter(|&row| weights.is_none_or(|w| w[row as usize] > 0.0)).collect();
+        // A model file can declare any number of rows.
+        let mut rows = Vec::new();
+        ensure!(rows.try_reserve_exact(n_rows).is_ok(), "{n_rows} rows do not fit in memory");
+        rows.extend((0..n_rows as u32).filter(|&row| weights.is_none_or(|w| w[row as usize] > 0.0)));
         ensure!(!rows.is_empty(), "the weights must not all be zero");
         let mut sampler = Self { bagging, groups: None, strata: Vec::new(), replace: true };
         let Some(sampling) = &bagging.sampling else { return Ok(sampler) };

@@ -41,7 +41,8 @@ def to_bytes(model: Estimator) -> bytes:
             "not be loaded. Use pickle or joblib for a subclass."
         )
     sections, params, state = [b""], model.get_params(deep=False), {}
-    for name, value in model.__getstate__().items():
+    attributes: Any = model.__getstate__()
+    for name, value in attributes.items():
         if (
             name in params
             or name in _DERIVED
