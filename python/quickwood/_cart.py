@@ -28,6 +28,7 @@ from ._estimator import Estimator
 from ._interop import Interoperable
 from ._nodes import paths
 from ._problem import Problem
+from ._table import Schema
 
 CLASS_RULES: Rules = {
     "criterion": (words("gini", "entropy", "log_loss", "gain_ratio"),),
@@ -102,8 +103,21 @@ class Cart(Interoperable, Estimator):
         return problem
 
     def _rank(self, problem: Problem) -> _core.Training:
+        self._check_directions(problem.schema)
         bins = None if self.max_bins is None else (self.max_bins, self.binning)
         return problem.rank(bins, self.n_jobs)
+
+    def _check_directions(self, schema: Schema) -> None:
+        """Refuse a constraint on an unordered category here, where the column's name is known."""
+        if self.monotonic_cst is None or len(signs := list(self.monotonic_cst)) != schema.n_features:
+            return
+        for index in filter(signs.__getitem__, schema.unordered):
+            name = index if schema.names is None else schema.names[index]
+            raise ValueError(
+                "Categorical features cannot have monotonic constraints, but monotonic_cst is "
+                f"{signs[index]} for column {name!r}, whose levels have no order. "
+                "Use 0, or make it an ordered category."
+            )
 
     def _count_features(self, n_features: int) -> int:
         """`max_features` as a count."""

@@ -12,7 +12,9 @@ from . import _core
 from ._checks import NOT_NEGATIVE, Kind, check
 from ._estimator import native
 from ._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
+from ._table.cells import builtin
 from ._table.precision import Precision
+from ._table.targets import label_key
 
 
 @dataclass
@@ -130,12 +132,12 @@ def by_class(
     if kind is not None:
         for key, value in values.items():
             check("a classifier", f"{name}[{key!r}]", value, (kind,))
-    keys = labels.tolist()
-    absent = [key for key in keys if key not in values]
+    keys, given = list(map(label_key, labels)), {label_key(label): value for label, value in values.items()}
+    absent = [builtin(label) for label, key in zip(labels, keys, strict=True) if key not in given]
     # A fold may lack a class, so a spare key is a mistake only when a class also has none.
     if absent and (default is None or len(keys) - len(absent) < len(values)):
         raise ValueError(f"The classes, {absent}, are not in {name}, whose keys are {list(values)}.")
-    return [values.get(key, default) for key in keys]
+    return [given.get(key, default) for key in keys]
 
 
 def known_codes(y: Any, n_rows: int, known: list[np.ndarray], owner: str) -> np.ndarray:
@@ -145,6 +147,6 @@ def known_codes(y: Any, n_rows: int, known: list[np.ndarray], owner: str) -> np.
         raise ValueError(f"y has {len(labels)} outputs, but {owner} was fitted on {len(known)}.")
     columns = []
     for found, expected, column in zip(labels, known, codes.T, strict=True):
-        places = {label: place for place, label in enumerate(expected.tolist())}
-        columns.append(np.array([places.get(label, np.nan) for label in found.tolist()], np.float64)[column])
+        places = {label_key(label): place for place, label in enumerate(expected)}
+        columns.append(np.array([places.get(label_key(one), np.nan) for one in found], np.float64)[column])
     return np.stack(columns, axis=1)

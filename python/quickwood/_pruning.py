@@ -1,5 +1,6 @@
 """The folds of cross-validated pruning, and the table that it gives."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from ._checks import LIST, Kind, is_int, whole
 from ._problem import Problem
 from ._show import plot_pruning
+from ._table import read_groups
 
 CV = (whole(2), Kind("a splitter", lambda cv: hasattr(cv, "split") and not isinstance(cv, str)), LIST)
 # How many standard errors above the lowest cross-validated error each rule accepts.
@@ -32,10 +34,10 @@ def make_folds(cv: Any, problem: Problem, seed: int) -> list[list[np.ndarray]]:
         # Dealing the rows out in turn gives each fold its share of each class.
         cv = _by_number(rows, np.arange(len(rows)) % min(cv, len(rows)))
     folds = list(cv)
-    if folds and all(map(np.isscalar, folds)):
+    if folds and all(np.isscalar(fold) or not isinstance(fold, Iterable) for fold in folds):
         if len(folds) != n_rows:
             raise ValueError(f"cv gives the folds of {len(folds)} rows, but X has {n_rows}.")
-        folds = _by_number(np.arange(n_rows), np.array(folds))
+        folds = _by_number(np.arange(n_rows), read_groups(folds, n_rows, "cv"))
     if not folds or not all(hasattr(fold, "__len__") and len(fold) == 2 for fold in folds):
         raise ValueError("cv must give (train, test) pairs of row indices, or each row's fold number.")
     return [[_indices(part, n_rows) for part in fold] for fold in folds]

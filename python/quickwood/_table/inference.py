@@ -38,6 +38,12 @@ _DATE = re.compile(
     rf"|{_MONTH}[-/ ]+{_DAY}(?:st|nd|rd|th)?(?:[-/ ,]+\d{{2,4}}| \d\d:\d\d))(?:[T ,:_].*)?",
     re.IGNORECASE,
 )
+_YEAR = r"(?:19|20)\d\d"
+_MONTH_OR_QUARTER = rf"(?:0?[1-9]|1[0-2]|{_MONTH}|Q[1-4])"
+_PERIOD = re.compile(
+    rf"{_YEAR}(?:[-/ ]{_MONTH_OR_QUARTER}|Q[1-4]|M\d\d)|{_MONTH_OR_QUARTER}[-/ ]{_YEAR}|{_MONTH}[-/ ]\d\d",
+    re.IGNORECASE,
+)
 _AS_LABELS = "If its values are labels, name it in categorical_features or give it a category dtype."
 
 
@@ -157,7 +163,7 @@ def _time_origin(seconds: np.ndarray, nanoseconds: np.ndarray) -> int:
 def _resembles_number_or_time(cell: Any) -> bool:
     if type(cell) is not str or parse_number(cell) is not None:
         return True
-    return any(pattern.fullmatch(cell) for pattern in (_FORMATTED, _WITH_UNIT, _CLOCK, _DATE))
+    return any(pattern.fullmatch(cell) for pattern in (_FORMATTED, _WITH_UNIT, _CLOCK, _DATE, _PERIOD))
 
 
 def _refuse_near_misses(cells: list[Any], counts: dict[Any, int]) -> None:
@@ -205,8 +211,9 @@ def _refuse_near_misses(cells: list[Any], counts: dict[Any, int]) -> None:
         )
     moments = [cell for cell in candidates if times.as_time(cell) is not None]
     unread = [cell for cell in written(_DATE) if times.as_time(cell) is None]
-    if len(clocks := written(_CLOCK)) >= _MANY:
-        unread += clocks
+    for some in written(_CLOCK), written(_PERIOD):
+        if len(some) >= _MANY:
+            unread += some
     if nearly_all(moments + unread):
         if not unread:
             raise stray(moments, "dates")

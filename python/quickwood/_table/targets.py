@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from .cells import CellError, as_number, builtin, clean, is_gap, named, object_array, quote
+from .cells import TIME_TYPES, CellError, as_number, builtin, clean, is_gap, named, object_array, quote
 from .containers import Table, open_table
 from .inference import infer
 from .label_json import LABEL_TYPES
 from .raw import Coded, Raw, Typed, as_coded, distinct_values, from_numpy
+from .times import as_time
 
 T = TypeVar("T")
 
@@ -51,9 +52,17 @@ def read_some_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     return np.array(_one_column(sample_weight, "sample_weight", n_rows, _weights), np.float64)
 
 
-def read_groups(groups: Any, n_rows: int) -> np.ndarray:
+def read_groups(groups: Any, n_rows: int, name: str = "groups") -> np.ndarray:
     """Each row's group, numbered from zero in the sorted order of the groups' labels: uint32."""
-    return _one_column(groups, "groups", n_rows, _group_codes).astype(np.uint32)
+    return _one_column(groups, name, n_rows, _group_codes).astype(np.uint32)
+
+
+def label_key(label: Any) -> Any:
+    """What a class is matched by. One instant or duration has one key, whatever its type and unit."""
+    moment = as_time(label) if isinstance(label, TIME_TYPES) else None
+    if moment is None:
+        return builtin(label)
+    return moment.kind == "duration", moment.seconds, moment.nanoseconds
 
 
 def _open_y(y: Any, n_rows: int, owner: str) -> Table:
@@ -71,7 +80,9 @@ def _open(values: Any, name: str, n_rows: int) -> Table:
     shape = tuple(table.shape)
     if len(shape) not in (1, 2) or 0 in shape[1:]:
         found = f"an array of shape {shape}" if shape else quote(values)
-        raise ValueError(f"{name} should be a 1d array, or have one column per output, but got {found}.")
+        other = ", or have one column per output" if name == "y" else ""
+        hint = " Pass the column itself, not its name." if isinstance(values, str) else ""
+        raise ValueError(f"{name} should be a 1d array{other}, but got {found}.{hint}")
     if shape[0] != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: [{n_rows}, {shape[0]}]. "

@@ -1,0 +1,67 @@
+"""Months as text, dates as labels, and slips whose message must name the cause."""
+
+from datetime import date, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import quickwood as qw
+
+X = np.arange(60.0)[:, None]
+STEP = (X[:, 0] >= 37).astype(int)
+DAYS = np.array(["2024-01-01", "2024-01-02"], "M8[D]")
+MONTHS = pd.period_range("2019-01", periods=60, freq="M")
+
+
+@pytest.mark.parametrize("form", ["%Y-%m", "%Y/%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%y", "%YM%m", "%YQ%q"])
+def test_many_months_as_text_are_refused_and_a_few_are_levels(form):
+    text = list(MONTHS.strftime(form))
+    with pytest.raises(ValueError, match=r"'month' holds dates.*to_datetime"):
+        qw.DecisionTreeClassifier().fit({"month": text}, STEP)
+    few = qw.DecisionTreeClassifier().fit({"month": text[:12]}, STEP[:12])
+    listed = qw.DecisionTreeClassifier(categorical_features=["month"]).fit({"month": text}, STEP)
+    assert few.feature_types_ == listed.feature_types_ == ["category"]
+
+
+def test_seasons_are_not_taken_for_months():
+    seasons = [f"{year}-{(year + 1) % 100:02}" for year in range(1965, 2025)]
+    assert qw.DecisionTreeClassifier().fit({"season": seasons}, STEP).feature_types_ == ["category"]
+
+
+@pytest.mark.parametrize("unit", ["D", "s", "ns"])
+@pytest.mark.parametrize("key", [DAYS[1], date(2024, 1, 2), datetime(2024, 1, 2), pd.Timestamp("2024-01-02")])
+def test_a_date_finds_its_class_in_any_type_and_unit(unit, key):
+    y = DAYS.astype(f"M8[{unit}]")[[0, 1]]
+    tree = qw.DecisionTreeClassifier(class_weight={key: 3}).fit([[0], [0]], y)
+    assert tree.predict_proba([[0]]).tolist() == [[0.25, 0.75]]
+
+
+def test_date_classes_may_change_unit_after_the_first_fit():
+    y, later = DAYS[STEP], DAYS.astype("M8[ns]")[STEP]
+    assert qw.DecisionTreeClassifier().fit(X, y).prune(X, later).get_n_leaves() == 2
+    forest = qw.RandomForestClassifier(1, bootstrap=False, warm_start=True).fit(X, y)
+    assert (forest.set_params(n_estimators=2).fit(X, later).predict(X) == y).all()
+
+
+def test_folds_may_be_labelled_by_dates_but_not_by_gaps():
+    def errors(cv):
+        tree = qw.DecisionTreeRegressor(ccp_alpha="cv", cv=cv, random_state=0).fit(X, np.sin(X[:, 0] / 9))
+        return tree.pruning_table_.cv_error.tolist()
+
+    numbers = np.arange(60) % 2
+    assert errors(pd.Series(DAYS[numbers])) == errors(numbers)
+    with pytest.raises(ValueError, match="cv contains NaN or missing values in 1 row"):
+        errors([*numbers[1:], np.nan])
+
+
+def test_a_constraint_on_a_category_names_the_column():
+    table = {"age": X[:, 0], "plan": ["a", "b", "c"] * 20}
+    with pytest.raises(ValueError, match=r"is -1 for column 'plan'.*ordered category"):
+        qw.RandomForestClassifier(monotonic_cst=[1, -1]).fit(table, STEP)
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight", "groups"])
+def test_a_name_in_place_of_a_column_is_explained(name):
+    with pytest.raises(ValueError, match=f"{name} should be a 1d array.*not its name"):
+        qw.RandomForestClassifier().fit(X, **{"y": STEP, name: "tenure"})
