@@ -65,3 +65,8 @@ def test_a_constraint_on_a_category_names_the_column():
 def test_a_name_in_place_of_a_column_is_explained(name):
     with pytest.raises(ValueError, match=f"{name} should be a 1d array.*not its name"):
         qw.RandomForestClassifier().fit(X, **{"y": STEP, name: "tenure"})
+
+
+def test_classes_are_named_by_label():
+    text = qw.export_text(qw.DecisionTreeClassifier().fit(X, STEP), class_names={1: "churned"})
+    assert "churned" in text

@@ -162,7 +162,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
             return None
         class_rows = None
         if isinstance(class_sampling, Mapping) and problem.labels is not None:
-            class_rows = by_class(class_sampling, problem.labels[0], "class_sampling", None, whole(0))
+            class_rows = by_class(class_sampling, problem.labels[0], "class_sampling", whole(0))
         return {
             "replace": bool(self.replace),
             "rows": self.max_samples if is_int(self.max_samples) else None,

@@ -115,7 +115,7 @@ class Problem:
                 factors = sums.sum() / np.count_nonzero(sums) / np.where(sums > 0, sums, np.inf)
             else:
                 factors = np.array(
-                    by_class(rule, labels, "class_weight", 1.0, NOT_NEGATIVE), dtype=np.float64
+                    by_class(rule, labels, "class_weight", NOT_NEGATIVE, 1.0), dtype=np.float64
                 )
             weights *= factors[codes]
         if not (np.isfinite(weights).all() and weights.any()):
@@ -126,12 +126,11 @@ class Problem:
 
 
 def by_class(
-    values: Mapping[Any, Any], labels: np.ndarray, name: str, default: Any, kind: Kind | None = None
+    values: Mapping[Any, Any], labels: np.ndarray, name: str, kind: Kind, default: Any = None
 ) -> list[Any]:
     """Each class's entry in a parameter that is keyed by label. Without a default, each must have one."""
-    if kind is not None:
-        for key, value in values.items():
-            check("a classifier", f"{name}[{key!r}]", value, (kind,))
+    for key, value in values.items():
+        check("a classifier", f"{name}[{key!r}]", value, (kind,))
     keys, given = list(map(label_key, labels)), {label_key(label): value for label, value in values.items()}
     absent = [builtin(label) for label, key in zip(labels, keys, strict=True) if key not in given]
     # A fold may lack a class, so a spare key is a mistake only when a class also has none.
