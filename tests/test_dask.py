@@ -294,6 +294,15 @@ def test_arrays_are_predicted_by_the_model_as_it_was(client, n_outputs):
     assert list((by_frame if n_outputs == 1 else by_frame[1]).columns) == [n_outputs - 1, n_outputs]
 
 
+@pytest.mark.parametrize("family", [qw.C45Classifier, qw.CHAIDClassifier, qw.M5Regressor])
+def test_trees_of_the_other_families_predict_lazily(client, family):
+    X = pd.DataFrame({"x": np.arange(60.0), "word": list("abc") * 20})
+    tree, lazy = family().fit(X, (X.x > 20) + 2 * (X.word == "b")), dd.from_pandas(X, 3)
+    assert_array_equal(qd.predict(tree, lazy).compute(), tree.predict(X))
+    if hasattr(tree, "predict_proba"):
+        assert_array_equal(qd.predict_proba(tree, lazy).compute(), tree.predict_proba(X))
+
+
 # Losing a worker
 
 

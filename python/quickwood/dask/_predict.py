@@ -8,10 +8,11 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone
 
 from .. import _core
-from .._cart import Cart, Classifier
+from .._cart import Cart
+from .._classic.base import MultiwayTree
 from .._table.names import check_names, read_names
 from ._cluster import unique
 from ._partitions import by_rows
@@ -32,7 +33,7 @@ def predict_proba(forest: Any, X: Any) -> Any:
     A Dask array gives a Dask array. A Dask data frame gives a frame with its index and a column for each
     class. Several outputs give a list of those.
     """
-    if not isinstance(forest, Classifier):
+    if not isinstance(forest, ClassifierMixin):
         raise TypeError(f"predict_proba needs a quickwood classifier. Got {type(forest).__name__}.")
     shares = _Predictor(forest, "predict_proba").over(X)
     if forest.n_outputs_ == 1:
@@ -51,12 +52,14 @@ class _Predictor:
     """One method of a model as it is now, without what the model keeps of its training rows."""
 
     def __init__(self, forest: Any, method: str) -> None:
-        if not isinstance(forest, Cart):
+        if not isinstance(forest, Cart | MultiwayTree):
             raise TypeError(f"{method} needs a quickwood forest or tree. Got {type(forest).__name__}.")
-        trees, schema = _core.align(forest._fitted_model(), {}, None, 1), forest._schema
+        trees, schema = forest._fitted_model(), forest._schema
+        if isinstance(trees, _core.Model):
+            trees = _core.align(trees, {}, None, 1)
         # One thread, since a worker runs as many tasks at once as it has threads.
         self.model, self.method = clone(forest).set_params(n_jobs=1), method
-        state = {"classes_": forest.classes_} if isinstance(forest, Classifier) else {}
+        state = {"classes_": forest.classes_} if isinstance(forest, ClassifierMixin) else {}
         self.model._adopt(schema, forest._labels, forest.n_outputs_, _model=trees, **state)
         gaps = np.full((1, schema.n_features), math.nan)
         example = self._call(gaps if schema.names is None else pd.DataFrame(gaps, columns=schema.names))
