@@ -125,6 +125,20 @@ def test_every_kind_of_model_is_drawn(name, n_rows, plt):
     assert list(c.forest.oob_report_.plot().lines[0].get_ydata()) == list(c.forest.oob_report_.curve)
 
 
+def test_classes_that_are_times_can_be_chosen_and_read(plt):
+    X, y = np.arange(20.0)[:, None], np.array(["2020", "2021"], "M8[ns]").repeat(10)
+    explanation = qw.DecisionTreeClassifier().fit(X, y).explain(X)
+    assert "2020-01-01" in explanation.plot(target=y[0]).get_title("left")
+
+
+def test_a_float32_score_prints_the_same_once_saved():
+    X, file = np.arange(20.0)[:, None], io.BytesIO()
+    forest = qw.RandomForestRegressor(30, oob_score=lambda *_: np.float32(1 / 3), random_state=0)
+    forest.fit(X, X[:, 0]).save(file)
+    file.seek(0)
+    assert "0.3333 (" in str(forest.oob_report_) == str(qw.load(file).oob_report_)
+
+
 def test_bad_requests_for_a_plot_name_their_cause(plt):
     explanation = case("four classes").forest.explain(case("four classes").X[:5])
     for options, message in (

@@ -27,7 +27,7 @@ class OutOfBagReport(Listed):
     """The error rate, or the RMSE, after each tree, over the rows that have a prediction by then."""
 
     def _heading(self) -> Listing:
-        score = figure(self.score) if isinstance(self.score, float) else self.score
+        score = figure(float(self.score)) if isinstance(self.score, float | np.floating) else self.score
         return Listing(f"Out-of-bag {self.metric}: {score} ({self.n_rows:,} rows, {len(self.curve):,} trees)")
 
 

@@ -137,6 +137,11 @@ class Explanation(Listed):
         )
 
 
+def _listed(labels: np.ndarray) -> list[Any]:
+    """Labels as Python's own values, except times: `tolist` turns nanoseconds into bare integers."""
+    return list(labels if labels.dtype.kind in "mM" else labels.tolist())
+
+
 class ExplainsPredictions(Cart):
     """Gives a tree or a forest its SHAP values."""
 
@@ -178,9 +183,9 @@ class ExplainsPredictions(Cart):
         elif self._labels is None:
             targets = list(range(self.n_outputs_))
         elif self.n_outputs_ == 1:
-            targets = self.classes_.tolist()
+            targets = _listed(self.classes_)
         else:
             targets = [
-                (output, label) for output, labels in enumerate(self.classes_) for label in labels.tolist()
+                (output, label) for output, labels in enumerate(self.classes_) for label in _listed(labels)
             ]
         return Explanation(values, expected, data, targets, self._schema, self._labels is not None)
