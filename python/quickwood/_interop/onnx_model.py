@@ -91,7 +91,7 @@ def _read_tree(nodes: _core.Nodes, has_levels: np.ndarray, ballots: list[int] | 
     if not len(splits):  # the operator's way to write a lone leaf: a split with that leaf on both sides
         zero, both = np.zeros(1, np.int64), np.ones((1, 2), bool)
         return _Tree(zero, np.zeros(1), zero, np.zeros((1, 2), np.int64), both, np.zeros(0), *leaves)
-    leaves_before = np.cumsum(is_leaf) - is_leaf
+    leaves_before: np.ndarray = np.cumsum(is_leaf) - is_leaf
     numbers = np.where(is_leaf, leaves_before, np.arange(len(features)) - leaves_before)
     children = np.stack([splits + 1, nodes.children(1)[splits]], axis=1)
     features, thresholds = features[splits], nodes.thresholds()[splits]
