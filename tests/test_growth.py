@@ -153,3 +153,14 @@ def test_the_nodes_take_rows_as_the_tree_does():
         np.testing.assert_array_equal(tree.tree_.apply(rows), tree.apply(X))
         np.testing.assert_array_equal(tree.tree_.predict(rows), tree.predict_proba(X))
         assert (tree.tree_.decision_path(rows) != tree.decision_path(X)).nnz == 0
+
+
+@pytest.mark.parametrize("end", [-np.inf, np.inf, 1.7e308])
+def test_random_splits_of_an_unbounded_column_are_the_same_when_it_is_sparse(end):
+    X = np.r_[end, -1.7e308, np.arange(-10.5, 10)][:, None]
+    for seed in range(20):
+        tree = qw.ExtraTreeRegressor(random_state=seed)
+        dense, packed = (
+            tree.fit(form, np.arange(len(X))).tree_.threshold for form in (X, sparse.csc_array(X))
+        )
+        assert np.array_equal(dense, packed)

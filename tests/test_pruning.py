@@ -212,3 +212,10 @@ def test_bad_arguments_are_refused(arguments, message):
         tree_for("gini").prune(**arguments)
     with pytest.raises(ValueError, match=message):
         tree_for("gini").fit(*table()).prune(**arguments)
+
+
+def test_the_size_chosen_does_not_depend_on_the_scale_of_y():
+    X = np.random.default_rng(0).normal(size=(300, 3))
+    tree = qw.DecisionTreeRegressor(ccp_alpha="cv", random_state=0)
+    leaves = [tree.fit(X, (3 * X[:, 1] + X[:, 2]) * scale).get_n_leaves() for scale in (1, 1e-100, 1e100)]
+    assert leaves[0] == leaves[1] == leaves[2] < 150

@@ -80,9 +80,7 @@ def test_seeds():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("layout", [np.ascontiguousarray, np.asfortranarray, lambda X: X[::2, ::-1]])
-def test_float_input_is_not_copied(dtype, layout, monkeypatch):
-    # Doubles are checked against float32 in blocks of a fixed size, which would hold all of so small a table.
-    monkeypatch.setattr("quickwood._table.precision._BLOCK_CELLS", 4000)
+def test_float_input_is_not_copied(dtype, layout):
     X = layout(table(rows=2000, columns=200)[0].astype(dtype))
     forest = forest_for("gini", 2, max_depth=2)
     tracemalloc.start()

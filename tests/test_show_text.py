@@ -253,3 +253,8 @@ def test_what_is_not_a_fitted_tree_is_refused(export):
     for name, value in {"max_depth": -1, "feature_names": "x", "class_names": 3}.items():
         with pytest.raises(ValueError, match=name):
             export(tree, **{name: value})
+
+
+def test_a_tree_names_the_criterion_that_it_was_grown_with():
+    tree = qw.DecisionTreeClassifier(criterion="entropy").fit([[0], [1]], [0, 1]).set_params(criterion="gini")
+    assert "entropy = 1" in qw.export_graphviz(tree)

@@ -23,6 +23,7 @@ from ._out_of_bag import out_of_bag_state
 from ._problem import Problem, by_class
 from ._show import ShowsForest
 from ._table import read_groups
+from ._table.precision import Precision
 from ._trees import BaseDecisionTree
 
 
@@ -36,6 +37,11 @@ def _progress(verbose: int, total: int | None) -> Iterator[Callable[[int], Any]]
 
     with tqdm(total=total, unit="tree") as bar:
         yield lambda trees: bar.update(trees - bar.n)
+
+
+def _models_of(trees: list[BaseDecisionTree]) -> list[Any]:
+    """What shows a change to a list of trees, even a refit of one of them."""
+    return [getattr(tree, "_model", None) for tree in trees]
 
 
 @dataclass(eq=False, repr=False)
@@ -57,7 +63,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
     # Code that routes `groups` to a splitter must run as with scikit-learn's forests, which take none.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
     _tree_class: ClassVar[type[BaseDecisionTree]]
-    # `_estimators` is the list that users may change, and `_joined` what it held when `_model` was made.
+    # `_estimators` is the list that users may change, and `_joined` its trees' models when `_model` was made.
     _fitted_privates: ClassVar[tuple[str, ...]] = ("_estimators", "_joined")
     _rules: ClassVar[Rules] = {
         **Cart._rules,
@@ -188,7 +194,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
 
     def _fitted_model(self) -> _core.Model:
         state = vars(self)
-        if "_estimators" in state and state["_estimators"] != state["_joined"]:
+        if "_estimators" in state and _models_of(state["_estimators"]) != state["_joined"]:
             self._rejoin(state["_estimators"])
         return state["_model"] if "_model" in state else super()._fitted_model()
 
@@ -203,14 +209,18 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
                 "estimators_ must hold quickwood trees with this forest's columns, levels and classes. "
                 "quickwood.merge joins forests that differ in their levels or classes."
             )
-        model = _core.Model.join([tree._fitted_model() for tree in trees])
+        models = _models_of(trees)
+        model = _core.Model.join(models)
+        schemas = [self._schema, *(tree._schema for tree in trees)]
+        schema = self._schema.with_gaps(column for one in schemas for column in one.gappy)
+        schema = schema.with_precision(Precision.unite([one.precision for one in schemas]))
         # What was measured on the training rows does not hold for other trees.
         kept = {name: vars(self)[name] for name in ("_seed", "_next_tree")}
         kept["_fingerprint"] = (
-            vars(self)["_fingerprint"] if set(trees) <= set(vars(self)["_joined"]) else None
+            vars(self)["_fingerprint"] if set(models) <= set(vars(self)["_joined"]) else None
         )
-        kept.update(_model=model, _estimators=trees, _joined=list(trees), n_estimators_=len(trees))
-        self._adopt(self._schema, self._labels, self.n_outputs_, **kept)
+        kept.update(_model=model, _estimators=trees, _joined=models, n_estimators_=len(trees))
+        self._adopt(schema, self._labels, self.n_outputs_, **kept)
 
     def __getstate__(self) -> dict[str, Any]:
         if self.__sklearn_is_fitted__():
@@ -240,13 +250,15 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
             for index, tree in enumerate(trees):
                 tree.random_state, tree._is_member = model.seed(index), True
                 tree._adopt_tree(self._schema, self._labels, self.n_outputs_, model[index], **state)
-            self.__dict__.update(_joined=list(trees), _estimators=trees)
+            self.__dict__.update(_joined=_models_of(trees), _estimators=trees)
         estimators: list[BaseDecisionTree] = vars(self)["_estimators"]
         return estimators
 
     @estimators_.setter
     def estimators_(self, trees: list[BaseDecisionTree]) -> None:
-        if trees is not self.estimators_:
+        # The list in place may be one that was refused, so it is not read through the property.
+        held = vars(self).get("_estimators")
+        if trees is not (self.estimators_ if held is None else held):
             self._rejoin(list(trees))
         self._fitted_model()
 

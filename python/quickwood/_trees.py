@@ -93,7 +93,7 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
         return tree
 
     def _describe(self) -> Description:
-        return describe_cart(self.tree_, self.criterion)
+        return describe_cart(self.tree_, self._fitted_model().nodes(0).impurity_name())
 
     def get_depth(self) -> int:
         """The most splits on a path from the root."""

@@ -84,7 +84,8 @@ impl Model {
     fn in_bag<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Vector<'py, u32>> {
         let origin = self.member(index)?.origin.as_ref();
         let origin =
-            origin.ok_or_else(|| Error::Invalid(format!("the rows of tree {index} are not known")))?;
+            origin.ok_or_else(|| Error::Invalid(format!("the rows of tree {index} are not known: it was pruned, added by hand, merged from other rows, \
+                 or grown on a Dask collection")))?;
         let (sampler, mut bag) = (py.detach(|| Sampler::new(&origin.bagging))?, Bag::default());
         bag.counts = crate::error::table(origin.bagging.n_rows, 1, 0)?;
         py.detach(|| sampler.draw(origin.seed, &mut bag));

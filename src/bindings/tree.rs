@@ -7,7 +7,7 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use super::input::{Table, Vector, table};
-use crate::{Levels, Rule, Tree};
+use crate::{Criterion, Levels, Rule, Tree};
 
 #[pyclass(frozen, module = "quickwood._core")]
 pub(super) struct Nodes(pub Arc<Tree>);
@@ -22,6 +22,17 @@ impl Nodes {
 impl Nodes {
     fn __len__(&self) -> usize {
         self.0.n_nodes()
+    }
+
+    /// The name of the measure in `stats`.
+    fn impurity_name(&self) -> &'static str {
+        match self.0.shape().criterion {
+            Criterion::Gini => "gini",
+            Criterion::Entropy | Criterion::GainRatio => "entropy",
+            Criterion::SquaredError => "squared_error",
+            Criterion::AbsoluteError => "absolute_error",
+            Criterion::Poisson => "poisson",
+        }
     }
 
     fn depth(&self) -> usize {

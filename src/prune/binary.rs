@@ -57,7 +57,7 @@ impl Tree {
             "y holds negative values, which have no Poisson deviance"
         );
         let rows = targets.chunks(outputs).enumerate().map(|(row, targets)| (row, targets, 1.0));
-        let losses = self.losses(rows, |row, feature| matrix.get(row, feature), control)?;
+        let losses = self.losses(rows, |row, feature| matrix.get(row, feature), 1.0, control)?;
         let collapses =
             reduced_error(&losses.parents, &losses.sums.iter().map(|sums| sums[0]).collect::<Vec<_>>());
         self.collapsed(|node| collapses[node])
@@ -85,16 +85,20 @@ impl Tree {
         let listed = || folds.iter().flat_map(|fold| fold.train.iter().chain(&fold.test));
         ensure!(listed().all(|&row| row < n_rows), "cv names a row beyond the {n_rows} of X");
         let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
+        // Squares of squared errors would overflow, or vanish, long before the targets do.
+        let root = self.node_stats().impurities[0];
+        let unit = if params.criterion.is_for_classes() || root == 0.0 { 1.0 } else { root };
         let judge = |tree: &Self, rows: &[usize]| {
             let rows = rows.iter().map(|&row| (row, targets.row(row), weight(row)));
             tree.losses(
                 rows,
                 |row, feature| features.columns()[feature].value(features.columns()[feature].rank(row)),
+                unit,
                 control,
             )
         };
         let all: Vec<_> = (0..n_rows).filter(|&row| weight(row) > 0.0).collect();
-        PruningTable::new(&judge(self, &all)?, all.len(), folds, control, |fold| {
+        let mut table = PruningTable::new(&judge(self, &all)?, all.len(), folds, control, |fold| {
             let mut weights = vec![0.0; n_rows];
             fold.train.iter().for_each(|&row| weights[row] += weight(row));
             ensure!(weights.iter().any(|&weight| weight > 0.0), "a fold of cv has no rows to train on");
@@ -102,14 +106,21 @@ impl Tree {
                 &Self::fit((features, targets), Some(&weights), params, seed, control.serial())?,
                 &fold.test,
             )
-        })
+        })?;
+        for row in &mut table.0 {
+            [row.train_error, row.cv_error, row.std_error] =
+                [row.train_error, row.cv_error, row.std_error].map(|error| error * unit);
+        }
+        Ok(table)
     }
 
-    /// What each node would lose as a leaf on `rows`: each a row's index, targets and weight.
+    /// What each node would lose as a leaf on `rows`: each a row's index, targets and weight. Losses are
+    /// multiples of `unit`.
     fn losses<'a>(
         &self,
         rows: impl Iterator<Item = (usize, &'a [f64], f64)>,
         value: impl Fn(usize, usize) -> f64,
+        unit: f64,
         control: Control,
     ) -> Result<Losses> {
         let (criterion, outputs) = (self.shape().criterion, self.shape().outputs.count());
@@ -131,7 +142,7 @@ impl Tree {
             for node in self.path(|feature| value(row, feature)) {
                 let pairs = targets.iter().zip(&predictions[node * outputs..]);
                 let loss = pairs.map(|(&target, &predicted)| criterion.loss(target, predicted)).sum::<f64>()
-                    / outputs as f64;
+                    / (outputs as f64 * unit);
                 sums[node] = [sums[node][0] + weight * loss, sums[node][1] + weight * loss * loss];
             }
         }

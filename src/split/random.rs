@@ -11,20 +11,17 @@ pub(super) struct RandomCut {
 }
 
 impl RandomCut {
-    /// A cut between ranks `low` and `high`: uniform over the column's values or, if one is infinite, its ranks.
+    /// A cut between ranks `low` and `high`, uniform over the column's values. An infinite end is cut off.
     #[inline]
     pub fn new(column: &Column, [low, high]: [u32; 2], key: u64) -> Self {
-        let share = Rng::new(key).uniform();
-        if low < high {
-            let (least, most) = (column.value(low), column.value(high));
-            let threshold = least + share * (most - least);
-            if least <= threshold && threshold < most {
-                let rank = column.last_at_most(threshold, [low, high]);
-                // A threshold inside a bin would part rows that were trained together.
-                return Self { rank, threshold: (column.top(rank) <= threshold).then_some(threshold) };
-            }
+        let (share, least, most) = (Rng::new(key).uniform(), column.value(low), column.value(high));
+        let threshold = least * (1.0 - share) + most * share;
+        if low < high && least.is_finite() && least <= threshold && threshold < most {
+            let rank = column.last_at_most(threshold, [low, high]);
+            // A threshold inside a bin would part rows that were trained together.
+            return Self { rank, threshold: (column.top(rank) <= threshold).then_some(threshold) };
         }
-        Self { rank: low + (share * f64::from(high - low)) as u32, threshold: None }
+        Self { rank: if threshold >= most && low < high { high - 1 } else { low }, threshold: None }
     }
 
     /// 1 for a rank on the left of `cut`, 2 on the right, and 0 for a gap if `may_have_gaps` is 1.

@@ -42,4 +42,4 @@ def describe_cart(tree: Tree, criterion: str) -> Description:
             last = int(tree.children_right[last])
         return Size((last - index) // 2 + 1, int(depths()[index : last + 1].max() - depths()[index]))
 
-    return Description(node, "entropy" if criterion == "gain_ratio" else criterion, size)
+    return Description(node, criterion, size)
