@@ -118,3 +118,17 @@ def test_native_categories_are_no_worse_than_codes_on_public_data(real_data, nam
     X, y = read(real_data, name)
     seeds = 20 if len(y) < 1000 else 1
     assert scores(X, y, seeds=seeds)[0] > scores(as_codes(X), y, seeds=seeds)[0] - 0.007
+
+
+def test_poisson_finds_the_best_subset_when_a_level_has_only_zeros():
+    X, y = {"c": ["zero"] * 10 + ["big"] * 30 + ["tiny", "top"]}, [0] * 10 + [5] * 30 + [6, 7]
+    stump = qw.DecisionTreeRegressor(criterion="poisson", max_depth=1).fit(X, y)
+    assert stump.predict({"c": ["zero", "tiny"]}) == pytest.approx([6 / 11, 6 / 11])
+
+
+@pytest.mark.parametrize("cells", [[True, False], [1, 0], [1.0, np.nan]])
+def test_codes_in_the_place_of_words_are_refused(cells):
+    tree = qw.DecisionTreeRegressor().fit({"partner": ["Yes", "No"]}, [1, 0])
+    for repeats in (1, 20):
+        with pytest.raises(ValueError, match=r"partner.*held words.*not codes"):
+            tree.predict(pd.DataFrame({"partner": cells * repeats}))

@@ -189,7 +189,7 @@ def test_sparse_input_is_never_made_dense():
 
 def test_sparse_refusals():
     X = sparse.csr_array(np.eye(3))
-    with pytest.raises(ValueError, match="cannot be used with sparse X"):
+    with pytest.raises(ValueError, match="not supported with sparse inputs"):
         fit(X, [0])
     with pytest.raises(ValueError, match=r"Column 1 of X .* cannot be sparse"):
         encode(fit(np.eye(3), [1])[0], X)

@@ -114,8 +114,12 @@ impl Splitter<'_> {
             return;
         }
 
-        // Limits on the sides' sizes can rule out the best cut of an order but not the best subset.
-        let is_enumerated = n_levels <= MOST_ENUMERATED && (!has_one_axis || self.gate.is_limited());
+        // Limits on the sides' sizes, or Poisson's bar on a side of zeros, can rule out the best cut of an
+        // order but not the best subset.
+        let has_zeros =
+            || criterion == Criterion::Poisson && self.levels.levels.iter().any(|level| level.sum == 0.0);
+        let is_enumerated =
+            n_levels <= MOST_ENUMERATED && (!has_one_axis || self.gate.is_limited() || has_zeros());
         let (key, Levels { levels, index_of, indices, scratch, .. }) =
             (self.key_of(feature), &mut self.levels);
         if is_enumerated || !has_one_axis {

@@ -15,6 +15,10 @@ from .names import read_names, subject
 from .schema import Schema
 
 
+class UnsupportedError(ValueError, NotImplementedError):
+    """Bad input, which scikit-learn reports as not implemented."""
+
+
 def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tuple[Schema, Matrix]:
     """What each column of X is, and X as the core takes it (CSC if sparse).
 
@@ -31,9 +35,9 @@ def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tu
     n_features, names = table.shape[1], read_names(table.labels)
     listed = set() if unlisted else _listed(categorical_features, n_features, names)
     if listed and sparse.issparse(X):
-        raise ValueError(
-            "categorical_features cannot be used with sparse X, where a cell that is left out is the number "
-            "zero rather than a level. Pass a dense array or a data frame, or one-hot encode those columns."
+        raise UnsupportedError(
+            "Categorical features not supported with sparse inputs: a cell that is left out is the number "
+            "zero, not a level. Drop categorical_features, pass a dense array, or one-hot encode them."
         )
     numbers = None if listed else table.numbers()
     if numbers is not None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .cells import TRUTHS, builtin, clean, parse_number
+from .cells import TRUTHS, CellError, builtin, clean, parse_number, quote
 from .times import as_time
 
 
@@ -95,6 +95,11 @@ class LevelCodes:
             return self.by_key[str(builtin(cell))]
         # A small file's reader turns the label "02134" into 2134, which can still be traced. Two pieces of
         # text are different labels, unless one only gained ".0" on its way through a float.
+        if self._levels and not self._by_meaning and isinstance(cell, int | float):
+            raise CellError(
+                f"held words such as {quote(self._levels[0])} at fit, but now holds {quote(cell)}. "
+                "Pass the labels themselves, not codes or booleans."
+            )
         code = self._by_meaning.get(_meaning(cell)) if self._by_meaning else None
         if code is None:
             return math.nan
