@@ -116,3 +116,58 @@ fn when_rows_are_wide_and_nearly_empty() {
         assert_eq!(forest.apply(Matrix::Sparse(by_row), Control::SERIAL).unwrap(), leaves[..n_rows]);
     }
 }
+
+#[test]
+fn when_many_small_trees_are_tried_in_vectors() {
+    let mut rng = Rng::new(6);
+    for _ in 0..10 {
+        let problem = Problem::new(&mut rng, 700, Criterion::SquaredError, false);
+        let params = TreeParams { max_depth: 3, ..TreeParams::new(Criterion::SquaredError) };
+        let tree = problem.fit(problem.matrix(), &params, Control::SERIAL);
+        // Rows on and beside the thresholds, where rounding those to `f32` would show.
+        let thresholds = (0..tree.n_nodes()).filter_map(|node| match tree.rule(node)? {
+            quickwood::Rule::Threshold { threshold, .. } => Some(threshold as f32),
+            quickwood::Rule::Levels { .. } => None,
+        });
+        let near = thresholds
+            .flat_map(|at| [at.next_down(), at, at.next_up()])
+            .flat_map(|at| vec![at; problem.width]);
+        let singles: Vec<_> = problem.cells.iter().map(|&cell| cell as f32).chain(near).collect();
+        let doubles: Vec<_> = singles.iter().map(|&cell| f64::from(cell)).collect();
+        let leaf = |row: &[f64]| tree.path(|feature| row[feature]).last().unwrap() as u32;
+        let leaves: Vec<_> = doubles.chunks(problem.width).flat_map(|row| [leaf(row); 5]).collect();
+        let forest = Forest::new(vec![Forest::from(tree).members()[0].clone(); 5]).unwrap();
+        assert_eq!(
+            forest.apply(Matrix::from_rows(&singles, problem.width).unwrap(), Control::SERIAL).unwrap(),
+            leaves
+        );
+        assert_eq!(
+            forest.apply(Matrix::from_rows(&doubles, problem.width).unwrap(), Control::SERIAL).unwrap(),
+            leaves
+        );
+    }
+}
+
+#[test]
+fn when_large_nodes_read_coarse_rows() {
+    let (mut rng, n_rows, width) = (Rng::new(7), 40_000, 24);
+    let mut cell = |feature: usize| match feature {
+        _ if feature.is_multiple_of(3) && rng.below(10) == 0 => f64::NAN,
+        0..4 => rng.below([5, 256, 300, 700][feature]) as f64 / 100.0,
+        _ => rng.uniform().max(if feature == 6 { 0.5 } else { 0.0 }),
+    };
+    let cells: Vec<_> = (0..n_rows * width).map(|index| cell(index % width)).collect();
+    let y = cells
+        .chunks(width)
+        .map(|row| f64::from(row[..7].iter().map(|x| x.min(2.0)).sum::<f64>() > 6.0 + rng.uniform()));
+    let (y, weights) = (y.collect(), vec![1.0; n_rows]);
+    let problem = Problem { width, cells, categorical: vec![], n_outputs: 1, n_classes: 2, y, weights };
+    for max_features in [1, 5] {
+        let params = TreeParams { max_features, max_depth: 5, ..TreeParams::new(Criterion::Gini) };
+        let swept = TreeParams { kernel: Some(Kernel::Sweep), ..params.clone() };
+        assert!(
+            problem.fit(problem.matrix(), &params, Control::SERIAL)
+                == problem.fit(problem.matrix(), &swept, Control::SERIAL)
+        );
+    }
+}

@@ -107,6 +107,15 @@ impl Column {
         self.levels
     }
 
+    /// The `[shift, lift]` that fit a rank above 0 in a byte, as `(rank + lift) >> shift`. Gaps and the lowest
+    /// value each stay apart.
+    #[inline]
+    pub(crate) fn coarse(&self) -> [u32; 2] {
+        let (gaps, highest) = (u32::from(self.has_missing), self.n_ranks - 1);
+        let shift = if highest < 256 { 0 } else { (highest / 253 + 1).next_power_of_two().ilog2() };
+        [shift, ((1 + gaps) << shift) - 1 - gaps]
+    }
+
     /// The rank of a row's value.
     #[inline]
     pub fn rank(&self, row: usize) -> u32 {

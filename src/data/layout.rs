@@ -48,6 +48,9 @@ pub(crate) struct PackedRows {
     /// The bytes from one row to the next.
     pub stride: usize,
     pub fields: Vec<Field>,
+    /// The same rows with each rank [coarsened](Column::coarse) to a byte, if that makes them much shorter.
+    /// The histograms of large nodes need no more, and are limited by the speed of memory.
+    pub coarse: Option<Box<Self>>,
 }
 
 impl PackedRows {
@@ -67,11 +70,12 @@ impl PackedRows {
         move |row| u32::from_le_bytes(*view.read(row as u32, 0)) >> shift & mask
     }
 
-    fn new(columns: &[Column], n_rows: usize, control: Control) -> Result<Self> {
+    fn new(columns: &[Column], n_rows: usize, is_coarse: bool, control: Control) -> Result<Self> {
         const BLOCK_ROWS: usize = 256;
         let (mut fields, mut end) = (Vec::with_capacity(columns.len()), 0usize);
         for column in columns {
-            let bits = column.n_ranks().next_power_of_two().ilog2() as usize;
+            let bits =
+                (column.n_ranks().next_power_of_two().ilog2() as usize).min(if is_coarse { 8 } else { 32 });
             let start = if end % 8 + bits > 32 { end.next_multiple_of(8) } else { end };
             fields.push(Field {
                 byte: (start / 8) as u32,
@@ -100,9 +104,11 @@ impl PackedRows {
                 while field.byte as usize >= done + 4 {
                     flush(&mut pending, &mut done);
                 }
-                let shift = 8 * (field.byte - done as u32) + field.shift;
+                let [dropped, lift] = if is_coarse { column.coarse() } else { [0, 0] };
+let shift = 8 * (field.byte - done as u32) + field.shift;
                 with_ranks!(&column.ranks, ranks => for (bits, &rank) in pending.iter_mut().zip(&ranks[index * BLOCK_ROWS..]) {
-                    *bits |= u64::from(rank) << shift;
+                    let rank = u64::from(rank);
+                    *bits |= (rank + u64::from(lift) * u64::from(rank > 0)) >> dropped << shift;
                 });
             }
             while 8 * done < end {
@@ -110,13 +116,20 @@ impl PackedRows {
             }
             Ok(())
         })?;
-        Ok(Self { bytes, start, stride, fields })
+        let is_worth_coarsening = !is_coarse
+            && stride > 32
+            && columns.len() <= 64
+            && 2 * columns.len() <= stride
+            && n_rows >= 1 << 15;
+        let coarse =
+            is_worth_coarsening.then(|| Self::new(columns, n_rows, true, control)).transpose()?.map(Box::new);
+        Ok(Self { bytes, start, stride, fields, coarse })
     }
 }
 
 impl Layout {
     pub(super) fn dense(columns: &[Column], n_rows: usize, control: Control) -> Result<Self> {
-        PackedRows::new(columns, n_rows, control).map(Self::Dense)
+        PackedRows::new(columns, n_rows, false, control).map(Self::Dense)
     }
 
     pub(super) fn sparse(columns: &[Column], n_rows: usize) -> Self {

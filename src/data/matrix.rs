@@ -14,9 +14,22 @@ pub trait Float:
 }
 
 mod sealed {
-    pub trait Sealed {}
-    impl Sealed for f32 {}
-    impl Sealed for f64 {}
+    pub trait Sealed: fearless_simd::SimdFloatElement {
+        /// The highest number of this type that is at most `limit`.
+        fn at_most(limit: f64) -> Self;
+    }
+
+    impl Sealed for f32 {
+        fn at_most(limit: f64) -> Self {
+            if f64::from(limit as Self) > limit { (limit as Self).next_down() } else { limit as Self }
+        }
+    }
+
+    impl Sealed for f64 {
+        fn at_most(limit: f64) -> Self {
+            limit
+        }
+    }
 }
 
 impl Float for f32 {

@@ -80,17 +80,12 @@ impl Forest {
     pub fn apply<T: Float>(&self, matrix: Matrix<T>, control: Control) -> Result<Vec<u32>> {
         let n_trees = self.members.len();
         self.tabulate(matrix, (n_trees, 8), control, |block, out| {
-            block.walk(
-                (n_trees, |tree| self.tree(tree)),
-                (block.n_rows(), |row| row),
-                control,
-                |tree, start, leaves| {
-                    out[start * n_trees..]
-                        .chunks_mut(n_trees)
-                        .zip(leaves)
-                        .for_each(|(out, &leaf)| out[tree] = leaf);
-                },
-            )
+            block.walk_all((n_trees, |tree| self.tree(tree)), control, |tree, start, leaves| {
+                out[start * n_trees..]
+                    .chunks_mut(n_trees)
+                    .zip(leaves)
+                    .for_each(|(out, &leaf)| out[tree] = leaf);
+            })
         })
     }
 
@@ -162,17 +157,12 @@ impl Forest {
         control: Control,
     ) -> Result<()> {
         let (n_trees, channels) = (self.members.len(), self.shape().outputs.channels());
-        block.walk(
-            (n_trees, |tree| self.tree(tree)),
-            (block.n_rows(), |row| row),
-            control,
-            |tree, start, leaves| {
-                let tree = self.tree(tree);
-                for (row, &leaf) in (start..).zip(leaves) {
-                    voting.add(tree, leaf as usize, &mut sums[row * channels..]);
-                }
-            },
-        )?;
+        block.walk_all((n_trees, |tree| self.tree(tree)), control, |tree, start, leaves| {
+            let tree = self.tree(tree);
+            for (row, &leaf) in (start..).zip(leaves) {
+                voting.add(tree, leaf as usize, &mut sums[row * channels..]);
+            }
+        })?;
         sums.iter_mut().for_each(|sum| *sum /= n_trees as f64);
         Ok(())
     }

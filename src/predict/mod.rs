@@ -1,5 +1,6 @@
 //! Takes rows to their leaves. It knows nothing of training data or of what leaves hold.
 
+mod small;
 mod walk;
 mod wide;
 

@@ -4,6 +4,7 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use super::small;
 use super::wide::WideRows;
 use crate::memory::prefetch;
 use crate::tree::{Node, Step};
@@ -82,6 +83,29 @@ impl<T: Float> Block<T> {
 
     pub fn n_rows(&self) -> usize {
         self.n_rows
+    }
+
+    /// Like [`walk`](Self::walk), for all the block's rows.
+    #[inline]
+    pub fn walk_all<'t>(
+        &self,
+        (n_trees, tree): (usize, impl Fn(usize) -> &'t Tree),
+        control: Control,
+        visit: impl FnMut(usize, usize, &[u32]),
+    ) -> Result<()> {
+        let trees = || (0..n_trees).map(&tree);
+        if self.n_rows >= WALKS
+            && self.wide.is_none()
+            && small::is_cheaper::<T>(trees(), self.n_rows, self.slots)
+        {
+            return small::try_all(
+                trees(),
+                (&self.cells[..self.n_rows * self.slots], self.slots),
+                control,
+                visit,
+            );
+        }
+        self.walk((n_trees, tree), (self.n_rows, |row| row), control, visit)
     }
 
     /// Finds the leaf in each tree of the rows `row(0)` to `row(n_rows - 1)` of the block.

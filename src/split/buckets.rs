@@ -27,6 +27,8 @@ pub(super) struct Batch<'a, S: Simd> {
     pub high: u32x8<S>,
     /// 1 in the lanes where the node has gaps, otherwise 0.
     pub gaps: u32x8<S>,
+    /// If the source's coarse rows are to be read, the bits that each lane lacks there.
+    pub dropped: Option<u32x8<S>>,
 }
 
 impl<'a, S: Simd> Batch<'a, S> {
@@ -35,6 +37,11 @@ impl<'a, S: Simd> Batch<'a, S> {
     pub fn new(ranks: &'a [[u32; LANES]], source: &'a Source, may_have_gaps: u32x8<S>) -> Self {
         let simd = may_have_gaps.simd;
         if ranks.is_empty() {
+            let shifts = u32x8::load_array(
+                simd,
+                each(|lane| source.columns[source.features[lane] as usize].coarse()[0]),
+            );
+            let dropped = source.rows.coarse.is_some().then_some(shifts);
             // Such a node spans most of each column anyway.
             let high = each(|lane| source.columns[source.features[lane] as usize].n_ranks() as u32 - 1);
             return Self {
@@ -43,6 +50,7 @@ impl<'a, S: Simd> Batch<'a, S> {
                 low: may_have_gaps,
                 high: u32x8::load_array(simd, high),
                 gaps: may_have_gaps,
+                dropped,
             };
         }
         let (mut least, mut low, mut high) =
@@ -52,7 +60,7 @@ impl<'a, S: Simd> Batch<'a, S> {
             (least, low, high) = (least.min(row), low.min(row - may_have_gaps), high.max(row));
         }
         let low = low + may_have_gaps;
-        Self { ranks, source, low, high, gaps: (low - least).min(1) }
+        Self { ranks, source, low, high, gaps: (low - least).min(1), dropped: None }
     }
 }
 
@@ -84,7 +92,9 @@ impl<S: Simd> Buckets<S> {
         // Leaves room for a row of zeros, and for the spread.
         let fits = |buckets: usize| (buckets + 1) * (words + 1) * LANES <= MOST_CELLS;
         let compare = fits(rows).then_some(Self { kernel: Kernel::Compare, count: rows, shift });
-        let count = fits(widest).then_some(Self { kernel: Kernel::Count, count: widest, shift });
+        let is_exact = batch.dropped.is_none_or(|dropped| dropped.to_array() == [0; LANES]);
+        let count =
+            (fits(widest) && is_exact).then_some(Self { kernel: Kernel::Count, count: widest, shift });
         // Comparing all pairs of rows is quadratic, but has no branches and needs no refining.
         let most_compared = 40 * S::u8s::LEN / 64 + 8;
         let mut coarse = match forced {
@@ -97,7 +107,7 @@ impl<S: Simd> Buckets<S> {
             }
             None => {
                 let coarse = (8 << (rows.ilog2() / 2)).clamp(FEWEST_BOUNDED, MOST_BOUNDED);
-                if fits(widest)
+                if count.is_some()
                     && (widest <= 2 * coarse || (widest * channels <= rows && widest * words <= 1024))
                 {
                     return count.filter(|_| widest * channels <= 24 * rows);
@@ -115,6 +125,7 @@ impl<S: Simd> Buckets<S> {
             shift.simd,
             each(|lane| 32 - (spans[lane].saturating_sub(1) >> coarse.ilog2()).leading_zeros()),
         );
+        let shift = if let Some(dropped) = batch.dropped { shift.max(dropped) } else { shift };
         let last = ((spans + (u32x8::splat(shift.simd, 1) << shift) - 1) >> shift) + batch.gaps;
         Some(Self { kernel: Kernel::Bound, count: last.reduce_max() as usize + 1, shift })
     }

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, u32x8, u64x8};
 
-use super::buckets::{Batch, Buckets};
+use super::buckets::{Batch, Buckets, MOST_CELLS};
 use super::gate::{Cut, Gate};
 use super::gather::{Source, TILE, with_reader};
 use super::packing::{Packing, Words};
@@ -48,29 +48,12 @@ pub(super) struct Books<'a> {
     pub floor: Option<f64>,
 }
 
-/// One lane's buckets.
-#[derive(Debug, Clone, Copy)]
-struct Bins {
-    lane: usize,
-    low: u32,
-    lift: u32,
-    shift: u32,
-}
-
-impl Bins {
-    /// A gap may get the bucket of the lowest rank, since neither is ever refined.
-    #[inline(always)]
-    fn bucket(self, rank: u32) -> usize {
-        (rank.max(self.low).wrapping_add(self.lift) >> self.shift) as usize
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Histogram {
     table: Table,
     /// For each bucket: the bits of the left weight and the gain at its edge, and later of its bound.
     edges: Vec<[Words; 2]>,
-    /// By bucket: 1 if it is to be refined.
+    /// By cell: 1 if its bucket is to be refined.
     is_open: Vec<u8>,
     pairs: Vec<u64>,
     spare: Vec<u64>,
@@ -227,48 +210,42 @@ impl Histogram {
             let floor = (floor - books.ledger.tolerance).larger(f64::MIN);
             let has_gaps = batch.gaps[lane] == 1;
             if highest[lane] >= floor && buckets.shift[lane] > 0 && (is_first || has_gaps) {
-                let bins = Bins {
-                    lane,
-                    low: batch.low[lane],
-                    lift: buckets.lift(batch)[lane],
-                    shift: buckets.shift[lane],
-                };
-                self.is_open.clear();
-                self.is_open.extend(
-                    self.edges[..buckets.count]
-                        .iter()
-                        .map(|edge| u8::from(f64::from_bits(edge[1].0[lane]) >= floor)),
-                );
-                let Source { columns, rows, samples, features, .. } = *batch.source;
-                if batch.ranks.is_empty() {
-                    let feature = features[lane] as usize;
-                    with_reader!(columns[feature], rows, feature, samples.len(), rank => {
-                        self.collect(samples, bins, move |sample| rank(sample.row as usize));
-                    });
-                } else {
-                    self.collect(batch.ranks, bins, move |ranks| ranks[lane % LANES]);
-                }
-                cuts.set(lane, self.sweep::<F>(books, bins, is_first && has_gaps, cuts.get(lane)));
+                self.collect(batch.source, batch.ranks, lane, floor);
+                cuts.set(lane, self.sweep::<F>(books, lane, is_first && has_gaps, cuts.get(lane)));
             }
         }
     }
 
-    /// Sorts into `pairs` the rows of one lane whose buckets are open.
+    /// Sorts into `pairs` the rows of one lane whose buckets' bounds reach the floor.
     #[inline(never)]
-    fn collect<T>(&mut self, rows: &[T], bins: Bins, rank: impl Fn(&T) -> u32) {
-        let (is_open, mut found) = (&self.is_open[..], [0u8; TILE]);
+    fn collect(&mut self, source: &Source, ranks: &[[u32; LANES]], lane: usize, floor: f64) {
+        let (Source { columns, rows, samples, features, .. }, lane) = (*source, lane % LANES);
+        self.is_open.resize(MOST_CELLS, 0);
+        let (is_open, mut found) = (&mut self.is_open[..MOST_CELLS], [0u8; TILE]);
+        for (bucket, [_, bound]) in (1..).zip(&self.edges[..self.table.splits]) {
+            is_open[bucket * self.table.width * LANES + lane] =
+                (f64::from_bits(bound.0[lane]) >= floor).into();
+        }
         self.pairs.clear();
-        for (start, rows) in (0..).step_by(TILE).zip(rows.chunks(TILE)) {
-            let mut len = 0;
-            for (index, row) in rows.iter().enumerate() {
-                found[len % TILE] = index as u8;
-                len += usize::from(is_open[bins.bucket(rank(row))]);
+        for (start, cells) in (0..).step_by(TILE).zip(self.table.cells[..samples.len()].chunks(TILE)) {
+            let mut len = 0u8;
+            for (index, cells) in cells.iter().enumerate() {
+                found[usize::from(len)] = index as u8;
+                len = len.wrapping_add(is_open[usize::from(cells[lane])]);
             }
-            self.pairs.extend(
-                found[..len]
-                    .iter()
-                    .map(|&index| pair(rank(&rows[usize::from(index)]), start + usize::from(index))),
-            );
+            // The count has wrapped round if every row of a whole tile is open.
+            let len = if len == 0 && is_open[usize::from(cells[0][lane])] == 1 { TILE } else { len.into() };
+            self.pairs.extend(found[..len].iter().map(|&index| pair(0, start + usize::from(index))));
+        }
+        if ranks.is_empty() {
+            let feature = features[lane] as usize;
+            with_reader!(columns[feature], rows, feature, samples.len(), rank => for entry in &mut self.pairs {
+                *entry = pair(rank(samples[position(*entry)].row as usize), position(*entry));
+            });
+        } else {
+            self.pairs
+                .iter_mut()
+                .for_each(|entry| *entry = pair(ranks[position(*entry)][lane], position(*entry)));
         }
         sort_pairs(&mut self.pairs, &mut self.spare);
     }
@@ -278,18 +255,18 @@ impl Histogram {
     fn sweep<F: Formula>(
         &mut self,
         Books { ledger, packing, gate, .. }: Books,
-        bins: Bins,
+        lane: usize,
         missing_left: bool,
         mut best: Cut,
     ) -> Cut {
         let (mut cursor, table) = (F::Cursor::new(ledger, &mut self.left), self.table.rows());
         let (mut current, mut previous, mut rows) = (0, 0, 0.0);
         for &pair in &self.pairs {
-            let bucket = bins.bucket(key(pair));
-            if bucket != current {
-                let (before, lane) = (&table[bucket * self.table.width..], bins.lane);
+            let cell = usize::from(self.table.cells[position(pair)][lane]);
+            if cell != current {
+                let before = &table[cell / LANES - self.table.width..];
                 cursor.seek(|channel| packing.channels[channel].in_lane(before, lane));
-                (current, rows) = (bucket, packing.count.in_lane(before, lane));
+                (current, rows) = (cell, packing.count.in_lane(before, lane));
             } else if key(pair) != previous {
                 let score = cursor.score();
                 if score.gain >= best.gain {

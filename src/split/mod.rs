@@ -111,7 +111,7 @@ impl<'a> Splitter<'a> {
             fewest_streamed: if params.kernel == Some(Kernel::Compare) {
                 usize::MAX
             } else {
-                (features.n_rows() / 128).max(4096)
+                (features.n_rows() / 64).max(4096)
             },
             has_gaps: features.columns().iter().any(Column::has_missing),
             kernel: if params.criterion == Criterion::AbsoluteError {

@@ -105,11 +105,19 @@ impl Packing {
             self.planes = planes;
         } else if ledger.has_classes() {
             let amounts = room(&mut self.amounts, n_rows);
+            // With two classes a choice stands in for the look-up, and the loop runs in vectors.
+            if let [first, second] = slots {
+                for ((amount, &class), &weight) in amounts.iter_mut().zip(ledger.classes(0)).zip(weights) {
+                    *amount =
+                        one + (to_integer(weight) << if class == 0 { first.shift } else { second.shift });
+                }
+                return;
+            }
+            amounts.fill(one);
             for output in 0..ledger.n_outputs {
                 for ((amount, &class), &weight) in amounts.iter_mut().zip(ledger.classes(output)).zip(weights)
                 {
-                    *amount = if output == 0 { one } else { *amount }
-                        + (to_integer(weight) << slots[class as usize].shift);
+                    *amount += to_integer(weight) << slots[class as usize].shift;
                 }
             }
         } else if let ([weight, sum], 1) = (slots, self.words) {

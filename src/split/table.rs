@@ -6,9 +6,10 @@ use fearless_simd::prelude::*;
 use fearless_simd::{i64x8, u32x8, u64x8};
 
 use super::buckets::{Batch, Buckets, MOST_CELLS};
-use super::gather::{TILE, gather};
+use super::gather::{Source, TILE, gather};
 use super::packing::{Packing, Words};
 use super::{LANES, room};
+use crate::Kernel;
 use crate::cpu::kernel;
 
 /// Twice the cells in use, so that a 16-bit cell plus a 16-bit offset needs no bounds check.
@@ -20,9 +21,10 @@ pub(super) struct Table {
     pub width: usize,
     /// The number of rows after that.
     pub splits: usize,
-    /// A tile's ranks, if the batch has none stored, and their cells.
+    /// A tile's ranks, if the batch has none stored.
     tile: [[u32; LANES]; TILE],
-    cells: [[u16; LANES]; TILE],
+    /// Where each rank was added: for every row if buckets may be refined, and otherwise for a tile.
+    pub cells: Vec<[u16; LANES]>,
     /// After comparing: each row's ranks.
     pub ranks: Vec<Words>,
     /// The sums of the gaps.
@@ -38,7 +40,7 @@ impl Default for Table {
             width: 0,
             splits: 0,
             tile: [[0; LANES]; TILE],
-            cells: [[0; LANES]; TILE],
+            cells: vec![],
             ranks: vec![],
             gaps: vec![],
             amounts: vec![],
@@ -88,9 +90,10 @@ impl Table {
         sums[..size + twin].fill(0);
         for start in (0..n_rows).step_by(TILE) {
             let rows = start..n_rows.min(start + TILE);
-            let cells = &mut self.cells[..rows.len()];
+            let first = if buckets.kernel == Kernel::Bound { start } else { 0 };
+            let cells = &mut room(&mut self.cells, first + rows.len())[first..];
             if batch.ranks.is_empty() {
-                kernel!(simd, gather(simd, batch.source, start, &mut self.tile[..rows.len()]));
+                kernel!(simd, stream(batch, start, &mut self.tile[..rows.len()]));
             }
             let ranks = batch.ranks.get(rows.clone()).unwrap_or(&self.tile[..]);
             buckets.locate(batch, ranks, [width * LANES; 2], cells);
@@ -198,6 +201,27 @@ impl Table {
 #[inline(always)]
 fn add_unless<S: Simd>(mask: fearless_simd::mask64x8<S>, sum: u64x8<S>, amount: u64) -> u64x8<S> {
     sum + mask.select(u64x8::splat(sum.simd, 0), u64x8::splat(sum.simd, amount))
+}
+
+/// Writes the ranks of a batch's rows from `start` on or, from coarse rows, ranks that have the same buckets.
+#[inline(always)]
+fn stream<S: Simd>(batch: &Batch<S>, start: usize, out: &mut [[u32; LANES]]) {
+    let (simd, source) = (batch.low.simd, batch.source);
+    gather(
+        simd,
+        &Source { rows: source.rows.coarse.as_deref().unwrap_or(source.rows), ..*source },
+        start,
+        out,
+    );
+    if let Some(dropped) = batch.dropped {
+        for row in out {
+            let coarse = u32x8::load_array_ref(simd, row);
+            *row = coarse
+                .simd_lt(batch.gaps)
+                .select(coarse, ((coarse - batch.gaps) << dropped) + batch.gaps)
+                .to_array();
+        }
+    }
 }
 
 /// Some of a node's rows, and their cells.
