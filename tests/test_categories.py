@@ -116,8 +116,9 @@ def test_noise_columns_on_public_data(real_data, name):
 @pytest.mark.parametrize("name", ["adult", "diamonds", "titanic", "soybean", "mushroom", "flights"])
 def test_native_categories_are_no_worse_than_codes_on_public_data(real_data, name):
     X, y = read(real_data, name)
-    seeds = 20 if len(y) < 1000 else 1
-    assert scores(X, y, seeds=seeds)[0] > scores(as_codes(X), y, seeds=seeds)[0] - 0.007
+    # One seed's score varies by about 0.015 on the small sets.
+    seeds, noise = (20, 0.01) if len(y) < 1000 else (1, 0.005)
+    assert scores(X, y, seeds=seeds)[0] > scores(as_codes(X), y, seeds=seeds)[0] - noise
 
 
 def test_poisson_finds_the_best_subset_when_a_level_has_only_zeros():

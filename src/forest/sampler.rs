@@ -236,6 +236,10 @@ impl Stratum {
             (false, _) => (&kept_units, &kept_chances),
         };
         match (replace, chances.is_empty()) {
+            // Every row is a unit, so its index is its row: that spares a read at random.
+            (true, true) if units.len() == counts.len() => {
+                (0..self.draws).for_each(|_| counts[rng.below(units.len())] += 1)
+            }
             (true, true) => (0..self.draws).for_each(|_| counts[units[rng.below(units.len())] as usize] += 1),
             (true, false) => {
                 let alias = Alias::new(chances);

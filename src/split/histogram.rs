@@ -204,7 +204,10 @@ impl Histogram {
             false => self.bound::<S, F, false>(batch, buckets.count, books),
         };
 
-        for lane in 0..batch.source.used {
+        // The lane with the most promise goes first, so that it may raise the floor over the rest.
+        let (mut lanes, promise): ([usize; LANES], _) = (crate::lanes::each(|lane| lane), highest.to_array());
+        lanes[..batch.source.used].sort_unstable_by(|&a, &b| promise[b].total_cmp(&promise[a]));
+        for &lane in &lanes[..batch.source.used] {
             let rival = f64x8::load_array(highest.simd, cuts.gains).reduce_max();
             let floor = books.floor.map_or(cuts.gains[lane], |floor| floor.larger(rival));
             let floor = (floor - books.ledger.tolerance).larger(f64::MIN);
