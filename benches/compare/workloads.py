@@ -84,7 +84,7 @@ SUITES = {
     "tables": [
         W("adult", 50, form="frame", peers=(*NATIVE, *own("array"))),
         W("flights", 20, form="frame", peers=own("array")),
-        W("flights", 2, form="frame", peers=NATIVE),
+        W("flights", 2, form="frame", peers=(*NATIVE, *own("array"))),
         W("flights", 2, form="few-level frame", peers=NATIVE),
         W(Generated(100_000, 100_000, 2, density=0.0005), 2, peers=SKLEARN, limit=30),
     ],
