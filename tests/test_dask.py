@@ -142,7 +142,7 @@ def test_an_error_on_a_worker_leaves_the_forest_as_it_was(client):
     before = forest.predict_proba(X)
     for rows in [(X, y), (dd.from_pandas(X, 2), dd.from_pandas(y, 2))]:
         with pytest.raises(ValueError, match="Monotonicity"):
-            qd.fit(forest.set_params(monotonic_cst=[0, 0, 1, 0]), *rows)
+            qd.fit(forest.set_params(monotonic_cst=[1, 0, 0, 0]), *rows)
         assert_array_equal(forest.predict_proba(X), before)
 
 
