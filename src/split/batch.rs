@@ -58,7 +58,7 @@ impl Splitter<'_> {
                 let is_used = u32x8::load_array(simd, each(|lane| lane as u32)).simd_lt(used as u32);
                 let features =
                     is_used.select(u32x8::from_slice(simd, chosen), u32x8::splat(simd, chosen[0])).to_array();
-                self.search_batch(simd, &Source { columns, rows, samples, features, used }, ranks);
+                self.search_batch(simd, &Source { columns, rows, samples, features, used }, ranks, control)?;
                 start += LANES;
             }
             self.ranks = buffer;
@@ -91,7 +91,13 @@ impl Splitter<'_> {
 
     /// Searches the source's features, whose ranks are stored in `ranks` unless that is empty.
     #[inline(always)]
-    fn search_batch<S: Simd>(&mut self, simd: S, source: &Source, ranks: &mut [[u32; LANES]]) {
+    fn search_batch<S: Simd>(
+        &mut self,
+        simd: S,
+        source: &Source,
+        ranks: &mut [[u32; LANES]],
+        control: Control,
+    ) -> Result<()> {
         let (features, used) = (&source.features, source.used);
         let has_missing = |lane: usize| source.columns[features[lane] as usize].has_missing().into();
         let may_have_gaps =
@@ -108,9 +114,10 @@ impl Splitter<'_> {
             Buckets::choose(&batch, &self.packing, self.kernel)
         };
         let Some(buckets) = buckets else {
-            return features[..used]
-                .iter()
-                .for_each(|&feature| self.search_alone(source.rows, source.samples, feature));
+            return features[..used].iter().try_for_each(|&feature| {
+                self.search_alone(source.rows, source.samples, feature);
+                control.check()
+            });
         };
         if buckets.kernel == Kernel::Bound && !self.ledger.has_classes() {
             self.impurity();
@@ -152,6 +159,7 @@ impl Splitter<'_> {
             }
             self.contest.enter(split);
         }
+        Ok(())
     }
 
     /// Draws a cut for each lane, between its lowest and highest rank.
