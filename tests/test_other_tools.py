@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from samples import FORESTS, TREES
 from scipy import sparse
 from sklearn import ensemble, tree
 from sklearn.base import clone, is_classifier
@@ -21,13 +22,6 @@ from sklearn.inspection import PartialDependenceDisplay, partial_dependence
 import quickwood as qw
 from quickwood._table import Schema
 
-TREES = [qw.DecisionTreeClassifier, qw.DecisionTreeRegressor, qw.ExtraTreeClassifier, qw.ExtraTreeRegressor]
-FORESTS = [
-    qw.RandomForestClassifier,
-    qw.RandomForestRegressor,
-    qw.ExtraTreesClassifier,
-    qw.ExtraTreesRegressor,
-]
 STEP = np.arange(100) >= 37
 CODED = {
     "category": ["a", "b", "c", "d"] * 25,

@@ -105,7 +105,7 @@ impl PackedRows {
                     flush(&mut pending, &mut done);
                 }
                 let [dropped, lift] = if is_coarse { column.coarse() } else { [0, 0] };
-let shift = 8 * (field.byte - done as u32) + field.shift;
+                let shift = 8 * (field.byte - done as u32) + field.shift;
                 with_ranks!(&column.ranks, ranks => for (bits, &rank) in pending.iter_mut().zip(&ranks[index * BLOCK_ROWS..]) {
                     let rank = u64::from(rank);
                     *bits |= (rank + u64::from(lift) * u64::from(rank > 0)) >> dropped << shift;

@@ -130,24 +130,18 @@ impl<S: Simd> Buckets<S> {
         Some(Self { kernel: Kernel::Bound, count: last.reduce_max() as usize + 1, shift })
     }
 
-    /// What is added to a rank that is not a gap, before shifting it to its bucket.
-    #[inline(always)]
-    pub fn lift(&self, batch: &Batch<S>) -> u32x8<S> {
-        ((batch.gaps + 1) << self.shift) - 1 - batch.low
-    }
-
-    /// Writes the cell of each rank, where the first bucket's start at `first` and buckets are `stride` apart.
+    /// Writes the cell of each rank, in a table whose rows are `stride` cells and whose first is zeros.
     #[inline(always)]
     pub fn locate(
         &self,
         batch: &Batch<S>,
         ranks: &[[u32; LANES]],
-        [first, stride]: [usize; 2],
+        stride: usize,
         cells: &mut [[u16; LANES]],
     ) {
-        let (simd, lift) = (self.shift.simd, self.lift(batch));
+        let (simd, lift) = (self.shift.simd, ((batch.gaps + 1) << self.shift) - 1 - batch.low);
         let (first, zero) =
-            (u16x8::load_array(simd, each(|lane| lane as u16)) + first as u16, u32x8::splat(simd, 0));
+            (u16x8::load_array(simd, each(|lane| lane as u16)) + stride as u16, u32x8::splat(simd, 0));
         for (cells, row) in cells.iter_mut().zip(ranks) {
             let row = u32x8::load_array_ref(simd, row);
             let (low, high) = row.simd_lt(batch.low).select(zero, (row + lift) >> self.shift).split();

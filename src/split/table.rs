@@ -96,7 +96,7 @@ impl Table {
                 kernel!(simd, stream(batch, start, &mut self.tile[..rows.len()]));
             }
             let ranks = batch.ranks.get(rows.clone()).unwrap_or(&self.tile[..]);
-            buckets.locate(batch, ranks, [width * LANES; 2], cells);
+            buckets.locate(batch, ranks, width * LANES, cells);
             let tile = Tile { cells, rows, twin, has_spread };
             // An unrolled loop for each number of lanes that is worth one.
             match batch.source.used {

@@ -3,6 +3,7 @@
 use super::{Summary, Tree, TreeBuilder};
 use crate::error::table;
 use crate::lanes::Lanes;
+use crate::real::Real;
 use crate::{Criterion, Result};
 
 /// The statistics of each node of a tree.
@@ -32,7 +33,7 @@ impl Summary {
     pub fn class_impurity(&self, criterion: Criterion, n_outputs: usize) -> f64 {
         let term = |&(_, share): &(u32, f64)| match criterion {
             Criterion::Gini => share * (1.0 - share),
-            _ => -share * Lanes([share]).ln().0[0] * std::f64::consts::LOG2_E,
+            _ => -share * share.portable_ln() * std::f64::consts::LOG2_E,
         };
         (self.values.iter().map(term).sum::<f64>() / n_outputs as f64).max(0.0) + 0.0
     }
