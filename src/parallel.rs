@@ -51,7 +51,7 @@ impl Control<'_> {
 
     /// The same control, for work that also counts as cancelled from `deadline` on.
     pub(crate) fn until(self, deadline: Option<Instant>) -> Self {
-        Self { deadline, ..self }
+        Self { deadline: self.deadline.into_iter().chain(deadline).min(), ..self }
     }
 
     pub(crate) fn count_tree(self) {

@@ -224,13 +224,10 @@ impl Training {
         std_errors: f64,
         n_jobs: Option<isize>,
     ) -> PyResult<(Model, f64, Vec<TableRow>)> {
-        let (mut params, weights) = (growth.params()?, self.weights.as_deref());
+        let (params, weights) = (growth.params()?, self.weights.as_deref());
         let folds = read_folds(&folds);
         run(py, n_jobs, self.steps(&params) * (1 + folds.len()), |control| {
-            let rounds = 1 + folds.len().div_ceil(control.threads());
-            params.max_time = params.max_time.map(|time| time / rounds as u32);
-            let tree = Tree::fit(self.data(), weights, &params, seed, control)?;
-            let table = tree.pruning_table(self.data(), weights, (&params, seed), &folds, control)?;
+            let (tree, table) = Tree::fit_with_table(self.data(), weights, (&params, seed), &folds, control)?;
             let alpha = table.choose(std_errors).alpha;
             Ok((Model(tree.pruned(alpha)?.into()), alpha, table_rows(&table)))
         })

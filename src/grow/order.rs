@@ -4,10 +4,10 @@ use std::collections::BinaryHeap;
 use std::time::Instant;
 
 use super::{Bud, Fork, Ground, Grower, Plot};
-use crate::Result;
 use crate::criterion::Sample;
 use crate::split::Place;
 use crate::tree::{Rule, Summary, Tree};
+use crate::{Error, Result};
 
 /// A subtree with fewer rows is not worth handing to another thread.
 const FEWEST_SHARED_ROWS: usize = 1024;
@@ -80,7 +80,12 @@ fn best_first(grower: &mut Grower, root: Bud, plot: Plot, deadline: Option<Insta
         for (index, bud) in buds.drain(..) {
             pieces[index] = Piece::Leaf(grower.summarise(&bud, plot).clone());
             let summary = grower.kept_summary(&bud, plot);
-            if !is_done && let Ok(fork) = grower.expand(bud, plot)? {
+            let timed = Plot { control: plot.control.until(deadline), ..plot };
+            let fork = match (!is_done).then(|| grower.expand(bud, timed)) {
+                Some(Err(Error::Cancelled)) => plot.control.check().map(|()| None)?,
+                outcome => outcome.transpose()?.and_then(|outcome| outcome.ok()),
+            };
+            if let Some(fork) = fork {
                 // The bits of non-negative numbers sort as they do. Ties go to the earlier node.
                 queue.push(((fork.improvement.max(0.0) + 0.0).to_bits(), std::cmp::Reverse(forks.len())));
                 forks.push(Some((index, fork, summary)));
