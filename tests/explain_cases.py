@@ -54,6 +54,10 @@ REGRESSORS = {**QUANTILES, "several numbers": (RR, {}, "outputs")}
 CASES = {**CLASSIFIERS, **REGRESSORS}
 
 
+def all_right(y, predicted):
+    return (y == predicted).all(axis=1).mean()
+
+
 def messy(n_rows=N_ROWS, seed=0):
     """Numbers with gaps, few levels and many levels; and a target that follows three of them."""
     rng = np.random.default_rng(seed)
@@ -85,7 +89,8 @@ def case(name):
         y = np.c_[y, cells[:, 0] > 0.5]
     weights = rng.uniform(0.5, 2, N_ROWS) * (rng.random(N_ROWS) > 0.1) if "weights" in traits else None
     groups = np.arange(N_ROWS) // 3 if "groups" in traits else None
-    forest = make(24, oob_score=True, random_state=0, **options)
+    has_no_accuracy = name in CLASSIFIERS and "outputs" in traits
+    forest = make(24, oob_score=all_right if has_no_accuracy else True, random_state=0, **options)
     if name in QUANTILES:
         forest.set_params(quantiles=True)
     with warnings.catch_warnings():

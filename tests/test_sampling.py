@@ -98,7 +98,7 @@ def test_scoring_does_not_change_the_model():
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 def test_out_of_bag_with_several_outputs(criterion):
     x, y = table(criterion, outputs=2)
-    forest = forest_for(criterion, 40, oob_score=True).fit(x, y)
+    forest = forest_for(criterion, 40, oob_score=lambda y, found: np.mean(y == found)).fit(x, y)
     is_out = draws(forest, len(y))[:, 0] == 0
     expected = np.mean(
         [output(tree, x[:1]) for tree in forest],
@@ -107,6 +107,12 @@ def test_out_of_bag_with_several_outputs(criterion):
     )
     found = forest.oob_decision_function_[0].T if criterion == "gini" else forest.oob_prediction_[0]
     np.testing.assert_allclose(found, expected.squeeze())
+
+
+def test_several_outputs_of_many_classes_need_a_score_of_their_own():
+    with pytest.raises(ValueError, match="Pass oob_score a function"):
+        forest_for("gini", 40, oob_score=True).fit(*table(outputs=2))
+    assert 0.4 < forest_for("gini", 40, oob_score=True).fit(*table(outputs=2, classes=2)).oob_score_ < 0.8
 
 
 @pytest.mark.parametrize(

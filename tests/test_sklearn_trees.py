@@ -105,3 +105,10 @@ def test_the_pruning_path(criterion):
     for name in ("ccp_alphas", "impurities"):
         np.testing.assert_allclose(*(path[name][path.ccp_alphas > 1e-15] for path in (ours, theirs)))
     assert ours.impurities[0] == pytest.approx(theirs.impurities[0])
+
+
+@pytest.mark.parametrize("share", [0.07, 0.3, 0.1 + 0.2, 0.5])
+def test_a_share_of_whole_weights_is_not_rounded_down(share):
+    X, y = np.arange(100.0)[:, None], np.arange(100) == 0
+    ours, theirs = (tree.fit(X, y).tree_ for tree in twins("gini", min_weight_fraction_leaf=share))
+    assert ours.n_node_samples[1] == theirs.n_node_samples[1] >= 100 * share

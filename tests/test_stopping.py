@@ -47,8 +47,11 @@ def test_bad_warm_starts_leave_the_forest_whole():
 
 def test_a_warm_start_keeps_the_number_of_outputs():
     X, y = table("squared_error")
+    forest = forest_for("squared_error", warm_start=True).fit(X, y)
+    with pytest.warns(UserWarning, match="does not fit new trees"):
+        assert forest.fit(X, np.c_[y, y]).predict(X).shape == y.shape
     with pytest.raises(ValueError, match="y has 2 outputs"):
-        forest_for("squared_error", warm_start=True).fit(X, y).fit(X, np.c_[y, y])
+        forest.set_params(n_estimators=9).fit(X, np.c_[y, y])
 
 
 def test_the_list_of_trees_can_be_changed():

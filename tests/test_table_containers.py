@@ -191,7 +191,9 @@ def test_sparse_refusals():
     X = sparse.csr_array(np.eye(3))
     with pytest.raises(ValueError, match="not supported with sparse inputs"):
         fit(X, [0])
-    with pytest.raises(ValueError, match=r"Column 1 of X .* cannot be sparse"):
+    with pytest.raises(
+        NotImplementedError, match="Categorical features not supported with sparse.* Column 1"
+    ):
         encode(fit(np.eye(3), [1])[0], X)
     X.indices[1] = 99
     with pytest.raises(ValueError, match="invalid structure"):

@@ -117,7 +117,9 @@ def test_weights():
     assert not np.shares_memory(read_weights(mine, 2), mine)
 
 
-@pytest.mark.parametrize("weights", [[1, -1], [1, np.nan], [1, np.inf], [0, 0], 0, [1], np.ones((2, 2)), "a"])
+@pytest.mark.parametrize(
+    "weights", [[1, -1], [1, np.nan], [1, np.inf], [0, 0], 0, [1], np.ones((2, 2)), np.ones((2, 1)), "a"]
+)
 def test_bad_weights(weights):
     with pytest.raises(ValueError, match="sample_weight"):
         read_weights(weights, 2)

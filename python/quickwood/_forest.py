@@ -19,7 +19,7 @@ from ._explain.native import explainer
 from ._explain.proximity import MeasuresProximity
 from ._explain.shap import ExplainsPredictions
 from ._interop import readers
-from ._out_of_bag import out_of_bag_state
+from ._out_of_bag import check_scorable, out_of_bag_state
 from ._problem import Problem, by_class
 from ._show import ShowsForest
 from ._table import read_groups
@@ -89,14 +89,19 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
         if sparse.issparse(y):
             raise ValueError("sparse multilabel-indicator for y is not supported. Use y.toarray().")
         earlier = self._fitted_model() if self.warm_start and self.__sklearn_is_fitted__() else None
+        wanted = self.n_estimators if earlier is None else self._count_missing(len(earlier))
+        option = "oob_score" if self.oob_score else getattr(self, "quantiles", False) and "quantiles"
+        if wanted == 0 and not option:
+            return self
         problem = self._read(X, y, sample_weight, as_before=earlier is not None)
+        if self.oob_score and not callable(self.oob_score):
+            check_scorable(problem)
         draws = self._weigh_and_plan(problem, groups)
         growth, training = self._growth(problem.n_counted, problem.schema.n_features), rank(problem)
-        seed, start, wanted = seed_from(self.random_state), 0, self.n_estimators
+        seed, start = seed_from(self.random_state), 0
         if earlier is not None:
-            wanted, start = self._count_missing(len(earlier)), vars(self)["_next_tree"]
+            start = vars(self)["_next_tree"]
             seed = seed if is_int(self.random_state) else vars(self)["_seed"]
-            option = "oob_score" if self.oob_score else getattr(self, "quantiles", False) and "quantiles"
             if option and training.fingerprint() != vars(self)["_fingerprint"]:
                 raise ValueError(
                     f"{option} needs all the trees to be grown on the same rows, but warm_start is adding to "

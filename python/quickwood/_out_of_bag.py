@@ -16,6 +16,15 @@ from ._problem import Problem
 Metric = Callable[..., Any] | None
 
 
+def check_scorable(problem: Problem) -> None:
+    """Refuse the targets on which `score` fails too: they have no one usual accuracy."""
+    if problem.n_outputs > 1 and any(len(labels) > 2 for labels in problem.labels or ()):
+        raise ValueError(
+            "The type of target cannot be used to compute OOB estimates by accuracy: y has several outputs "
+            "and more than two classes. Pass oob_score a function of (y, predicted) that scores them."
+        )
+
+
 def out_of_bag_state(ask: _core.Explainer, problem: Problem, metric: Metric) -> dict[str, Any]:
     """The fitted attributes that follow from each row's mean out-of-bag prediction (NaN if it has none)."""
     means, curve = ask.assess(native(problem.by_row), problem.outcomes, problem.weights)

@@ -51,9 +51,10 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
             self._growth(problem.n_counted, problem.schema.n_features),
             seed_from(self.random_state),
         )
+        folds = make_folds(self.cv, problem, seed) if isinstance(self.ccp_alpha, str) else []
         training, state = self._rank(problem), dict[str, Any]()
         if isinstance(self.ccp_alpha, str):
-            folds, std_errors = make_folds(self.cv, problem, seed), STD_ERRORS[self.ccp_alpha]
+            std_errors = STD_ERRORS[self.ccp_alpha]
             model, alpha, rows = training.fit_validated_tree(growth, seed, folds, std_errors, self.n_jobs)
             state.update(ccp_alpha_=alpha, pruning_table_=PruningTable.from_rows(rows, alpha))
         else:

@@ -24,7 +24,7 @@ pub(crate) struct Ledger {
     /// Ledger units for each unit of the tree's weight.
     pub weight_scale: f64,
     /// Whether the rows' weights are their counts, unscaled.
-    pub(super) is_whole: bool,
+    pub is_whole: bool,
     /// The node's sum in each channel but the spread.
     pub totals: Vec<f64>,
     /// The rows' weights, and then with numbers their amounts in each further channel.

@@ -150,8 +150,9 @@ impl<'a> Splitter<'a> {
         if !self.ledger.open(samples, responses) {
             return Ok(None);
         }
-        // The least weight is below any row's, and a little below the limit so that rounding rejects nothing.
-        let least = (min_weight * self.ledger.weight_scale * (1.0 - 1e-13)).max(0.5);
+        // The least weight is below any row's. Weights that were rounded to the grid get the benefit of that.
+        let slack = if self.ledger.is_whole { 0.0 } else { 1e-13 };
+        let least = (min_weight * self.ledger.weight_scale * (1.0 - slack)).max(0.5);
         let fewest = self.params.min_samples_leaf as f64;
         self.gate = Gate {
             rows: [fewest, samples.len() as f64 - fewest],

@@ -21,6 +21,10 @@ _NUMBER = re.compile(
 )
 
 
+class UnsupportedError(ValueError, NotImplementedError):
+    """Bad input, which scikit-learn reports as not implemented."""
+
+
 class CellError(ValueError):
     """A fault in one column. The message continues a sentence that opens with the column's name."""
 

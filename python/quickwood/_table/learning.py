@@ -6,17 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .cells import CellError, named, quote
+from .cells import CellError, UnsupportedError, named, quote
 from .column import BOOLEAN, NUMBER
 from .containers import check_shape, open_table
 from .inference import infer
 from .matrix import Matrix, canonical, dense, is_ready, stack
 from .names import read_names, subject
 from .schema import Schema
-
-
-class UnsupportedError(ValueError, NotImplementedError):
-    """Bad input, which scikit-learn reports as not implemented."""
 
 
 def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tuple[Schema, Matrix]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .cells import CellError, named, object_array, quote
+from .cells import CellError, UnsupportedError, named, object_array, quote
 from .column import NUMBER, NUMBER_KINDS, TIME_KINDS, Column
 from .containers import Table, check_shape, is_keyed, open_table
 from .matrix import FLOAT32, FLOAT64, Matrix, canonical, dense, narrow, stack
@@ -122,9 +122,10 @@ class Schema:
             return canonical(numbers, sparse.csr_array) if sparse.issparse(numbers) else dense(numbers)
         if sparse.issparse(X):
             index = next(i for i, c in self._special.items() if c.kind not in NUMBER_KINDS or c.origin)
-            raise ValueError(
-                f"{subject(self._names, index)} was not plain numbers at fit, so X cannot be sparse. "
-                "Pass a dense array or a data frame."
+            what = "Categorical features" if self._special[index].labels else "Times and huge integers are"
+            raise UnsupportedError(
+                f"{what} not supported with sparse inputs. {subject(self._names, index)} was not plain "
+                "numbers at fit, so pass a dense array or a data frame."
             )
         # Python's own datetimes would drop nanoseconds.
         rows = table.rows() if table.shape[0] <= _FEW_ROWS and not self._has_times else None

@@ -41,6 +41,8 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         return None
     if isinstance(sample_weight, int | float | np.generic) or getattr(sample_weight, "ndim", None) == 0:
         sample_weight = np.full(n_rows, sample_weight)
+    if isinstance(sample_weight, np.ndarray) and sample_weight.ndim > 1:
+        raise ValueError(f"sample_weight must be 1D, but has shape {sample_weight.shape}. Try .ravel().")
     weights = read_some_weights(sample_weight, n_rows)
     if not weights.any():
         raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
