@@ -56,7 +56,7 @@ fn ranking_by_distinct_values(bencher: Bencher, distinct: usize) {
 }
 
 /// One split of a node of this many rows.
-#[divan::bench(args = [Kernel::Count, Kernel::Compare, Kernel::Bound, Kernel::Sweep], consts = [32, 1000], max_time = 1)]
+#[divan::bench(args = [Kernel::Count, Kernel::Compare, Kernel::Network, Kernel::Bound, Kernel::Sweep], consts = [12, 200, 1000], max_time = 1)]
 fn kernel<const ROWS: usize>(bencher: Bencher, kernel: Kernel) {
     let (features, targets) = problem(&cells(ROWS, 256), Criterion::SquaredError);
     let params =

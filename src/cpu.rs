@@ -78,6 +78,12 @@ impl Cpu {
     }
 }
 
+/// Whether one instruction can pick bytes from a vector by a list of places.
+#[inline(always)]
+pub(crate) fn can_shuffle<S: fearless_simd::Simd>() -> bool {
+    cfg!(target_arch = "aarch64") || size_of::<S::u8s>() > 16
+}
+
 /// Evaluates an expression in a function of its own that may use the instructions of the token `$simd`. All
 /// that it calls with vectors must be `#[inline(always)]`.
 macro_rules! kernel {

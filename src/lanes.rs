@@ -16,8 +16,14 @@ pub(crate) struct Lanes<const L: usize>(pub [f64; L]);
 
 /// `std::array::from_fn`, but always inlined, so that it takes on the caller's CPU features.
 #[inline(always)]
-pub(crate) fn each<T: Copy + Default, const L: usize>(mut f: impl FnMut(usize) -> T) -> [T; L] {
-    let mut out = [T::default(); L];
+pub(crate) fn each<T: Copy + Default, const L: usize>(f: impl FnMut(usize) -> T) -> [T; L] {
+    each_of(T::default(), f)
+}
+
+/// The same, for a type that has no default: `any` is overwritten.
+#[inline(always)]
+pub(crate) fn each_of<T: Copy, const L: usize>(any: T, mut f: impl FnMut(usize) -> T) -> [T; L] {
+    let mut out = [any; L];
     let mut lane = 0;
     while lane < L {
         out[lane] = f(lane);

@@ -1,4 +1,4 @@
-//! Hints to the memory system, which change no value.
+//! Buffers, and hints to the memory system that change no value.
 #![allow(unsafe_code)]
 
 /// Starts loading the cache line at this address.
@@ -28,4 +28,17 @@ pub(crate) fn large_zeros<T: Clone + Default>(len: usize) -> Vec<T> {
         }
     }
     cells
+}
+
+/// The first `len` items of a buffer that grows as needed.
+#[inline(always)]
+pub(crate) fn room<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+    #[cold]
+    fn grow<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) {
+        buffer.resize(len, T::default());
+    }
+    if buffer.len() < len {
+        grow(buffer, len);
+    }
+    &mut buffer[..len]
 }

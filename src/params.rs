@@ -37,6 +37,8 @@ pub enum Kernel {
     Count,
     /// Compares every row with every other: for tiny nodes.
     Compare,
+    /// Sorts several features at once by a sorting network: for small nodes.
+    Network,
     /// A coarse histogram, then a sweep of only the buckets that could hold the best split.
     Bound,
     /// Sorts the rows and moves them across one by one.

@@ -7,7 +7,7 @@ use std::ops::{Add, Div, Mul, Sub};
 use std::sync::LazyLock;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, u64x8};
+use fearless_simd::{f64x8, u32x8, u64x8};
 
 /// Adding this to a smaller number that is not negative rounds it, and leaves it in the low bits.
 pub(crate) const TWO_52: f64 = (1u64 << 52) as f64;
@@ -140,6 +140,18 @@ impl<S: Simd> Real for f64x8<S> {
 #[inline(always)]
 pub(crate) fn to_real<S: Simd>(numbers: u64x8<S>) -> f64x8<S> {
     (numbers | TWO_52.to_bits()).bitcast::<f64x8<S>>() - TWO_52
+}
+
+/// Converts whole numbers from zero up to 2^52.
+#[inline(always)]
+pub(crate) fn to_integers<S: Simd>(numbers: f64x8<S>) -> u64x8<S> {
+    (numbers + TWO_52).bitcast::<u64x8<S>>() & MANTISSA
+}
+
+#[inline(always)]
+pub(crate) fn widen<S: Simd>(narrow: u32x8<S>) -> u64x8<S> {
+    let (low, high) = narrow.widen();
+    low.combine(high)
 }
 
 /// Converts a whole number from zero up to 2^52.

@@ -43,7 +43,8 @@ fn compress(problem: &Problem, by_row: bool) -> (Vec<usize>, Vec<u32>, Vec<f64>)
 fn on_every_kernel_and_cpu() {
     for has_categories in [false, true] {
         for_each_case(1, has_categories, |problem, params, tree| {
-            let kernels = [Kernel::Count, Kernel::Compare, Kernel::Bound, Kernel::Sweep].map(Some);
+            let kernels =
+                [Kernel::Count, Kernel::Compare, Kernel::Network, Kernel::Bound, Kernel::Sweep].map(Some);
             let variants = kernels.into_iter().map(|kernel| TreeParams { kernel, ..params.clone() });
             for params in
                 variants.chain(Cpu::available().into_iter().map(|cpu| TreeParams { cpu, ..params.clone() }))
@@ -149,7 +150,7 @@ fn when_many_small_trees_are_tried_in_vectors() {
 }
 
 #[test]
-fn when_large_nodes_read_coarse_rows() {
+fn when_large_nodes_read_coarse_columns() {
     let (mut rng, n_rows, width) = (Rng::new(7), 40_000, 24);
     let mut cell = |feature: usize| match feature {
         _ if feature.is_multiple_of(3) && rng.below(10) == 0 => f64::NAN,

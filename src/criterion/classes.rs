@@ -32,6 +32,17 @@ fn score<T: ClassTerm, R: Real>(ledger: &Ledger, left: impl Sums<R>) -> Score<R>
     Score { weight, gain: T::gain(ledger, weight, lefts, rights) }
 }
 
+/// With two classes a gain is convex in their weights on the left, so inside a span none exceeds those of its
+/// edges and of putting all of one class first.
+#[inline(always)]
+fn bound_two<T: ClassTerm, R: Real>(ledger: &Ledger, span: Span<R, impl Sums<R>>) -> R {
+    let (first, second) = (span.before.get(0), span.before.get(1));
+    // A corner with an empty side has no gain, which comes as NaN.
+    let one = score::<T, R>(ledger, [first + span.inside.get(0), second]).gain.larger(span.edge);
+    let both = score::<T, R>(ledger, [first, second + span.inside.get(1)]).gain.larger(one);
+    span.end.if_above(span.start, both + ledger.tolerance, both.like(f64::NAN))
+}
+
 #[inline(always)]
 pub(super) fn node_terms<T: ClassTerm>(ledger: &Ledger) -> f64 {
     ledger.totals.iter().map(|&total| T::term(ledger, total)).sum()
@@ -79,6 +90,9 @@ impl Formula for Gini {
     /// Gini impurity is the squared error of one-hot targets.
     #[inline(always)]
     fn bound<R: Real>(ledger: &Ledger, span: Span<R, impl Sums<R>>) -> R {
+        if span.inside.len() == 2 {
+            return bound_two::<Self, R>(ledger, span);
+        }
         let (weight, mut error, mut drift) = (span.end - span.start, span.end.like(0.0), span.end.like(0.0));
         let share = weight.like(1.0) / weight;
         for channel in 0..span.inside.len() {
@@ -139,6 +153,9 @@ impl Formula for Entropy {
     /// Adding rows never lowers a side's total entropy, so leave out the rows in between.
     #[inline(always)]
     fn bound<R: Real>(ledger: &Ledger, span: Span<R, impl Sums<R>>) -> R {
+        if span.inside.len() == 2 {
+            return bound_two::<Self, R>(ledger, span);
+        }
         let (mut lefts, mut rights) = (span.end.like(0.0), span.end.like(0.0));
         for (channel, &total) in ledger.totals[..span.before.len()].iter().enumerate() {
             let before = span.before.get(channel);

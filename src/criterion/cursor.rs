@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::classes::{ClassTerm, node_terms};
-use super::{Formula, Ledger, Score};
+use super::{Formula, Ledger, Samples, Score, Weights};
 
 /// A split of a node's rows, which starts with all of them on the right.
 pub(crate) trait Cursor {
@@ -19,7 +19,7 @@ pub(crate) trait Cursor {
 /// A cursor that can jump to any sums.
 pub(crate) trait Seek<'a>: Cursor {
     /// A cursor that must be rewound, or sent somewhere, before use. It keeps its sums in `buffer`.
-    fn new(ledger: &'a Ledger, buffer: &'a mut Vec<f64>) -> Self;
+    fn new(ledger: &'a Ledger, samples: Samples<'a>, buffer: &'a mut Vec<f64>) -> Self;
     /// Makes the left side's sum in each channel what `sum` gives.
     fn seek(&mut self, sum: impl Fn(usize) -> f64);
 }
@@ -78,7 +78,7 @@ impl<F: Formula> Cursor for BySums<'_, F> {
 
 impl<'a, F: Formula> Seek<'a> for BySums<'a, F> {
     #[inline(always)]
-    fn new(ledger: &'a Ledger, others: &'a mut Vec<f64>) -> Self {
+    fn new(ledger: &'a Ledger, _: Samples<'a>, others: &'a mut Vec<f64>) -> Self {
         others.resize(ledger.n_outputs - 1, 0.0);
         Self {
             ledger,
@@ -99,7 +99,8 @@ impl<'a, F: Formula> Seek<'a> for BySums<'a, F> {
 /// Replaces only the terms of the class that moved, so a row costs the same however many classes there are.
 pub(crate) struct ByTerms<'a, T> {
     ledger: &'a Ledger,
-    weights: &'a [f64],
+    samples: Samples<'a>,
+    weights: Weights<'a>,
     classes: &'a [u32],
     left: &'a mut [f64],
     weight: f64,
@@ -111,11 +112,11 @@ pub(crate) struct ByTerms<'a, T> {
 impl<T: ClassTerm> ByTerms<'_, T> {
     #[inline(always)]
     fn shift(&mut self, class: u32, weight: f64) {
-        let (ledger, left) = (self.ledger, self.left[class as usize]);
-        let right = ledger.totals[class as usize] - left;
+        let (ledger, channel) = (self.ledger, self.ledger.class_channels[class as usize] as usize);
+        let (left, right) = (self.left[channel], ledger.totals[channel] - self.left[channel]);
         self.terms[0] += T::term(ledger, left + weight) - T::term(ledger, left);
         self.terms[1] += T::term(ledger, right - weight) - T::term(ledger, right);
-        self.left[class as usize] = left + weight;
+        self.left[channel] = left + weight;
     }
 }
 
@@ -128,11 +129,11 @@ impl<T: ClassTerm> Cursor for ByTerms<'_, T> {
 
     #[inline(always)]
     fn push(&mut self, row: usize) {
-        let weight = self.weights[row];
+        let weight = self.weights.get(row);
         self.weight += weight;
         self.shift(self.classes[row], weight);
         for output in 1..self.ledger.n_outputs {
-            self.shift(self.ledger.classes(output)[row], weight);
+            self.shift(self.samples.classes(output)[row], weight);
         }
     }
 
@@ -149,10 +150,10 @@ impl<T: ClassTerm> Cursor for ByTerms<'_, T> {
 
 impl<'a, T: ClassTerm> Seek<'a> for ByTerms<'a, T> {
     #[inline(always)]
-    fn new(ledger: &'a Ledger, left: &'a mut Vec<f64>) -> Self {
+    fn new(ledger: &'a Ledger, samples: Samples<'a>, left: &'a mut Vec<f64>) -> Self {
         left.resize(ledger.totals.len(), 0.0);
-        let (weights, classes) = (ledger.plane(0), ledger.classes(0));
-        Self { ledger, weights, classes, left, weight: 0.0, terms: [0.0; 2], term: PhantomData }
+        let (weights, classes) = (ledger.weights(samples), samples.classes(0));
+        Self { ledger, samples, weights, classes, left, weight: 0.0, terms: [0.0; 2], term: PhantomData }
     }
 
     #[inline(always)]

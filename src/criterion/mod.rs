@@ -8,73 +8,18 @@ mod cursor;
 mod ledger;
 mod median;
 mod numbers;
+mod samples;
 mod summary;
 
 pub(crate) use classes::{Entropy, Gini};
 pub(crate) use cursor::{Cursor, Seek};
-pub(crate) use ledger::Ledger;
+pub(crate) use ledger::{Ledger, Weights};
 pub(crate) use median::Medians;
 pub(crate) use numbers::{Poisson, Squared};
+pub(crate) use samples::{RUN, Samples, Stock};
 pub(crate) use summary::Summariser;
 
-use crate::Targets;
 use crate::real::Real;
-
-/// A row in a tree's bag. It carries what a node reads most, so that this moves with it.
-#[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Sample {
-    pub row: u32,
-    pub count: u32,
-    /// See [`Targets::brief`].
-    target: u64,
-}
-
-impl Sample {
-    #[inline]
-    pub fn new(row: usize, count: u32, targets: &Targets) -> Self {
-        Self { row: row as u32, count, target: targets.brief(row) }
-    }
-}
-
-/// Where a sample's weight and targets are found.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Responses<'a> {
-    pub targets: &'a Targets,
-    /// A factor for each row's count, where weights are not whole numbers.
-    pub factors: Option<&'a [f64]>,
-}
-
-impl Responses<'_> {
-    #[inline(always)]
-    pub fn weight(&self, sample: &Sample) -> f64 {
-        f64::from(sample.count) * self.factors.map_or(1.0, |factors| factors[sample.row as usize])
-    }
-
-    pub fn total(&self, samples: &[Sample]) -> f64 {
-        match self.factors {
-            Some(_) => samples.iter().map(|sample| self.weight(sample)).sum(),
-            None => samples.iter().map(|sample| u64::from(sample.count)).sum::<u64>() as f64,
-        }
-    }
-
-    #[inline(always)]
-    fn number(&self, sample: &Sample, output: usize) -> f64 {
-        if output == 0 {
-            f64::from_bits(sample.target)
-        } else {
-            self.targets.row(sample.row as usize)[output]
-        }
-    }
-
-    /// The channel of a sample's class.
-    #[inline(always)]
-    fn class(&self, sample: &Sample, output: usize) -> usize {
-        match output {
-            0 => sample.target as u32 as usize,
-            _ => self.targets.later_class(sample.row as usize, sample.target, output),
-        }
-    }
-}
 
 /// The worth of a candidate split, or of one in each lane.
 #[derive(Debug, Clone, Copy)]
@@ -99,6 +44,18 @@ impl Sums<f64> for &[f64] {
 
     #[inline(always)]
     fn get(&self, channel: usize) -> f64 {
+        self[channel]
+    }
+}
+
+impl<R: Copy> Sums<R> for [R; 2] {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        2
+    }
+
+    #[inline(always)]
+    fn get(&self, channel: usize) -> R {
         self[channel]
     }
 }

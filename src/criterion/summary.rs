@@ -1,6 +1,6 @@
 //! What a node predicts, and its impurity, from its rows' true weights and targets.
 
-use super::{Responses, Sample};
+use super::Samples;
 use crate::real::Real;
 use crate::tree::Summary;
 use crate::{Criterion, Outputs};
@@ -26,34 +26,35 @@ impl Summariser {
         }
     }
 
-    #[inline]
-    pub fn summarise(&mut self, samples: &[Sample], responses: Responses) -> &mut Summary {
-        let first = &samples[0];
-        let (weight, is_pure) = samples.iter().fold((0.0, true), |(weight, is_pure), sample| {
-            (weight + responses.weight(sample), is_pure & (sample.target == first.target))
-        });
-        (self.summary.rows, self.summary.weight, self.summary.impurity) = (samples.len() as u32, weight, 0.0);
+    #[inline(always)]
+    pub fn summarise(&mut self, samples: Samples) -> &mut Summary {
+        (self.summary.rows, self.summary.impurity) = (samples.len() as u32, 0.0);
+        self.summary.weight = samples.weights().fold(0.0, |sum, weight| sum + weight);
         self.summary.values.clear();
-        match (self.criterion.is_for_classes(), is_pure && self.n_outputs == 1) {
-            (true, true) => self.summary.values.push((responses.class(first, 0) as u32, 1.0)),
-            (false, true) => self.summary.values.push((0, responses.number(first, 0))),
-            (true, false) => self.add_shares(samples, responses),
-            (false, false) => {
-                (0..self.n_outputs).for_each(|output| self.add_number(samples, responses, output))
+        if self.criterion.is_for_classes() {
+            let classes = samples.classes(0);
+            match self.n_outputs == 1 && classes[1..].iter().all(|&class| class == classes[0]) {
+                true => self.summary.values.push((classes[0], 1.0)),
+                false => self.add_shares(samples),
+            }
+        } else {
+            let numbers = samples.numbers(0);
+            match self.n_outputs == 1 && numbers[1..].iter().all(|&number| number == numbers[0]) {
+                true => self.summary.values.push((0, numbers[0])),
+                false => (0..self.n_outputs).for_each(|output| self.add_number(samples, output)),
             }
         }
         &mut self.summary
     }
 
-    fn add_shares(&mut self, samples: &[Sample], responses: Responses) {
+    fn add_shares(&mut self, samples: Samples) {
         let summary = &mut self.summary;
         for output in 0..self.n_outputs {
-            for sample in samples {
-                let class = responses.class(sample, output);
-                if self.class_weights[class] == 0.0 {
-                    summary.values.push((class as u32, 0.0));
+            for (&class, weight) in samples.classes(output).iter().zip(samples.weights()) {
+                if self.class_weights[class as usize] == 0.0 {
+                    summary.values.push((class, 0.0));
                 }
-                self.class_weights[class] += responses.weight(sample);
+                self.class_weights[class as usize] += weight;
             }
         }
         summary.values.sort_unstable_by_key(|entry| entry.0);
@@ -63,10 +64,9 @@ impl Summariser {
         summary.impurity = summary.class_impurity(self.criterion, self.n_outputs);
     }
 
-    fn add_number(&mut self, samples: &[Sample], responses: Responses, output: usize) {
+    fn add_number(&mut self, samples: Samples, output: usize) {
         let total = self.summary.weight;
-        let rows =
-            || samples.iter().map(|sample| (responses.number(sample, output), responses.weight(sample)));
+        let rows = || samples.numbers(output).iter().copied().zip(samples.weights());
         let value = if self.criterion == Criterion::AbsoluteError {
             self.sorted.clear();
             self.sorted.extend(rows());

@@ -1,7 +1,7 @@
 //! The ranked columns that all the trees of a fit share. Growth never reads a float feature again.
 
 use super::rank::Ranker;
-use super::{Binning, Compressed, Dense, Float, Layout, Matrix};
+use super::{Binning, Coarsening, Compressed, Dense, FEWEST_COARSE_ROWS, Float, Layout, Matrix};
 use crate::error::ensure;
 use crate::tree::MOST_FEATURES;
 use crate::{Control, Result};
@@ -63,10 +63,12 @@ enum Values {
 
 impl Values {
     fn new(values: &[f64]) -> Self {
-        if values.iter().all(|&value| f64::from(value as f32) == value || value.is_nan()) {
-            Self::F32(values.iter().map(|&value| value as f32).collect())
-        } else {
+        let singles: Vec<_> = values.iter().map(|&value| value as f32).collect();
+        let is_lost = |(&single, &value): (&f32, &f64)| (f64::from(single) != value) & !value.is_nan();
+        if singles.iter().zip(values).fold(false, |any, pair| any | is_lost(pair)) {
             Self::F64(values.to_vec())
+        } else {
+            Self::F32(singles)
         }
     }
 }
@@ -76,6 +78,7 @@ impl Values {
 pub struct Column {
     /// One for each row or, in sparse data, for each of `rows`.
     pub(crate) ranks: Ranks,
+    coarse: Vec<u8>,
     /// In sparse data, the rows whose rank is not `zero_rank`.
     pub(crate) rows: Vec<u32>,
     pub(crate) zero_rank: u32,
@@ -107,13 +110,16 @@ impl Column {
         self.levels
     }
 
-    /// The `[shift, lift]` that fit a rank above 0 in a byte, as `(rank + lift) >> shift`. Gaps and the lowest
-    /// value each stay apart.
-    #[inline]
-    pub(crate) fn coarse(&self) -> [u32; 2] {
-        let (gaps, highest) = (u32::from(self.has_missing), self.n_ranks - 1);
-        let shift = if highest < 256 { 0 } else { (highest / 253 + 1).next_power_of_two().ilog2() };
-        [shift, ((1 + gaps) << shift) - 1 - gaps]
+    /// The buckets that [`bytes`](Self::bytes) numbers.
+    #[inline(always)]
+    pub(crate) fn coarsening(&self) -> Coarsening {
+        Coarsening::to_bytes(self.n_ranks, self.has_missing)
+    }
+
+    /// Each row's rank, coarsened if need be to a byte. Only dense tables of many rows are sure to have these.
+    #[inline(always)]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        if let Ranks::U8(ranks) = &self.ranks { ranks } else { &self.coarse }
     }
 
     /// The rank of a row's value.
@@ -146,11 +152,11 @@ impl Column {
     /// The highest value that a rank stands for.
     #[inline]
     pub fn top(&self, rank: u32) -> f64 {
-        self.tops.get(rank as usize).copied().unwrap_or_else(|| self.value(rank))
+        if self.tops.is_empty() { self.value(rank) } else { self.tops[rank as usize] }
     }
 
     /// The midpoint between two ranks, kept at or above the lower value and below the higher.
-    #[inline]
+    #[inline(always)]
     pub fn threshold(&self, low: u32, high: u32) -> f64 {
         let (low, high) = (self.top(low), self.value(high));
         let middle = low / 2.0 + high / 2.0;
@@ -191,8 +197,13 @@ impl Column {
         let mut ranks = Ranks::zeros(ranker.ranks.len(), ranker.values.len());
         with_ranks!(&mut ranks, ranks => ranks.iter_mut().zip(&ranker.ranks).for_each(|(to, &from)| *to = from as _));
         let (values, n_ranks) = (Values::new(&ranker.values), ranker.values.len() as u32);
+        let (coarsening, mut coarse) = (Coarsening::to_bytes(n_ranks, has_missing), Vec::new());
+        if coarsening.shift > 0 && rows.is_none() && cells.len() >= FEWEST_COARSE_ROWS {
+            coarse.extend(ranker.ranks.iter().map(|&rank| coarsening.bucket(rank) as u8));
+        }
         Ok(Self {
             ranks,
+            coarse,
             rows: kept,
             zero_rank,
             values,

@@ -1,8 +1,9 @@
 //! The ranks again, by row: a node finds all of a row's features in one cache line, or a few.
 
 use super::{Column, with_ranks};
-use crate::memory::large_zeros;
-use crate::{Control, Result};
+use crate::cpu::vectorised;
+use crate::memory::{large_zeros, prefetch};
+use crate::{Control, Cpu, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Layout {
@@ -48,9 +49,6 @@ pub(crate) struct PackedRows {
     /// The bytes from one row to the next.
     pub stride: usize,
     pub fields: Vec<Field>,
-    /// The same rows with each rank [coarsened](Column::coarse) to a byte, if that makes them much shorter.
-    /// The histograms of large nodes need no more, and are limited by the speed of memory.
-    pub coarse: Option<Box<Self>>,
 }
 
 impl PackedRows {
@@ -64,18 +62,17 @@ impl PackedRows {
 
     /// The function from a row to its rank in one feature.
     #[inline(always)]
-    pub fn reader(&self, feature: usize) -> impl Fn(usize) -> u32 + Copy {
+    pub fn reader(&self, feature: usize) -> impl Fn(u32) -> u32 {
         let Field { byte, shift, mask } = self.fields[feature];
         let view = RowView { bytes: &self.bytes[self.start + byte as usize..], stride: self.stride };
-        move |row| u32::from_le_bytes(*view.read(row as u32, 0)) >> shift & mask
+        move |row| u32::from_le_bytes(*view.read(row, 0)) >> shift & mask
     }
 
-    fn new(columns: &[Column], n_rows: usize, is_coarse: bool, control: Control) -> Result<Self> {
+    fn new(columns: &[Column], n_rows: usize, control: Control) -> Result<Self> {
         const BLOCK_ROWS: usize = 256;
         let (mut fields, mut end) = (Vec::with_capacity(columns.len()), 0usize);
         for column in columns {
-            let bits =
-                (column.n_ranks().next_power_of_two().ilog2() as usize).min(if is_coarse { 8 } else { 32 });
+            let bits = column.n_ranks().next_power_of_two().ilog2() as usize;
             let start = if end % 8 + bits > 32 { end.next_multiple_of(8) } else { end };
             fields.push(Field {
                 byte: (start / 8) as u32,
@@ -92,7 +89,7 @@ impl PackedRows {
         let blocks = bytes[start..][..n_rows * stride].chunks_mut(BLOCK_ROWS * stride).enumerate();
         control.map(blocks, |(index, block)| {
             // The rows' next 64 bits gather side by side, where vectors can add a column to them.
-            let (mut pending, mut done) = ([0u64; BLOCK_ROWS], 0);
+            let (mut pending, mut done, block_rows, cpu) = ([0u64; BLOCK_ROWS], 0, block.len() / stride, Cpu::default());
             let mut flush = |pending: &mut [u64; BLOCK_ROWS], done: &mut usize| {
                 for (row, bits) in block.chunks_exact_mut(stride).zip(pending) {
                     row[*done..*done + 4].copy_from_slice(&(*bits as u32).to_le_bytes());
@@ -104,11 +101,11 @@ impl PackedRows {
                 while field.byte as usize >= done + 4 {
                     flush(&mut pending, &mut done);
                 }
-                let [dropped, lift] = if is_coarse { column.coarse() } else { [0, 0] };
                 let shift = 8 * (field.byte - done as u32) + field.shift;
-                with_ranks!(&column.ranks, ranks => for (bits, &rank) in pending.iter_mut().zip(&ranks[index * BLOCK_ROWS..]) {
-                    let rank = u64::from(rank);
-                    *bits |= (rank + u64::from(lift) * u64::from(rank > 0)) >> dropped << shift;
+                with_ranks!(&column.ranks, ranks => {
+                    let (ranks, later) = ranks[index * BLOCK_ROWS..].split_at(block_rows);
+                    later.chunks(64 / size_of_val(&ranks[0])).take(4).for_each(|line| prefetch(line.as_ptr()));
+                    vectorised!(cpu, pending.iter_mut().zip(ranks).for_each(|(bits, &rank)| *bits |= u64::from(rank) << shift));
                 });
             }
             while 8 * done < end {
@@ -116,20 +113,13 @@ impl PackedRows {
             }
             Ok(())
         })?;
-        let is_worth_coarsening = !is_coarse
-            && stride > 32
-            && columns.len() <= 64
-            && 2 * columns.len() <= stride
-            && n_rows >= 1 << 15;
-        let coarse =
-            is_worth_coarsening.then(|| Self::new(columns, n_rows, true, control)).transpose()?.map(Box::new);
-        Ok(Self { bytes, start, stride, fields, coarse })
+        Ok(Self { bytes, start, stride, fields })
     }
 }
 
 impl Layout {
     pub(super) fn dense(columns: &[Column], n_rows: usize, control: Control) -> Result<Self> {
-        PackedRows::new(columns, n_rows, false, control).map(Self::Dense)
+        PackedRows::new(columns, n_rows, control).map(Self::Dense)
     }
 
     pub(super) fn sparse(columns: &[Column], n_rows: usize) -> Self {

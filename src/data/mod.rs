@@ -1,6 +1,7 @@
 //! Training data: borrowed matrices, the ranked columns made from them, and targets.
 
 mod binning;
+mod coarse;
 mod features;
 mod layout;
 mod matrix;
@@ -8,6 +9,7 @@ mod rank;
 mod targets;
 
 pub use binning::Binning;
+pub(crate) use coarse::{Coarsening, FEWEST_COARSE_ROWS};
 pub use features::{Column, FeatureOptions, Features};
 pub(crate) use features::{Ranks, with_ranks};
 pub(crate) use layout::{Field, Layout, PackedRows};

@@ -1,6 +1,8 @@
 //! Replaces a column's numbers by their ranks among its distinct values, losing nothing.
 
 use super::Float;
+use crate::Cpu;
+use crate::cpu::vectorised;
 use crate::real::TWO_52;
 use crate::sort::{key, pair, position, sort_pairs};
 
@@ -25,7 +27,7 @@ pub(super) struct Ranker {
 impl Ranker {
     pub fn rank<T: Float>(&mut self, cells: &[T]) {
         self.ranks.resize(cells.len(), 0);
-        if self.rank_small_integers(cells) {
+        if vectorised!(Cpu::default(), self.rank_small_integers(cells)) {
             return;
         }
         if self.number_distinct(cells) {
@@ -39,6 +41,7 @@ impl Ranker {
     }
 
     /// Ranks the cells if they are all whole numbers of 16 bits, as counts, codes and pixels are.
+    #[inline(always)]
     fn rank_small_integers<T: Float>(&mut self, cells: &[T]) -> bool {
         // Adding this leaves a whole number, plus 2^15, in the low bits.
         const SHIFT: f64 = TWO_52 + 32768.0;
@@ -64,7 +67,13 @@ impl Ranker {
         self.distinct_ranks.clear();
         self.distinct_ranks.resize(span, u32::from(span <= 2));
         if span > 2 {
-            self.integers.iter().for_each(|&cell| self.distinct_ranks[usize::from(place(cell))] = 1);
+            // Many columns have shown all their values early on.
+            for (index, cells) in self.integers.chunks(8 * span).enumerate() {
+                cells.iter().for_each(|&cell| self.distinct_ranks[usize::from(place(cell))] = 1);
+                if index.is_power_of_two() && !self.distinct_ranks.contains(&0) {
+                    break;
+                }
+            }
         }
         self.values.clear();
         for (value, rank) in (i32::from(low)..).zip(&mut self.distinct_ranks).filter(|entry| *entry.1 == 1) {

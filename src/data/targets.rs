@@ -51,8 +51,6 @@ pub struct Targets {
     /// Row after row: each output's number, or the channel of its class.
     values: Vec<f64>,
     n_outputs: usize,
-    /// The bits of each later output's class in a brief; 0 if they do not fit.
-    class_bits: usize,
 }
 
 impl Targets {
@@ -85,9 +83,7 @@ impl Targets {
             values.len(),
             outputs.count()
         );
-        let (n_outputs, bits) = (outputs.count(), outputs.channels().next_power_of_two().ilog2() as usize);
-        let class_bits = if (n_outputs - 1) * bits <= 32 { bits } else { 0 };
-        Ok(Self { outputs, values, n_outputs, class_bits })
+        Ok(Self { n_outputs: outputs.count(), outputs, values })
     }
 
     /// The shape of a prediction.
@@ -109,28 +105,5 @@ impl Targets {
     #[inline]
     pub fn row(&self, row: usize) -> &[f64] {
         &self.values[row * self.n_outputs..][..self.n_outputs]
-    }
-
-    /// As much of a row's targets as one word holds: the bits of the first number; or the first class in
-    /// the low half and, if they fit, the others in the high half.
-    #[inline]
-    pub(crate) fn brief(&self, row: usize) -> u64 {
-        match (&self.outputs, self.row(row)) {
-            (Outputs::Numbers(_), values) => values[0].to_bits(),
-            (_, values) => {
-                let later =
-                    values[1..].iter().rev().fold(0, |bits, &class| bits << self.class_bits | class as u64);
-                later << 32 | u64::from(values[0] as u32)
-            }
-        }
-    }
-
-    /// The channel of a row's class in an output other than the first.
-    #[inline(always)]
-    pub(crate) fn later_class(&self, row: usize, brief: u64, output: usize) -> usize {
-        match self.class_bits {
-            0 => self.row(row)[output] as usize,
-            bits => (brief >> (32 + (output - 1) * bits)) as usize & ((1 << bits) - 1),
-        }
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::weights::Weights;
-use crate::criterion::{Responses, Sample};
+use crate::criterion::Stock;
 use crate::error::ensure;
 use crate::grow::{Ground, Grower, Plot, grow};
 use crate::rng::derive;
+use crate::split::Reader;
 use crate::{
     Bag, Bagging, Control, Error, Features, Float, Forest, Matrix, Member, Origin, OutOfBag, Result, Sampler,
     Shape, Targets, Tree, TreeParams, Voting,
@@ -26,7 +27,7 @@ const STEADY_GAIN: f64 = 0.02;
 
 /// Checked inputs, from which any tree of a forest can be grown.
 struct Nursery<'a> {
-    features: &'a Features,
+    reader: Reader<'a>,
     targets: &'a Targets,
     bagging: &'a Bagging,
     params: &'a TreeParams,
@@ -37,7 +38,7 @@ struct Nursery<'a> {
 }
 
 /// One thread's buffers.
-struct Tools<'a>(Grower<'a>, Bag, Vec<Sample>);
+struct Tools<'a>(Grower<'a>, Bag, Stock);
 
 impl<'a> Nursery<'a> {
     fn new(
@@ -66,7 +67,7 @@ impl<'a> Nursery<'a> {
             criterion: params.criterion,
         };
         Ok(Self {
-            features,
+            reader: Reader::new(features),
             targets,
             bagging,
             params,
@@ -78,30 +79,26 @@ impl<'a> Nursery<'a> {
     }
 
     fn ground(&self) -> Ground<'_> {
-        Ground { features: self.features, shape: &self.shape, params: self.params }
+        Ground { reader: &self.reader, shape: &self.shape, params: self.params }
     }
 
     fn tools(&self) -> Tools<'_> {
-        Tools(Grower::new(self.ground()), Bag::default(), Vec::new())
+        Tools(Grower::new(self.ground()), Bag::default(), Stock::default())
     }
 
     /// Grows one tree, which is cut short at `deadline`.
     fn tree(
         &self,
-        Tools(grower, bag, samples): &mut Tools,
+        Tools(grower, bag, stock): &mut Tools,
         seed: u32,
         deadline: Option<Instant>,
         control: Control,
     ) -> Result<Tree> {
         self.sampler.draw(seed, bag);
-        let samples = self.weights.samples(bag, self.targets, samples);
         let is_balanced = self.bagging.sampling.as_ref().is_some_and(|sampling| sampling.balance_bags);
-        let balanced = is_balanced.then(|| self.weights.balanced(samples, self.targets));
-        let responses =
-            Responses { targets: self.targets, factors: balanced.as_deref().or(self.weights.factors()) };
-        let plot =
-            Plot { responses, weight: responses.total(samples), weight_unit: self.weights.unit, control };
-        let tree = grow((grower, self.ground()), samples, derive(seed.into(), 0), plot, deadline)?;
+        self.weights.stock(bag, self.targets, is_balanced, stock);
+        let plot = Plot { weight: stock.all().weight(), weight_unit: self.weights.unit, control };
+        let tree = grow((grower, self.ground()), stock, derive(seed.into(), 0), plot, deadline)?;
         control.count_tree();
         if self.params.ccp_alpha > 0.0 { tree.pruned(self.params.ccp_alpha) } else { Ok(tree) }
     }

@@ -1,6 +1,6 @@
 //! Turns a bag and the caller's weights into a tree's samples, so that the weights' scale never matters.
 
-use crate::criterion::Sample;
+use crate::criterion::{Samples, Stock};
 use crate::{Bag, Targets};
 
 /// Weights are taken for whole numbers if the lightest is at most this many units.
@@ -45,45 +45,40 @@ impl Weights {
         }
     }
 
-    pub fn factors(&self) -> Option<&[f64]> {
+    /// Takes the rows in the bag. With `is_balanced`, each class among them weighs the same.
+    pub fn stock(&self, bag: &Bag, targets: &Targets, is_balanced: bool, stock: &mut Stock) {
+        let counts = &bag.counts[..];
+        match &self.multiples {
+            Multiples::Whole(multiples) => {
+                stock.fill(counts, |row| counts[row].saturating_mul(multiples[row]), targets)
+            }
+            _ => stock.fill(counts, |row| counts[row], targets),
+        }
+        if is_balanced {
+            stock.weigh(&self.balanced(stock.all(), targets));
+        } else if let Some(factors) = self.factors() {
+            stock.weigh(factors);
+        }
+    }
+
+    fn factors(&self) -> Option<&[f64]> {
         if let Multiples::Fractions(factors) = &self.multiples { Some(factors) } else { None }
     }
 
-    /// The rows in the bag, in order.
-    pub fn samples<'s>(
-        &self,
-        bag: &Bag,
-        targets: &Targets,
-        samples: &'s mut Vec<Sample>,
-    ) -> &'s mut [Sample] {
-        let mut len = 0;
-        samples.resize(bag.counts.iter().filter(|&&count| count > 0).count() + 1, Sample::default());
-        for (row, &count) in bag.counts.iter().enumerate() {
-            samples[len] = Sample::new(row, count, targets);
-            len += usize::from(count > 0);
-        }
-        if let Multiples::Whole(multiples) = &self.multiples {
-            samples.iter_mut().for_each(|sample| {
-                sample.count = sample.count.saturating_mul(multiples[sample.row as usize])
-            });
-        }
-        &mut samples[..len]
-    }
-
     /// Factors under which each class among the samples weighs the same.
-    pub fn balanced(&self, samples: &[Sample], targets: &Targets) -> Vec<f64> {
+    fn balanced(&self, samples: Samples, targets: &Targets) -> Vec<f64> {
         let mut factors = self.factors().map_or_else(|| vec![1.0; targets.n_rows()], <[f64]>::to_vec);
         let mut sums = vec![0.0; targets.outputs().channels()];
-        for sample in samples {
-            let weight = f64::from(sample.count) * factors[sample.row as usize];
-            targets.row(sample.row as usize).iter().for_each(|&class| sums[class as usize] += weight);
+        for (&row, &count) in samples.rows().iter().zip(samples.counts()) {
+            let weight = f64::from(count) * factors[row as usize];
+            targets.row(row as usize).iter().for_each(|&class| sums[class as usize] += weight);
         }
         for span in targets.outputs().spans() {
             let fair = sums[span.clone()].iter().sum::<f64>()
                 / sums[span.clone()].iter().filter(|&&sum| sum > 0.0).count() as f64;
             sums[span].iter_mut().for_each(|sum| *sum = fair / *sum);
         }
-        for row in samples.iter().map(|sample| sample.row as usize) {
+        for row in samples.rows().iter().map(|&row| row as usize) {
             let factor =
                 targets.row(row).iter().fold(factors[row], |factor, &class| factor * sums[class as usize]);
             factors[row] = factor.clamp(1e-100, 1e100);

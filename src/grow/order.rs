@@ -3,9 +3,9 @@
 use std::collections::BinaryHeap;
 use std::time::Instant;
 
-use super::{Bud, Fork, Ground, Grower, Plot};
-use crate::criterion::Sample;
-use crate::split::Place;
+use super::{Bud, Ground, Grower, Plot};
+use crate::criterion::Stock;
+use crate::split::{Division, Place};
 use crate::tree::{Rule, Summary, Tree};
 use crate::{Error, Result};
 
@@ -21,23 +21,41 @@ enum Piece {
     Subtree(Box<Tree>),
 }
 
+/// A node that was split.
+struct Fork {
+    rule: Rule,
+    /// The fall in impurity, times the tree's weight.
+    improvement: f64,
+    children: [Bud; 2],
+}
+
+impl Grower<'_> {
+    /// Splits a node, unless it is to be a leaf.
+    fn fork(&mut self, stock: &mut Stock, bud: &Bud, plot: Plot) -> Result<Option<Fork>> {
+        let children = self.expand(stock, &mut bud.clone(), &plot)?;
+        let Division { ref rule, improvement, .. } = self.splitter.division;
+        Ok(children.map(|children| Fork { rule: rule.clone(), improvement, children }))
+    }
+}
+
 /// Grows a tree on the plot's threads. Past the deadline, what is unsplit becomes leaves.
 pub(crate) fn grow(
     (grower, ground): (&mut Grower, Ground),
-    samples: &mut [Sample],
+    stock: &mut Stock,
     key: u64,
     plot: Plot,
     deadline: Option<Instant>,
 ) -> Result<Tree> {
-    let is_shared = plot.control.threads() > 1 && samples.len() >= 2 * FEWEST_SHARED_ROWS;
+    let rows = 0..stock.all().len();
+    let is_shared = plot.control.threads() > 1 && rows.len() >= 2 * FEWEST_SHARED_ROWS;
     let root =
-        Bud { samples, place: Place { key, bounds: [f64::NEG_INFINITY, f64::INFINITY], known: 0 }, depth: 0 };
+        Bud { rows, place: Place { key, bounds: [f64::NEG_INFINITY, f64::INFINITY], known: 0 }, depth: 0 };
     let mut pieces = if ground.params.max_leaf_nodes.is_some() || deadline.is_some() {
-        best_first(grower, root, plot, deadline)?
+        best_first(grower, stock, root, plot, deadline)?
     } else if is_shared {
-        in_parallel(ground, root, plot)?
+        in_parallel(ground, (std::mem::take(stock), root), plot)?
     } else {
-        return grower.subtree(root, plot);
+        return grower.subtree(stock, root, plot);
     };
     let (builder, mut stack) = (&mut grower.builder, vec![0]);
     builder.clear();
@@ -56,12 +74,7 @@ pub(crate) fn grow(
 }
 
 /// Makes `pieces[index]` a split, and returns its children with the indices of their pieces.
-fn attach<'s>(
-    pieces: &mut Vec<Piece>,
-    index: usize,
-    fork: Fork<'s>,
-    summary: Option<Summary>,
-) -> [(usize, Bud<'s>); 2] {
+fn attach(pieces: &mut Vec<Piece>, index: usize, fork: Fork, summary: Option<Summary>) -> [(usize, Bud); 2] {
     let (first, [mut left, mut right]) = (pieces.len(), fork.children);
     pieces[index] = Piece::Split(fork.rule, summary, first);
     pieces.extend([Piece::Pending, Piece::Pending]);
@@ -70,7 +83,13 @@ fn attach<'s>(
     [(first, left), (first + 1, right)]
 }
 
-fn best_first(grower: &mut Grower, root: Bud, plot: Plot, deadline: Option<Instant>) -> Result<Vec<Piece>> {
+fn best_first(
+    grower: &mut Grower,
+    stock: &mut Stock,
+    root: Bud,
+    plot: Plot,
+    deadline: Option<Instant>,
+) -> Result<Vec<Piece>> {
     let most_leaves = grower.params.max_leaf_nodes.unwrap_or(usize::MAX);
     let (mut pieces, mut forks, mut queue) = (vec![Piece::Pending], Vec::new(), BinaryHeap::new());
     let mut buds = vec![(0, root)];
@@ -78,12 +97,12 @@ fn best_first(grower: &mut Grower, root: Bud, plot: Plot, deadline: Option<Insta
         let is_done =
             pieces.len().div_ceil(2) >= most_leaves || deadline.is_some_and(|end| Instant::now() >= end);
         for (index, bud) in buds.drain(..) {
-            pieces[index] = Piece::Leaf(grower.summarise(&bud, plot).clone());
-            let summary = grower.kept_summary(&bud, plot);
+            pieces[index] = Piece::Leaf(grower.summarise(stock, &bud).clone());
+            let summary = grower.kept_summary(stock, &bud);
             let timed = Plot { control: plot.control.until(deadline), ..plot };
-            let fork = match (!is_done).then(|| grower.expand(bud, timed)) {
+            let fork = match (!is_done).then(|| grower.fork(stock, &bud, timed)) {
                 Some(Err(Error::Cancelled)) => plot.control.check().map(|()| None)?,
-                outcome => outcome.transpose()?.and_then(|outcome| outcome.ok()),
+                outcome => outcome.transpose()?.flatten(),
             };
             if let Some(fork) = fork {
                 // The bits of non-negative numbers sort as they do. Ties go to the earlier node.
@@ -98,33 +117,45 @@ fn best_first(grower: &mut Grower, root: Bud, plot: Plot, deadline: Option<Insta
 }
 
 /// Splits the large nodes level by level, and then grows the subtrees below them, largest first.
-fn in_parallel(ground: Ground, root: Bud, plot: Plot) -> Result<Vec<Piece>> {
+fn in_parallel(ground: Ground, root: (Stock, Bud), plot: Plot) -> Result<Vec<Piece>> {
     /// In a chain of lopsided splits there is nothing to share out, so stop looking.
     const MOST_LEVELS: usize = 32;
-    let control = plot.control;
-    let largest = (root.samples.len() / (2 * control.threads())).max(FEWEST_SHARED_ROWS);
+    /// The index of a piece, and its node with a stock of its own.
+    type Task = (usize, (Stock, Bud));
+    let (control, size) = (plot.control, |task: &Task| std::cmp::Reverse(task.1.1.rows.len()));
+    let largest = (root.1.rows.len() / (2 * control.threads())).max(FEWEST_SHARED_ROWS);
     let (mut pieces, mut large, mut small) = (vec![Piece::Pending], vec![(0, root)], Vec::new());
     while !large.is_empty() {
-        large.sort_by_key(|(_, bud)| std::cmp::Reverse(bud.samples.len()));
-        let expand = |grower: &mut Grower, (index, bud)| {
-            Ok((index, grower.kept_summary(&bud, plot), grower.expand(bud, plot)?))
+        large.sort_by_key(size);
+        let expand = |grower: &mut Grower, (index, (mut stock, bud)): Task| {
+            Ok((
+                grower.kept_summary(&stock, &bud),
+                grower.fork(&mut stock, &bud, plot)?,
+                (index, (stock, bud)),
+            ))
         };
-        for (index, summary, outcome) in
+        for (summary, fork, task) in
             control.map_with(std::mem::take(&mut large), || Grower::new(ground), expand)?
         {
-            match outcome {
-                Ok(fork) => {
-                    for child in attach(&mut pieces, index, fork, summary) {
-                        let is_large = child.1.samples.len() > largest && child.1.depth < MOST_LEVELS;
-                        if is_large { large.push(child) } else { small.push(child) }
-                    }
-                }
-                Err(leaf) => small.push((index, leaf)),
+            let Some(fork) = fork else {
+                small.push(task);
+                continue;
+            };
+            let (stock, mut children) = (task.1.0, attach(&mut pieces, task.0, fork, summary));
+            // The smaller child takes a copy of its rows, and the larger keeps the stock.
+            children.sort_by_key(|(_, bud)| bud.rows.len());
+            let copied = 0..children[0].1.rows.len();
+            let stocks = [stock.part(std::mem::replace(&mut children[0].1.rows, copied)), stock];
+            for ((index, bud), stock) in children.into_iter().zip(stocks) {
+                let is_large = bud.rows.len() > largest && bud.depth < MOST_LEVELS;
+                if is_large { &mut large } else { &mut small }.push((index, (stock, bud)));
             }
         }
     }
-    small.sort_by_key(|(_, bud)| std::cmp::Reverse(bud.samples.len()));
-    let finish = |grower: &mut Grower, (index, bud)| Ok((index, grower.subtree(bud, plot)?));
+    small.sort_by_key(size);
+    let finish = |grower: &mut Grower, (index, (mut stock, bud)): Task| {
+        Ok((index, grower.subtree(&mut stock, bud, plot)?))
+    };
     for (index, tree) in control.map_with(small, || Grower::new(ground), finish)? {
         pieces[index] = Piece::Subtree(Box::new(tree));
     }

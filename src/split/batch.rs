@@ -4,16 +4,17 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, u32x8, u64x8};
 
 use super::buckets::{Batch, Buckets};
-use super::draw::priority;
-use super::gather::{Source, gather, with_reader};
+use super::gather::Source;
 use super::histogram::{Books, Cuts};
 use super::random::RandomCut;
-use super::table::widen;
-use super::{LANES, Place, Split, Splitter, room};
+use super::shuffle::priority;
+use super::{LANES, Place, Split, Splitter};
 use crate::cpu::kernel;
-use crate::criterion::{Sample, with_formula};
+use crate::criterion::{Samples, with_formula};
 use crate::data::PackedRows;
 use crate::lanes::each;
+use crate::memory::room;
+use crate::real::widen;
 use crate::sort::pair;
 use crate::{Control, Kernel, Result};
 
@@ -24,12 +25,12 @@ impl Splitter<'_> {
         &mut self,
         simd: S,
         rows: &PackedRows,
-        samples: &[Sample],
+        samples: Samples,
         place: &mut Place,
         control: Control,
     ) -> Result<()> {
-        let (columns, is_random) = (self.features.columns(), self.params.random_splits);
-        let drawn = self.draw.choose(simd, (columns, rows), samples, place, self.params.max_features);
+        let drawn =
+            self.draw.choose(simd, (self.reader, rows), samples.rows(), place, self.params.max_features);
         // Categories and constrained features go last, when there is most to beat.
         let (chosen, mut count) = (&mut self.draw.chosen[..drawn], drawn);
         if !self.is_lone.is_empty() {
@@ -40,97 +41,118 @@ impl Splitter<'_> {
                 count += usize::from(fits);
             }
         }
-        self.packing.clear();
-        if samples.len() == 2 && self.params.kernel.is_none() && self.contest.floor().is_some() {
-            // Every feature that varies parts two rows alike, so only the one that wins ties need be tried.
-            let first = chosen[..count]
-                .iter()
-                .map(|&feature| pair(priority(self.key, feature), feature as usize))
-                .min();
-            first.into_iter().for_each(|first| self.search_alone(rows, samples, first as u32));
+
+        if self.can_compare(count) {
+            with_formula!(self.params.criterion, F => {
+                kernel!(simd, self.compare::<S, F>(simd, rows, samples, count))
+            }, _ => unreachable!("absolute error always sweeps"));
         } else {
-            let is_streamed = samples.len() >= self.fewest_streamed && !is_random;
-            let (mut buffer, mut start) = (std::mem::take(&mut self.ranks), 0);
-            let ranks = room(&mut buffer, if is_streamed { 0 } else { samples.len() });
-            while start < count {
-                control.check()?;
-                let (used, chosen) = ((count - start).min(LANES), &self.draw.chosen[start..][..LANES]);
-                let is_used = u32x8::load_array(simd, each(|lane| lane as u32)).simd_lt(used as u32);
-                let features =
-                    is_used.select(u32x8::from_slice(simd, chosen), u32x8::splat(simd, chosen[0])).to_array();
-                self.search_batch(simd, &Source { columns, rows, samples, features, used }, ranks, control)?;
-                start += LANES;
-            }
-            self.ranks = buffer;
+            kernel!(simd, self.search_batches(simd, rows, samples, count, control))?;
         }
         for index in count..drawn {
             control.check()?;
             match self.draw.chosen[index] {
-                feature if columns[feature as usize].has_sets => self.search_levels(rows, samples, feature),
-                feature => self.search_alone(rows, samples, feature),
+                feature if self.reader.columns[feature as usize].has_sets => {
+                    self.packing.lay_out(&self.ledger, self.gate.counts_rows());
+                    self.packing.pack(simd, &self.ledger, samples, 0..samples.len());
+                    self.search_levels(samples, feature, control)?
+                }
+                feature => self.search_alone(samples, feature, control)?,
             }
         }
         Ok(())
     }
 
-    /// Sweeps one feature.
-    fn search_alone(&mut self, rows: &PackedRows, samples: &[Sample], feature: u32) {
-        self.pairs.clear();
-        with_reader!(self.features.columns()[feature as usize], rows, feature as usize, samples.len(), rank => {
-            self.pairs.extend(samples.iter().enumerate().map(|(row, sample)| pair(rank(sample.row as usize), row)));
-        });
-        self.search_pairs(feature);
-    }
-
+    /// Searches the first `count` features drawn.
     #[inline(always)]
-    pub(super) fn pack(&mut self) {
-        if self.packing.words == 0 {
-            self.packing.pack(&self.ledger, self.gate.counts_rows());
+    fn search_batches<S: Simd>(
+        &mut self,
+        simd: S,
+        rows: &PackedRows,
+        samples: Samples,
+        count: usize,
+        control: Control,
+    ) -> Result<()> {
+        self.packing.lay_out(&self.ledger, self.gate.counts_rows());
+        let mut buffer = std::mem::take(&mut self.batch_ranks);
+        for start in (0..count).step_by(LANES) {
+            control.check()?;
+            let source =
+                Source::new(simd, self.reader, samples.rows(), &self.draw.chosen[start..], count - start);
+            self.search_batch(simd, (&source, rows, samples), &mut buffer, control)?;
         }
+        self.batch_ranks = buffer;
+        Ok(())
     }
 
-    /// Searches the source's features, whose ranks are stored in `ranks` unless that is empty.
+    /// Sweeps one feature.
+    fn search_alone(&mut self, samples: Samples, feature: u32, control: Control) -> Result<()> {
+        let ranks = room(&mut self.ranks, samples.len());
+        self.reader.read(feature as usize, (samples.rows(), samples.len()), ranks);
+        self.pairs.clear();
+        self.pairs.extend(ranks.iter().enumerate().map(|(row, &rank)| pair(rank, row)));
+        self.search_pairs(samples, feature, control)
+    }
+
+    /// Searches the source's features. Unless the node is streamed, their ranks are stored in `buffer`.
     #[inline(always)]
     fn search_batch<S: Simd>(
         &mut self,
         simd: S,
-        source: &Source,
-        ranks: &mut [[u32; LANES]],
+        (source, packed, samples): (&Source, &PackedRows, Samples),
+        buffer: &mut Vec<[u32; LANES]>,
         control: Control,
     ) -> Result<()> {
-        let (features, used) = (&source.features, source.used);
-        let has_missing = |lane: usize| source.columns[features[lane] as usize].has_missing().into();
-        let may_have_gaps =
-            u32x8::load_array(simd, if self.has_gaps { each(has_missing) } else { [0; LANES] });
-        gather(simd, source, 0, ranks);
-        let batch = Batch::new(ranks, source, may_have_gaps);
-        self.pack();
-        let (mut random, mut last) = ([RandomCut::default(); LANES], None);
-        let buckets = if self.params.random_splits {
-            self.draw_cuts(source, [batch.low.to_array(), batch.high.to_array()], &mut random);
-            last = Some(u32x8::load_array(simd, each(|lane| random[lane].rank)));
-            Buckets::of_one_cut(&batch, &self.packing, self.kernel)
-        } else {
-            Buckets::choose(&batch, &self.packing, self.kernel)
+        let (features, used, is_random) = (&source.features, source.used, self.params.random_splits);
+
+        let (mut random, mut streamed) = (None, None);
+        if samples.len() >= self.reader.fewest_streamed && !is_random && self.kernel.is_none() {
+            let batch = Batch::streamed(source, source.may_have_gaps(simd));
+            streamed = Buckets::of_bytes(&batch, &self.packing, self.ledger.has_classes())
+                .map(|buckets| (batch, buckets));
+        }
+        let (batch, buckets) = match streamed {
+            Some(streamed) => streamed,
+            None => {
+                let ranks = room(buffer, samples.len());
+                let may_have_gaps = source.gather(simd, packed, ranks);
+                let (batch, ranks) = (Batch::stored(ranks, source, may_have_gaps), &*ranks);
+                let buckets = match is_random {
+                    true => Buckets::of_one_cut(&batch, &self.packing, self.kernel),
+                    false => Buckets::choose(&batch, &self.packing, self.kernel),
+                };
+                let Some(buckets) = buckets else {
+                    return features[..used]
+                        .iter()
+                        .try_for_each(|&feature| self.search_alone(samples, feature, control));
+                };
+                self.packing.pack(simd, &self.ledger, samples, 0..samples.len());
+                if is_random {
+                    let cuts =
+                        random.insert(self.draw_cuts(source, [batch.low.to_array(), batch.high.to_array()]));
+                    let last = u32x8::load_array(simd, each(|lane| cuts[lane].rank));
+                    self.histogram.table.cut((&batch, ranks), last, &self.packing);
+                } else if buckets.kernel == Kernel::Network {
+                    self.histogram.table.sort((&batch, ranks), &self.packing);
+                }
+                (batch, buckets)
+            }
         };
-        let Some(buckets) = buckets else {
-            return features[..used].iter().try_for_each(|&feature| {
-                self.search_alone(source.rows, source.samples, feature);
-                control.check()
-            });
-        };
-        if buckets.kernel == Kernel::Bound && !self.ledger.has_classes() {
-            self.impurity();
-            self.packing.pack_spreads(&self.ledger);
+        if buckets.kernel != Kernel::Network {
+            kernel!(
+                simd,
+                self.histogram.table.count((&batch, &buckets), (&self.ledger, samples), &mut self.packing)
+            );
         }
         let books = Books {
             ledger: &self.ledger,
+            samples,
             packing: &self.packing,
             gate: &self.gate,
             floor: self.contest.floor(),
         };
         let mut cuts = Cuts::default();
-        self.histogram.build(&batch, &buckets, books, last);
+
         with_formula!(self.params.criterion, F => {
             kernel!(simd, self.histogram.search::<S, F>((&batch, &buckets), books, &mut cuts))
         }, _ => unreachable!("absolute error always sweeps"));
@@ -154,7 +176,7 @@ impl Splitter<'_> {
                 cut: cuts.get(lane),
                 ..Split::default()
             };
-            if last.is_some() {
+            if let Some(random) = &random {
                 random[lane].restore(&mut split);
             }
             self.contest.enter(split);
@@ -163,16 +185,12 @@ impl Splitter<'_> {
     }
 
     /// Draws a cut for each lane, between its lowest and highest rank.
-    fn draw_cuts(&self, source: &Source, [low, high]: [[u32; LANES]; 2], cuts: &mut [RandomCut; LANES]) {
+    fn draw_cuts(&self, source: &Source, [low, high]: [[u32; LANES]; 2]) -> [RandomCut; LANES] {
+        let mut cuts = [RandomCut::default(); LANES];
         for (lane, &feature) in source.features.iter().enumerate() {
-            let draw = || {
-                RandomCut::new(
-                    &source.columns[feature as usize],
-                    [low[lane], high[lane]],
-                    self.key_of(feature),
-                )
-            };
+            let draw = || RandomCut::new(source.column(lane), [low[lane], high[lane]], self.key_of(feature));
             cuts[lane] = if lane < source.used { draw() } else { cuts[0] };
         }
+        cuts
     }
 }

@@ -1,7 +1,7 @@
 //! Picks the winner among the features' best cuts.
 
 use super::gate::Cut;
-use crate::lanes::Lanes;
+use crate::real::Real;
 
 /// A feature's best cut.
 #[derive(Debug, Clone, Copy, Default)]
@@ -15,6 +15,8 @@ pub(crate) struct Split {
     pub(super) order: [u32; 2],
     /// A threshold chosen in advance.
     pub(super) threshold: Option<f64>,
+    /// If not zero, a bit for each row of a tiny node that goes left. The cut then has no rank or weight.
+    pub(super) left: u16,
 }
 
 impl Split {
@@ -26,7 +28,7 @@ impl Split {
 
 #[derive(Debug, Clone)]
 pub(super) struct Contest {
-    best: Split,
+    pub best: Split,
     /// Every entrant, if they compete by gain ratio.
     all: Option<Vec<Split>>,
 }
@@ -57,21 +59,30 @@ impl Contest {
         }
     }
 
-    /// The winner in a node of this weight.
-    #[inline]
-    pub fn winner(&mut self, weight: f64) -> Option<Split> {
-        let Some(all) = &mut self.all else {
-            return (self.best.cut.gain > f64::NEG_INFINITY).then_some(self.best);
-        };
+    /// Takes the first entrant, where they compete by gain.
+    #[inline(always)]
+    pub fn open_with(&mut self, split: Split) {
+        self.best = split;
+    }
+
+    /// Makes `best` the winner in a node of this weight, and returns whether there is one.
+    #[inline(always)]
+    pub fn decide(&mut self, weight: f64) -> bool {
+        if let Some(all) = &mut self.all {
+            self.best = Self::by_ratio(all, weight).unwrap_or_default();
+        }
+        self.best.cut.gain > f64::NEG_INFINITY
+    }
+
+    fn by_ratio(all: &mut [Split], weight: f64) -> Option<Split> {
         // Tiny sides have tiny split information, so as in C4.5 only gains of at least the average compete.
         all.sort_unstable_by_key(|split| split.priority);
         let highest = all.iter().map(Split::merit).fold(f64::NEG_INFINITY, f64::max);
         let least =
             (all.iter().map(|split| split.merit().max(0.0)).sum::<f64>() / all.len() as f64).min(highest);
         let ratio = |split: &Split| {
-            let shares = Lanes([split.cut.weight, weight - split.cut.weight]) / weight;
-            let terms = shares * shares.ln();
-            split.merit() / -(terms.0[0] + terms.0[1])
+            let (left, right) = (split.cut.weight / weight, (weight - split.cut.weight) / weight);
+            split.merit() / -(left * left.portable_ln() + right * right.portable_ln())
         };
         let ratios = all.iter().filter(|split| split.merit() >= least).map(|split| (ratio(split), split));
         ratios.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|best| *best.1)

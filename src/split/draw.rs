@@ -4,75 +4,15 @@ use fearless_simd::prelude::*;
 use fearless_simd::u8x32;
 
 use super::Place;
-use super::gather::{self, with_reader};
-use crate::criterion::Sample;
+use super::gather::{self, Reader};
+
+use super::narrow;
+use super::shuffle::{STEP, Shuffle};
 use crate::data::{Layout, PackedRows};
 use crate::lanes::each;
-use crate::rng::derive;
-use crate::{Column, Features};
 
 /// Whole rows are compared, in vectors, for this many of a node's rows; single features after that.
 const ROWS_COMPARED: usize = 32;
-const STEP: usize = 16;
-
-/// A random permutation of the numbers below a power of two, which can be read from either side.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Shuffle {
-    /// An odd factor and a term for each round.
-    rounds: [(u32, u32); 3],
-    mask: u32,
-    shift: u32,
-}
-
-impl Shuffle {
-    #[inline(always)]
-    pub fn new(key: u64, n_features: usize) -> Self {
-        let bits = n_features.max(STEP).next_power_of_two().ilog2();
-        let rounds = each(|round| {
-            let bits = derive(!key, round as u64);
-            (bits as u32 | 1, (bits >> 32) as u32)
-        });
-        Self { rounds, mask: (1 << bits) - 1, shift: bits.div_ceil(2) }
-    }
-
-    /// The number of places. Those that hold a number past the last feature are skipped.
-    #[inline(always)]
-    pub fn len(&self) -> u32 {
-        self.mask + 1
-    }
-
-    #[inline(always)]
-    pub fn feature_at(&self, place: u32) -> u32 {
-        self.rounds.iter().fold(place, |x, &(factor, term)| {
-            let x = x.wrapping_mul(factor).wrapping_add(term) & self.mask;
-            x ^ x >> self.shift
-        })
-    }
-
-    /// The inverse of [`feature_at`](Self::feature_at).
-    #[inline(always)]
-    pub fn place_of(self) -> impl Fn(u32) -> u32 {
-        // Each of Newton's steps doubles the correct low bits of the inverse.
-        let invert = |factor: u32| {
-            (0..4).fold(factor, |x, _| x.wrapping_mul(2u32.wrapping_sub(factor.wrapping_mul(x))))
-        };
-        let rounds = self.rounds.map(|(factor, term)| (invert(factor), term));
-        move |feature| {
-            let undo = |x: u32, &(inverse, term): &(u32, u32)| {
-                (x ^ x >> self.shift).wrapping_sub(term).wrapping_mul(inverse)
-            };
-            rounds.iter().rev().fold(feature, |x, round| undo(x, round) & self.mask)
-        }
-    }
-}
-
-/// Of two features with equal gains, the one with the lower priority wins. No two have the same.
-#[inline(always)]
-pub(super) fn priority(key: u64, feature: u32) -> u32 {
-    let x = (feature ^ key as u32).wrapping_mul(0x7FEB_352D);
-    let x = (x ^ x >> 15).wrapping_add((key >> 32) as u32).wrapping_mul(0x846C_A68B);
-    x ^ x >> 16
-}
 
 /// The draw for dense data. What it remembers affects speed alone.
 #[derive(Debug, Clone)]
@@ -88,8 +28,8 @@ pub(super) struct Draw {
 }
 
 impl Draw {
-    pub fn new(features: &Features) -> Self {
-        let Layout::Dense(rows) = &features.by_row else {
+    pub fn new(reader: &Reader) -> Self {
+        let Layout::Dense(rows) = reader.by_row else {
             return Self {
                 differences: vec![],
                 fields: vec![],
@@ -116,25 +56,32 @@ impl Draw {
     pub fn choose<S: Simd>(
         &mut self,
         simd: S,
-        (columns, rows): (&[Column], &PackedRows),
-        samples: &[Sample],
+        (reader, rows): (&Reader, &PackedRows),
+        samples: &[u32],
         place: &mut Place,
         wanted: usize,
     ) -> usize {
-        while self.constants.len() > place.known {
+        let (first, rest) = samples.split_at(samples.len().min(ROWS_COMPARED));
+        let shuffle = (wanted < reader.columns.len()).then(|| Shuffle::new(place.key, reader.columns.len()));
+        if let Some(table) = &reader.narrow {
+            // The features that may vary in the rest are taken to, until one is drawn.
+            let varying = table.varying(simd, rows, first);
+            let unknown = if rest.is_empty() { 0 } else { table.all & !varying & !place.known };
+            let count = narrow::list(simd, varying | unknown, shuffle, wanted, &mut self.chosen);
+            if unknown == 0 || self.chosen[..count].iter().all(|feature| unknown >> feature & 1 == 0) {
+                return count;
+            }
+            place.known = !table.varying(simd, rows, samples);
+            return narrow::list(simd, !place.known, shuffle, wanted, &mut self.chosen);
+        }
+        while self.constants.len() as u64 > place.known {
             self.constants.pop().into_iter().for_each(|feature| self.is_constant[feature as usize] = false);
         }
-        let (first, rest) = samples.split_at(samples.len().min(ROWS_COMPARED));
-        let mut node = Node { columns, rows, samples, rest };
-        self.compare(simd, rows, &samples[0], first);
+        let (columns, mut node) = (reader.columns, Node { reader, rows, samples, rest });
+        self.compare(simd, rows, first);
         let mut count = 0;
-        if wanted >= columns.len() {
-            for feature in 0..columns.len() as u32 {
-                self.chosen[count] = feature;
-                count += self.test(simd, feature, &mut node, true);
-            }
-        } else {
-            let (shuffle, mut start) = (Shuffle::new(place.key, columns.len()), 0);
+        if let Some(shuffle) = shuffle {
+            let mut start = 0;
             while start < shuffle.len() && count < wanted {
                 for feature in each::<_, STEP>(|step| shuffle.feature_at(start + step as u32)) {
                     self.chosen[count] = feature;
@@ -142,22 +89,27 @@ impl Draw {
                 }
                 start += STEP as u32;
             }
+        } else {
+            for feature in 0..columns.len() as u32 {
+                self.chosen[count] = feature;
+                count += self.test(simd, feature, &mut node, true);
+            }
         }
-        place.known = self.constants.len();
+        place.known = self.constants.len() as u64;
         count.min(wanted)
     }
 
     /// Finds the bits in which these samples' rows differ from the first's.
     #[inline(always)]
-    fn compare<S: Simd>(&mut self, simd: S, rows: &PackedRows, first: &Sample, samples: &[Sample]) {
+    fn compare<S: Simd>(&mut self, simd: S, rows: &PackedRows, samples: &[u32]) {
         let (view, stride) = (rows.view(), rows.stride);
         for (chunk, out) in
             self.differences.as_chunks_mut::<32>().0[..stride.div_ceil(32)].iter_mut().enumerate()
         {
-            let first = u8x32::from_slice(simd, view.read::<32>(first.row, 32 * chunk));
+            let first = u8x32::from_slice(simd, view.read::<32>(samples[0], 32 * chunk));
             let mut differences = u8x32::splat(simd, 0);
-            for sample in samples {
-                differences |= u8x32::from_slice(simd, view.read::<32>(sample.row, 32 * chunk)) ^ first;
+            for &sample in &samples[1..] {
+                differences |= u8x32::from_slice(simd, view.read::<32>(sample, 32 * chunk)) ^ first;
             }
             *out = differences.to_array();
         }
@@ -176,15 +128,17 @@ impl Draw {
     fn test<S: Simd>(&mut self, simd: S, feature: u32, node: &mut Node, is_needed: bool) -> usize {
         let (index, mut varies) = (feature as usize, self.differs(feature as usize));
         if !node.rest.is_empty() && !(varies | self.is_constant[index] | !is_needed) {
-            let Node { columns, rows, samples, rest } = *node;
+            let Node { reader, rows, samples, rest } = *node;
             if rows.stride <= gather::SHORT_ROW {
                 // One pass settles every feature at once.
-                self.compare(simd, rows, &samples[0], samples);
+                self.compare(simd, rows, samples);
                 (node.rest, varies) = (&[], self.differs(index));
             } else {
-                varies = with_reader!(&columns[index], rows, index, samples.len(), rank => {
-                    let first = rank(samples[0].row as usize);
-                    rest.iter().any(|sample| rank(sample.row as usize) != first)
+                let (first, mut ranks) = (rows.reader(index)(samples[0]), [0; ROWS_COMPARED]);
+                varies = rest.chunks(ROWS_COMPARED).any(|some| {
+                    ranks = [first; ROWS_COMPARED];
+                    reader.read(index, (some, samples.len()), &mut ranks[..some.len()]);
+                    ranks != [first; ROWS_COMPARED]
                 });
             }
             if !varies {
@@ -198,36 +152,9 @@ impl Draw {
 
 #[derive(Clone, Copy)]
 struct Node<'a> {
-    columns: &'a [Column],
+    reader: &'a Reader<'a>,
     rows: &'a PackedRows,
-    samples: &'a [Sample],
+    samples: &'a [u32],
     /// The samples that have not been compared.
-    rest: &'a [Sample],
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_shuffle_is_read_back_and_draws_each_feature_equally_often() {
-        for (width, wanted) in [(3, 1), (14, 3), (17, 4), (54, 7), (300, 17)] {
-            let (mut counts, trials) = (vec![0.0; width], 20_000);
-            for trial in 0..trials {
-                let shuffle = Shuffle::new(derive(7, trial), width);
-                let place = trial as u32 % shuffle.len();
-                assert_eq!(shuffle.place_of()(shuffle.feature_at(place)), place);
-                let order = (0..shuffle.len()).map(|place| shuffle.feature_at(place) as usize);
-                order
-                    .filter(|&feature| feature < width)
-                    .take(wanted)
-                    .for_each(|feature| counts[feature] += 1.0);
-            }
-            let expected = trials as f64 * wanted as f64 / width as f64;
-            assert!(
-                counts.iter().all(|count| (count - expected).abs() < 4.5 * expected.sqrt()),
-                "{counts:?}"
-            );
-        }
-    }
+    rest: &'a [u32],
 }

@@ -1,14 +1,15 @@
-//! Reads a node's ranks from dense data, by row or by column, whichever touches less memory.
+//! Reads a node's ranks, by row or by column, whichever touches less memory.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{u8x32, u32x8};
 
-use super::LANES;
-use crate::Column;
-use crate::criterion::Sample;
-use crate::data::{Field, PackedRows, with_ranks};
+use super::narrow::Narrow;
+use super::{LANES, sparse};
+use crate::cpu::can_shuffle;
+use crate::data::{FEWEST_COARSE_ROWS, Field, Layout, PackedRows, with_ranks};
 use crate::lanes::each;
 use crate::memory::prefetch;
+use crate::{Column, Features};
 
 /// A row of up to this many bytes is one cache line, and one shuffle picks any ranks out of it.
 pub(super) const SHORT_ROW: usize = 64;
@@ -17,97 +18,179 @@ pub(super) const TILE: usize = 256;
 /// The rows of a node this small stay in cache for its whole subtree.
 const MOST_BYTES_BY_ROW: usize = 1 << 20;
 
-/// Whether a node of this many rows is still in cache after one pass over them.
-#[inline(always)]
-pub(super) fn is_cached(rows: &PackedRows, n_rows: usize) -> bool {
-    n_rows * rows.stride.max(2 * SHORT_ROW) <= MOST_BYTES_BY_ROW
+/// The features, and how nodes of each size read them.
+#[derive(Debug, Clone)]
+pub(crate) struct Reader<'a> {
+    pub columns: &'a [Column],
+    pub by_row: &'a Layout,
+    pub(super) narrow: Option<Narrow>,
+    has_gaps: bool,
+    /// From this many rows on, a node reads columns.
+    fewest_by_column: usize,
+    /// From this many on, it holds so much of each column that their coarse bytes serve as its buckets.
+    pub fewest_streamed: usize,
 }
 
-/// Evaluates an expression with `$rank` as the fastest function from a row to its rank in one feature.
-macro_rules! with_reader {
-    ($column:expr, $rows:expr, $feature:expr, $n_rows:expr, $rank:ident => $body:expr) => {
-        if $crate::split::gather::is_cached($rows, $n_rows) {
-            let $rank = $rows.reader($feature);
-            $body
-        } else {
-            $crate::data::with_ranks!(&$column.ranks, ranks => {
-                let ranks = ranks.as_slice();
-                let $rank = move |row: usize| -> u32 { ranks[row] as _ };
-                $body
-            })
+impl<'a> Reader<'a> {
+    pub fn new(features: &'a Features) -> Self {
+        let (columns, rows) =
+            (features.columns(), if let Layout::Dense(rows) = &features.by_row { Some(rows) } else { None });
+        let (stride, narrow) =
+            (rows.map_or(0, |rows| rows.stride), rows.and_then(|rows| Narrow::new(columns, rows)));
+        let has_gaps = columns.iter().any(Column::has_missing);
+        let is_short = stride <= 2 * SHORT_ROW;
+        let fewest_streamed = (features.n_rows() / if is_short { 8 } else { 100 }).max(FEWEST_COARSE_ROWS);
+        let fewest_by_column = if is_short { fewest_streamed } else { MOST_BYTES_BY_ROW / stride };
+        Self { columns, narrow, has_gaps, by_row: &features.by_row, fewest_by_column, fewest_streamed }
+    }
+
+    /// Writes one feature's rank in some rows, which are part of a node of `n_rows`.
+    #[inline(never)]
+    pub fn read(&self, feature: usize, (rows, n_rows): (&[u32], usize), out: &mut [u32]) {
+        let (column, pairs) = (&self.columns[feature], out.iter_mut().zip(rows));
+        match self.by_row {
+            Layout::Sparse { .. } => sparse::expand(column, rows, out),
+            Layout::Dense(packed) if n_rows < self.fewest_by_column => {
+                let rank = packed.reader(feature);
+                pairs.for_each(|(out, &row)| *out = rank(row));
+            }
+            Layout::Dense(_) => {
+                with_ranks!(&column.ranks, ranks => pairs.for_each(|(out, &row)| *out = ranks[row as usize] as _))
+            }
         }
-    };
+    }
 }
-pub(super) use with_reader;
 
 /// Where a batch's ranks are read from.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Source<'a> {
-    pub columns: &'a [Column],
-    pub rows: &'a PackedRows,
-    pub samples: &'a [Sample],
+    pub reader: &'a Reader<'a>,
+    pub rows: &'a [u32],
     /// The first `used` matter, and the rest repeat the first.
     pub features: [u32; LANES],
     pub used: usize,
 }
 
-/// Writes the ranks of the samples from `start` on, as many as `out` holds.
-#[inline(always)]
-pub(super) fn gather<S: Simd>(simd: S, source: &Source, start: usize, out: &mut [[u32; LANES]]) {
-    let (Source { columns, rows, features, used, .. }, samples) =
-        (source, &source.samples[start..][..out.len()]);
-    if rows.stride > SHORT_ROW && !is_cached(rows, source.samples.len()) {
-        return by_column(columns, &features[..*used], samples, out);
+impl<'a> Source<'a> {
+    #[inline(always)]
+    pub fn column(&self, lane: usize) -> &'a Column {
+        &self.reader.columns[self.features[lane] as usize]
     }
-    let (stride, rows, all) = (rows.stride, rows.view(), rows);
-    let fields: [Field; LANES] = each(|lane| all.fields[features[lane] as usize]);
-    let starts = u32x8::load_array(simd, each(|lane| fields[lane].byte));
-    let shifts = u32x8::load_array(simd, each(|lane| fields[lane].shift));
-    let masks = u32x8::load_array(simd, each(|lane| fields[lane].mask));
-    // Bytes past the end of the row are masked off, so whatever a shuffle gives for them will do.
-    let picks: u8x32<S> = (starts * 0x0101_0101 + 0x0302_0100).bitcast();
-    let can_shuffle = cfg!(target_arch = "aarch64") || S::u8s::LEN > 16;
-    let pairs = out.iter_mut().zip(samples);
-    if can_shuffle && stride <= SHORT_ROW / 2 {
-        for (out, sample) in pairs {
-            let row = u8x32::from_slice(simd, rows.read::<32>(sample.row, 0));
-            *out = (row.swizzle_dyn(picks).bitcast::<u32x8<S>>() >> shifts & masks).to_array();
+
+    /// The next of the features drawn, of which `left` remain.
+    #[inline(always)]
+    pub fn new<S: Simd>(simd: S, reader: &'a Reader, rows: &'a [u32], drawn: &[u32], left: usize) -> Self {
+        let (used, drawn) = (left.min(LANES), &drawn[..LANES]);
+        let is_used = u32x8::load_array(simd, each(|lane| lane as u32)).simd_lt(used as u32);
+        let features =
+            is_used.select(u32x8::from_slice(simd, drawn), u32x8::splat(simd, drawn[0])).to_array();
+        Self { reader, rows, features, used }
+    }
+
+    /// 1 in the lanes where rank 0 is a gap.
+    #[inline(always)]
+    pub fn may_have_gaps<S: Simd>(&self, simd: S) -> u32x8<S> {
+        u32x8::load_array(
+            simd,
+            if self.reader.has_gaps {
+                each(|lane| self.column(lane).has_missing().into())
+            } else {
+                [0; LANES]
+            },
+        )
+    }
+
+    /// Writes the ranks of all the rows. Returns [`may_have_gaps`](Self::may_have_gaps).
+    #[inline(always)]
+    pub fn gather<S: Simd>(&self, simd: S, packed: &PackedRows, out: &mut [[u32; LANES]]) -> u32x8<S> {
+        let (stride, view) = (packed.stride, packed.view());
+        let (picker, may_have_gaps) = match &self.reader.narrow {
+            Some(narrow) if can_shuffle::<S>() => narrow.picker(u32x8::load_array(simd, self.features)),
+            _ if stride > SHORT_ROW && self.rows.len() >= self.reader.fewest_by_column => {
+                self.by_column(out);
+                return self.may_have_gaps(simd);
+            }
+            _ => {
+                let fields: [Field; LANES] = each(|lane| packed.fields[self.features[lane] as usize]);
+                let starts = u32x8::load_array(simd, each(|lane| fields[lane].byte));
+                let shifts = u32x8::load_array(simd, each(|lane| fields[lane].shift));
+                let masks = u32x8::load_array(simd, each(|lane| fields[lane].mask));
+                (Picker { starts, shifts, masks }, self.may_have_gaps(simd))
+            }
+        };
+        // Bytes past the end of the row are masked off, so whatever a shuffle gives for them will do.
+        let (picks, pairs) = ((picker.starts * SPREAD + WINDOW).bitcast(), out.iter_mut().zip(self.rows));
+        if can_shuffle::<S>() && stride <= SHORT_ROW / 2 {
+            for (out, &row) in pairs {
+                let row = u8x32::from_slice(simd, view.read::<32>(row, 0));
+                *out = picker.ranks(row.swizzle_dyn(picks).bitcast());
+            }
+        } else if can_shuffle::<S>() && stride <= SHORT_ROW {
+            for (out, &row) in pairs {
+                *out = picker.ranks(pick_bytes(view.read(row, 0), picks));
+            }
+        } else {
+            let starts = picker.starts.to_array();
+            for (out, &row) in pairs {
+                let window = |lane: usize| u32::from_le_bytes(*view.read(row, starts[lane] as usize));
+                *out = picker.ranks(u32x8::load_array(simd, each(window)));
+            }
         }
-    } else if can_shuffle && stride <= SHORT_ROW {
-        for (out, sample) in pairs {
-            let row = rows.read::<64>(sample.row, 0);
-            let windows = u8x32::from_slice(simd, &row[..32])
-                .concat_swizzle_dyn(u8x32::from_slice(simd, &row[32..]), picks);
-            *out = (windows.bitcast::<u32x8<S>>() >> shifts & masks).to_array();
+        may_have_gaps
+    }
+
+    fn by_column(&self, out: &mut [[u32; LANES]]) {
+        #[inline(never)]
+        fn copy<T: Copy + Into<u32>>(ranks: &[T], lane: usize, rows: &[u32], out: &mut [[u32; LANES]]) {
+            prefetch_next(ranks, rows);
+            let pairs = out.iter_mut().zip(rows);
+            match lane % LANES {
+                0 => pairs.for_each(|(out, &row)| *out = [ranks[row as usize].into(); LANES]),
+                lane => pairs.for_each(|(out, &row)| out[lane] = ranks[row as usize].into()),
+            }
         }
-    } else {
-        for (out, sample) in pairs {
-            let window = |lane: usize| u32::from_le_bytes(*rows.read(sample.row, fields[lane].byte as usize));
-            let windows = u32x8::load_array(simd, each(window));
-            *out = (windows >> shifts & masks).to_array();
+        for (out, rows) in out.chunks_mut(TILE).zip(self.rows.chunks(TILE)) {
+            (0..self.used).for_each(
+                |lane| with_ranks!(&self.column(lane).ranks, ranks => copy(ranks, lane, rows, out)),
+            );
         }
     }
 }
 
-fn by_column(columns: &[Column], features: &[u32], samples: &[Sample], out: &mut [[u32; LANES]]) {
-    #[inline(never)]
-    fn copy<T: Copy + Into<u32>>(ranks: &[T], lane: usize, samples: &[Sample], out: &mut [[u32; LANES]]) {
-        let pairs = out.iter_mut().zip(samples);
-        // The next tile's part of the column is about as long as this one's.
-        let [first, last] = [samples[0], samples[samples.len() - 1]].map(|sample| sample.row as usize);
-        if (last - first) * size_of::<T>() <= 32 * samples.len() {
-            (last..2 * last - first)
-                .step_by(64 / size_of::<T>())
-                .for_each(|row| prefetch(ranks.as_ptr().wrapping_add(row)));
-        }
-        match lane % LANES {
-            0 => pairs.for_each(|(out, sample)| *out = [ranks[sample.row as usize].into(); LANES]),
-            lane => pairs.for_each(|(out, sample)| out[lane] = ranks[sample.row as usize].into()),
-        }
+/// The place of a byte, times the first and plus the second, lists it and the next three.
+pub(super) const SPREAD: u32 = 0x0101_0101;
+pub(super) const WINDOW: u32 = 0x0302_0100;
+
+/// The bytes at these places, four to a lane.
+#[inline(always)]
+pub(super) fn pick_bytes<S: Simd>(bytes: &[u8; 64], places: u8x32<S>) -> u32x8<S> {
+    let (front, back) =
+        (u8x32::from_slice(places.simd, &bytes[..32]), u8x32::from_slice(places.simd, &bytes[32..]));
+    front.concat_swizzle_dyn(back, places).bitcast()
+}
+
+/// A [`Field`] for each lane.
+pub(super) struct Picker<S: Simd> {
+    pub starts: u32x8<S>,
+    pub shifts: u32x8<S>,
+    pub masks: u32x8<S>,
+}
+
+impl<S: Simd> Picker<S> {
+    /// The ranks in the four bytes from each start on.
+    #[inline(always)]
+    fn ranks(&self, windows: u32x8<S>) -> [u32; LANES] {
+        (windows >> self.shifts & self.masks).to_array()
     }
-    for (out, samples) in out.chunks_mut(TILE).zip(samples.chunks(TILE)) {
-        for (lane, &feature) in features.iter().enumerate() {
-            with_ranks!(&columns[feature as usize].ranks, ranks => copy(ranks, lane, samples, out));
-        }
+}
+
+/// Starts loading the part of a column that the tile after these rows will read: it is about as long as theirs.
+#[inline(always)]
+pub(super) fn prefetch_next<T>(column: &[T], rows: &[u32]) {
+    let (first, last) = (rows[0] as usize, rows[rows.len() - 1] as usize);
+    if (last - first) * size_of::<T>() <= 32 * rows.len() {
+        (last..2 * last - first)
+            .step_by(64 / size_of::<T>())
+            .for_each(|row| prefetch(column.as_ptr().wrapping_add(row)));
     }
 }

@@ -1,18 +1,20 @@
 //! The vector kernels: score a table's candidate splits, for one feature in each lane, and refine its buckets.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, u32x8, u64x8};
+use fearless_simd::{f64x8, u8x64, u64x8};
 
+use super::LANES;
 use super::buckets::{Batch, Buckets, MOST_CELLS};
 use super::gate::{Cut, Gate};
-use super::gather::{Source, TILE, with_reader};
+use super::gather::{Source, TILE};
 use super::packing::{Packing, Words};
-use super::table::{Table, widen};
-use super::{LANES, room};
+use super::table::Table;
 use crate::Kernel;
 use crate::cpu::kernel;
-use crate::criterion::{Cursor, Formula, Ledger, Seek, Span};
-use crate::real::{Real, to_real};
+use crate::criterion::{Cursor, Formula, Ledger, Samples, Seek, Span};
+use crate::data::Coarsening;
+use crate::memory::room;
+use crate::real::{Real, to_real, widen};
 use crate::sort::{key, pair, position, sort_pairs};
 
 /// A [`Cut`] for each lane.
@@ -42,6 +44,7 @@ impl Cuts {
 #[derive(Clone, Copy)]
 pub(super) struct Books<'a> {
     pub ledger: &'a Ledger,
+    pub samples: Samples<'a>,
     pub packing: &'a Packing,
     pub gate: &'a Gate,
     /// The gain that a cut must reach to matter; `None` if each lane's own best cut is wanted.
@@ -50,41 +53,20 @@ pub(super) struct Books<'a> {
 
 #[derive(Default)]
 pub(super) struct Histogram {
-    table: Table,
+    pub table: Table,
     /// For each bucket: the bits of the left weight and the gain at its edge, and later of its bound.
     edges: Vec<[Words; 2]>,
-    /// By cell: 1 if its bucket is to be refined.
+    /// By cell or, in a streamed node, by bucket: 1 if it is to be refined.
     is_open: Vec<u8>,
+    /// The rows in those buckets, and their ranks.
+    rows: Vec<u32>,
+    ranks: Vec<u32>,
     pairs: Vec<u64>,
     spare: Vec<u64>,
     left: Vec<f64>,
 }
 
 impl Histogram {
-    /// Builds the table for a batch: of all its splits, or of those after each lane's `last` rank.
-    /// For [`Kernel::Bound`] on numbers, the spreads must be packed.
-    #[inline(always)]
-    pub fn build<S: Simd>(
-        &mut self,
-        batch: &Batch<S>,
-        buckets: &Buckets<S>,
-        books: Books,
-        last: Option<u32x8<S>>,
-    ) {
-        if let Some(last) = last {
-            return self.table.cut(batch, last, books.packing);
-        }
-        match buckets.kernel {
-            Kernel::Compare => self.table.compare(batch, books.packing),
-            kernel => self.table.count(
-                batch,
-                buckets,
-                books.packing,
-                kernel == Kernel::Bound && !books.ledger.has_classes(),
-            ),
-        }
-    }
-
     /// Finds in the table the best cut of each lane that could win.
     #[inline(always)]
     pub fn search<S: Simd, F: Formula>(
@@ -97,7 +79,7 @@ impl Histogram {
         let has_gaps = batch.gaps.simd_eq(1).any_true();
         // As built, the table has the gaps on the left.
         for missing_left in [true, false] {
-            let (gains, weights, place) = match (is_pair, buckets.kernel == Kernel::Compare) {
+            let (gains, weights, place) = match (is_pair, buckets.kernel == Kernel::Network) {
                 (true, true) => self.scan::<S, F, true, true>(simd, self.table.splits, books),
                 (true, false) => self.scan::<S, F, true, false>(simd, self.table.splits, books),
                 (false, true) => self.scan::<S, F, false, true>(simd, self.table.splits, books),
@@ -106,7 +88,7 @@ impl Histogram {
             let (low, high) = place.split();
             let place = low.relaxed_narrow(high);
             let ranks =
-                if buckets.kernel == Kernel::Compare { place } else { buckets.last_rank(batch, place) };
+                if buckets.kernel == Kernel::Network { place } else { buckets.last_rank(batch, place) };
             let (gains, weights, ranks) = (gains.to_array(), weights.to_array(), ranks.to_array());
             if missing_left {
                 *cuts = Cuts { gains, weights, ranks, missing_left: batch.gaps.to_array() };
@@ -124,13 +106,13 @@ impl Histogram {
             if !(has_gaps && missing_left) {
                 return;
             }
-            kernel!(simd, self.table.move_gaps(batch, buckets.kernel == Kernel::Compare));
+            kernel!(simd, self.table.move_gaps(batch, buckets.kernel == Kernel::Network));
         }
     }
 
-    /// Each lane's best row of the table: its gain, its left weight, and its bucket or, if `COMPARED`, its rank.
+    /// Each lane's best row of the table: its gain, its left weight, and its bucket or, if `SORTED`, its rank.
     #[inline(always)]
-    fn scan<S: Simd, F: Formula, const PAIR: bool, const COMPARED: bool>(
+    fn scan<S: Simd, F: Formula, const PAIR: bool, const SORTED: bool>(
         &mut self,
         simd: S,
         count: usize,
@@ -139,13 +121,13 @@ impl Histogram {
         let (mut best, mut weight) = (f64x8::splat(simd, f64::NEG_INFINITY), f64x8::splat(simd, 0.0));
         let (mut best_place, mut place) = (u64x8::splat(simd, 0), u64x8::splat(simd, 0));
         let (rows, width) = (self.table.rows(), self.table.width);
-        let edges = room(&mut self.edges, if COMPARED { 0 } else { count });
+        let edges = room(&mut self.edges, if SORTED { 0 } else { count });
         for index in 0..count {
             let left = packing.sums::<S, PAIR>(simd, &rows[(index + 1) * width..], None);
             let score = F::score(ledger, left);
             let gain = gate.admit(score, left.read(packing.count));
             let mut is_better = gain.simd_gt(best);
-            if COMPARED {
+            if SORTED {
                 place = self.table.ranks[index].load(simd);
                 is_better |= gain.simd_eq(best) & place.cast_signed().simd_lt(best_place.cast_signed());
             } else {
@@ -213,42 +195,68 @@ impl Histogram {
             let floor = (floor - books.ledger.tolerance).larger(f64::MIN);
             let has_gaps = batch.gaps[lane] == 1;
             if highest[lane] >= floor && buckets.shift[lane] > 0 && (is_first || has_gaps) {
-                self.collect(batch.source, batch.ranks, lane, floor);
-                cuts.set(lane, self.sweep::<F>(books, lane, is_first && has_gaps, cuts.get(lane)));
+                kernel!(highest.simd, self.collect(batch, lane, floor));
+                cuts.set(
+                    lane,
+                    self.sweep::<F>(
+                        books,
+                        (lane, buckets.coarsening(batch, lane)),
+                        is_first && has_gaps,
+                        cuts.get(lane),
+                    ),
+                );
             }
         }
     }
 
     /// Sorts into `pairs` the rows of one lane whose buckets' bounds reach the floor.
-    #[inline(never)]
-    fn collect(&mut self, source: &Source, ranks: &[[u32; LANES]], lane: usize, floor: f64) {
-        let (Source { columns, rows, samples, features, .. }, lane) = (*source, lane % LANES);
-        self.is_open.resize(MOST_CELLS, 0);
-        let (is_open, mut found) = (&mut self.is_open[..MOST_CELLS], [0u8; TILE]);
-        for (bucket, [_, bound]) in (1..).zip(&self.edges[..self.table.splits]) {
-            is_open[bucket * self.table.width * LANES + lane] =
-                (f64::from_bits(bound.0[lane]) >= floor).into();
+    #[inline(always)]
+    fn collect<S: Simd>(&mut self, batch: &Batch<S>, lane: usize, floor: f64) {
+        const STEP: usize = 64;
+        let (Source { reader, rows, features, .. }, lane) = (batch.source, lane % LANES);
+        let is_open = room(&mut self.is_open, MOST_CELLS);
+        let (first, stride) = if batch.ranks.is_some() {
+            (self.table.width * LANES + lane, self.table.width * LANES)
+        } else {
+            (0, 1)
+        };
+        for (bucket, [_, bound]) in self.edges[..self.table.splits].iter().enumerate() {
+            is_open[first + bucket * stride] = u8::from(f64::from_bits(bound.0[lane]) >= floor);
         }
         self.pairs.clear();
-        for (start, cells) in (0..).step_by(TILE).zip(self.table.cells[..samples.len()].chunks(TILE)) {
-            let mut len = 0u8;
-            for (index, cells) in cells.iter().enumerate() {
-                found[usize::from(len)] = index as u8;
-                len = len.wrapping_add(is_open[usize::from(cells[lane])]);
+        let (bytes, mut flags) = (batch.source.column(lane).bytes(), [0; TILE]);
+        for (start, rows) in (0..).step_by(TILE).zip(rows.chunks(TILE)) {
+            if batch.ranks.is_some() {
+                let cells = &self.table.cells[start..][..rows.len()];
+                flags
+                    .iter_mut()
+                    .zip(cells)
+                    .for_each(|(flag, cells)| *flag = is_open[usize::from(cells[lane])]);
+            } else {
+                flags
+                    .iter_mut()
+                    .zip(rows)
+                    .for_each(|(flag, &row)| *flag = is_open[usize::from(bytes[row as usize])]);
             }
-            // The count has wrapped round if every row of a whole tile is open.
-            let len = if len == 0 && is_open[usize::from(cells[0][lane])] == 1 { TILE } else { len.into() };
-            self.pairs.extend(found[..len].iter().map(|&index| pair(0, start + usize::from(index))));
+            flags[rows.len()..].fill(0);
+            for (step, flags) in flags.as_chunks::<STEP>().0.iter().enumerate() {
+                let mut bits = u8x64::load_array_ref(batch.low.simd, flags).simd_eq(1).to_bitmask();
+                while bits != 0 {
+                    self.pairs.push(pair(0, start + step * STEP + bits.trailing_zeros() as usize));
+                    bits &= bits - 1;
+                }
+            }
         }
-        if ranks.is_empty() {
-            let feature = features[lane] as usize;
-            with_reader!(columns[feature], rows, feature, samples.len(), rank => for entry in &mut self.pairs {
-                *entry = pair(rank(samples[position(*entry)].row as usize), position(*entry));
-            });
-        } else {
+        if let Some(ranks) = batch.ranks {
             self.pairs
                 .iter_mut()
                 .for_each(|entry| *entry = pair(ranks[position(*entry)][lane], position(*entry)));
+        } else {
+            self.rows.clear();
+            self.rows.extend(self.pairs.iter().map(|&entry| rows[position(entry)]));
+            let ranks = room(&mut self.ranks, self.rows.len());
+            reader.read(features[lane] as usize, (&self.rows, rows.len()), ranks);
+            self.pairs.iter_mut().zip(ranks).for_each(|(entry, rank)| *entry = pair(*rank, position(*entry)));
         }
         sort_pairs(&mut self.pairs, &mut self.spare);
     }
@@ -257,19 +265,19 @@ impl Histogram {
     #[inline(never)]
     fn sweep<F: Formula>(
         &mut self,
-        Books { ledger, packing, gate, .. }: Books,
-        lane: usize,
+        Books { ledger, samples, packing, gate, .. }: Books,
+        (lane, coarsening): (usize, Coarsening),
         missing_left: bool,
         mut best: Cut,
     ) -> Cut {
-        let (mut cursor, table) = (F::Cursor::new(ledger, &mut self.left), self.table.rows());
-        let (mut current, mut previous, mut rows) = (0, 0, 0.0);
+        let (mut cursor, table) = (F::Cursor::new(ledger, samples, &mut self.left), self.table.rows());
+        let (mut current, mut previous, mut rows) = (usize::MAX, 0, 0.0);
         for &pair in &self.pairs {
-            let cell = usize::from(self.table.cells[position(pair)][lane]);
-            if cell != current {
-                let before = &table[cell / LANES - self.table.width..];
+            let bucket = coarsening.bucket(key(pair)) as usize;
+            if bucket != current {
+                let before = &table[bucket * self.table.width..];
                 cursor.seek(|channel| packing.channels[channel].in_lane(before, lane));
-                (current, rows) = (cell, packing.count.in_lane(before, lane));
+                (current, rows) = (bucket, packing.count.in_lane(before, lane));
             } else if key(pair) != previous {
                 let score = cursor.score();
                 if score.gain >= best.gain {

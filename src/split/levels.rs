@@ -5,14 +5,14 @@
 //! like any other.
 
 use super::gate::Cut;
-use super::gather::with_reader;
-use super::{Split, Splitter, draw, room, subsets};
+
+use super::{Split, Splitter, shuffle, subsets};
 use crate::cpu::vectorised;
-use crate::criterion::{Formula, Sample, with_formula};
-use crate::data::PackedRows;
+use crate::criterion::{Formula, Samples, with_formula};
+use crate::memory::room;
 use crate::real::to_integer;
 use crate::sort::pair;
-use crate::{Criterion, Rng};
+use crate::{Control, Criterion, Result, Rng};
 
 /// A category with more levels than this is charged for the subsets that it searches.
 const MOST_FREE_LEVELS: u32 = 8;
@@ -52,26 +52,25 @@ impl Levels {
     #[inline(never)]
     fn count<const N: usize>(
         &mut self,
-        (samples, n_ranks): (&[Sample], usize),
-        rank: impl Fn(usize) -> u32,
+        (ranks, n_ranks): (&[u32], usize),
         amounts: impl Fn(usize) -> [u64; N],
         level: impl Fn(u32, [u64; N]) -> Level,
     ) {
         let (tallies, mut len) = (room(&mut self.tallies, n_ranks), 0);
-        let found = room(&mut self.found, samples.len().min(n_ranks) + 1);
-        if N == 1 && samples.len() > 4 * n_ranks {
+        let found = room(&mut self.found, ranks.len().min(n_ranks) + 1);
+        if N == 1 && ranks.len() > 4 * n_ranks {
             // Four sums in turn, or each row would wait for the last one of its level.
-            for (row, sample) in samples.iter().enumerate() {
-                tallies[rank(sample.row as usize) as usize][row % 4] += amounts(row)[0];
+            for (row, &rank) in ranks.iter().enumerate() {
+                tallies[rank as usize][row % 4] += amounts(row)[0];
             }
             for (rank, tally) in (0..).zip(&mut *tallies) {
                 (*tally, found[len]) = ([tally.iter().sum(), 0, 0, 0], rank);
                 len += usize::from(tally[0] > 0);
             }
         } else {
-            for (row, sample) in samples.iter().enumerate() {
-                found[len] = rank(sample.row as usize);
-                let tally = &mut tallies[found[len] as usize];
+            for (row, &rank) in ranks.iter().enumerate() {
+                found[len] = rank;
+                let tally = &mut tallies[rank as usize];
                 len += usize::from(tally[0] == 0);
                 tally.iter_mut().zip(amounts(row)).for_each(|(sum, amount)| *sum += amount);
             }
@@ -96,13 +95,13 @@ impl Levels {
 }
 
 impl Splitter<'_> {
-    /// Enters a category's best subset in the contest, unless it cannot win.
-    pub(super) fn search_levels(&mut self, rows: &PackedRows, samples: &[Sample], feature: u32) {
-        let (column, criterion) = (&self.features.columns()[feature as usize], self.params.criterion);
+    /// Enters a category's best subset in the contest, unless it cannot win. The node must be packed.
+    pub(super) fn search_levels(&mut self, samples: Samples, feature: u32, control: Control) -> Result<()> {
+        let (column, criterion) = (&self.reader.columns[feature as usize], self.params.criterion);
         let is_random = self.params.random_splits;
-        self.count_levels(rows, samples, feature as usize);
+        self.count_levels(samples, feature as usize);
         let n_levels = self.levels.levels.len();
-        let mut split = Split { feature, priority: draw::priority(self.key, feature), ..Split::default() };
+        let mut split = Split { feature, priority: shuffle::priority(self.key, feature), ..Split::default() };
         if !is_random && column.levels() > Some(MOST_FREE_LEVELS) {
             let impurity = self.impurity();
             split.charge = self.ledger.chance_gain(n_levels, impurity);
@@ -111,7 +110,7 @@ impl Splitter<'_> {
         let squares = self.levels.levels.iter().map(|level| level.key * level.sum).sum();
         let most = self.ledger.gain_of_groups(squares).or(self.impurity).unwrap_or(f64::INFINITY);
         if self.contest.floor().is_some_and(|floor| most + self.ledger.tolerance - split.charge < floor) {
-            return;
+            return Ok(());
         }
 
         // Limits on the sides' sizes, or Poisson's bar on a side of zeros, can rule out the best cut of an
@@ -126,9 +125,7 @@ impl Splitter<'_> {
             let index_of = room(index_of, column.n_ranks());
             (0..).zip(&*levels).for_each(|(index, level)| index_of[level.rank as usize] = index);
             indices.clear();
-            with_reader!(column, rows, feature as usize, samples.len(), rank => {
-                indices.extend(samples.iter().map(|sample| index_of[rank(sample.row as usize) as usize]));
-            });
+            indices.extend(self.ranks[..samples.len()].iter().map(|&rank| index_of[rank as usize]));
         }
         let mut cuts = 0..n_levels - 1;
         if is_random {
@@ -139,48 +136,57 @@ impl Splitter<'_> {
             let (ledger, gate) = (&self.ledger, &self.gate);
             with_formula!(criterion, F => {
                 if is_enumerated {
-                    vectorised!(self.params.cpu, simd => scratch.enumerate::<_, F>(simd, levels, indices, ledger, gate));
+                    vectorised!(self.params.cpu, simd => scratch.enumerate::<_, F>(simd, levels, indices, (ledger, samples), gate));
                 } else if !has_one_axis {
-                    scratch.project(levels, indices, ledger);
+                    scratch.project(levels, indices, (ledger, samples));
                 }
             }, _ => {});
         }
         split.order = self.levels.sort();
         split.cut = with_formula!(criterion, F => {
-            if has_one_axis { self.cut_levels::<F>(cuts) } else { self.sweep_levels(feature, cuts) }
-        }, _ => self.sweep_levels(feature, cuts));
+            if has_one_axis { self.cut_levels::<F>(cuts) } else { self.sweep_levels(samples, feature, cuts, control)? }
+        }, _ => self.sweep_levels(samples, feature, cuts, control)?);
         self.contest.enter(split);
+        Ok(())
     }
 
     /// Lists the levels that occur, keyed by their mean target.
-    fn count_levels(&mut self, rows: &PackedRows, samples: &[Sample], feature: usize) {
-        self.pack();
+    fn count_levels(&mut self, samples: Samples, feature: usize) {
+        let ranks = room(&mut self.ranks, samples.len());
+        self.reader.read(feature, (samples.rows(), samples.len()), ranks);
         let (ledger, packing, medians) = (&self.ledger, &self.packing, &self.medians);
-        let (column, has_classes) = (&self.features.columns()[feature], ledger.has_classes());
-        let (node, is_absolute) = ((samples, column.n_ranks()), ledger.criterion == Criterion::AbsoluteError);
-        with_reader!(column, rows, feature, samples.len(), rank => if packing.is_pair() && !is_absolute {
-            let amounts = packing.plane(0).0;
-            self.levels.count(node, rank, move |row| [amounts[row]], |rank, [word]| {
-                let [first, second, rows] = [packing.channels[0], packing.channels[1], packing.count].map(|slot| slot.of(word));
-                let (weight, sum) = if has_classes { (first + second, first) } else { (first, second) };
-                Level { rank, weight, sum, rows, key: sum / weight }
-            });
+        let (column, has_classes) = (&self.reader.columns[feature], ledger.has_classes());
+        let (node, is_absolute) = ((&*ranks, column.n_ranks()), ledger.criterion == Criterion::AbsoluteError);
+        if packing.is_pair() && !is_absolute {
+            let amounts = packing.plane(0, 0..samples.len()).0;
+            self.levels.count(
+                node,
+                move |row| [amounts[row]],
+                |rank, [word]| {
+                    let [first, second, rows] =
+                        [packing.channels[0], packing.channels[1], packing.count].map(|slot| slot.of(word));
+                    let (weight, sum) = if has_classes { (first + second, first) } else { (first, second) };
+                    Level { rank, weight, sum, rows, key: sum / weight }
+                },
+            );
         } else {
+            let (weights, classes) =
+                (ledger.weights(samples), if has_classes { samples.classes(0) } else { &[] });
             let amounts = |row: usize| {
-                let weight = ledger.plane(0)[row];
+                let weight = weights.get(row);
                 let sum = match (is_absolute, has_classes) {
                     // Outliers do not sway a mean of places, as they do not sway medians.
                     (true, _) => medians.place(row),
-                    (_, true) => weight * f64::from(ledger.classes(0)[row] == 0),
+                    (_, true) => weight * f64::from(classes[row] == ledger.present[0]),
                     _ => ledger.plane(1)[row],
                 };
                 [to_integer(weight), to_integer(sum), 1]
             };
-            self.levels.count(node, rank, amounts, |rank, sums| {
+            self.levels.count(node, amounts, |rank, sums| {
                 let [weight, sum, rows] = sums.map(|sum| sum as f64);
                 Level { rank, weight, sum, rows, key: sum / if is_absolute { rows } else { weight } }
             });
-        });
+        }
     }
 
     /// The best of these cuts of the order, where a level's weight and sum are all that scoring needs.
@@ -195,7 +201,7 @@ impl Splitter<'_> {
             } else {
                 [left.weight, left.sum]
             };
-            let gain = self.gate.admit(F::score(&self.ledger, &sums[..]), left.rows);
+            let gain = self.gate.admit(F::score(&self.ledger, sums), left.rows);
             let cut = Cut { gain, weight: left.weight, rank: place as u32, missing_left: false };
             best = std::hint::select_unpredictable((gain > best.gain) & (place >= cuts.start), cut, best);
         }
@@ -203,7 +209,13 @@ impl Splitter<'_> {
     }
 
     /// The best of these cuts of the order, by sweeping the rows.
-    fn sweep_levels(&mut self, feature: u32, cuts: std::ops::Range<usize>) -> Cut {
+    fn sweep_levels(
+        &mut self,
+        samples: Samples,
+        feature: u32,
+        cuts: std::ops::Range<usize>,
+        control: Control,
+    ) -> Result<Cut> {
         let Levels { order, index_of: place_of, indices, .. } = &mut self.levels;
         for (place, &index) in order.iter().enumerate() {
             place_of[index as usize] = place.clamp(cuts.start, cuts.end) as u32;
@@ -211,6 +223,6 @@ impl Splitter<'_> {
         self.pairs.clear();
         self.pairs
             .extend(indices.iter().enumerate().map(|(row, &index)| pair(place_of[index as usize], row)));
-        self.sweep(feature, false, None)
+        self.sweep(samples, feature, (false, None), control)
     }
 }

@@ -5,24 +5,32 @@
 
 mod batch;
 mod buckets;
+mod compare;
 mod contest;
 mod draw;
+mod fill;
 mod gate;
 mod gather;
 mod histogram;
 mod levels;
+mod narrow;
+mod network;
 mod packing;
 mod partition;
 mod random;
+mod shuffle;
 mod sparse;
 mod subsets;
 mod sweep;
 mod table;
 
-use contest::Contest;
-pub(crate) use contest::Split;
+use std::ops::Range;
+
+use contest::{Contest, Split};
 use draw::Draw;
+use fearless_simd::Simd;
 use gate::{Cut, Gate};
+pub(crate) use gather::Reader;
 use histogram::Histogram;
 use levels::Levels;
 use packing::Packing;
@@ -31,27 +39,15 @@ use sparse::SparseReader;
 use sweep::Sorted;
 
 use crate::cpu::vectorised;
-use crate::criterion::{Formula, Ledger, Medians, Responses, Sample, Seek, with_formula};
+use crate::criterion::{Formula, Ledger, Medians, Samples, Seek, Stock, with_formula};
 use crate::data::Layout;
 use crate::rng::derive;
 use crate::sort::{key, pair, position, sort_pairs};
-use crate::{Column, Control, Criterion, Features, Kernel, Outputs, Result, TreeParams};
+use crate::tree::Rule;
+use crate::{Control, Criterion, Kernel, Outputs, Result, TreeParams};
 
 /// Features searched at once.
 const LANES: usize = 8;
-
-/// The first `len` items of a buffer that grows as needed.
-#[inline(always)]
-fn room<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
-    #[cold]
-    fn grow<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) {
-        buffer.resize(len, T::default());
-    }
-    if buffer.len() < len {
-        grow(buffer, len);
-    }
-    &mut buffer[..len]
-}
 
 /// What a search must know of a node, besides its rows.
 #[derive(Debug, Clone, Copy)]
@@ -60,19 +56,31 @@ pub(crate) struct Place {
     pub key: u64,
     /// The lowest and highest prediction that it may make.
     pub bounds: [f64; 2],
-    /// How many of the constant features that the splitter remembers hold here.
-    pub known: usize,
+    /// What the splitter knows of the features that are constant here; zero for nothing.
+    pub known: u64,
+}
+
+/// A node that was split.
+pub(crate) struct Division {
+    pub rule: Rule,
+    /// The fall in impurity, times the tree's weight. For two rows it is known only if a limit needs it.
+    pub improvement: f64,
+    pub n_left: usize,
+    /// Whether the rows of the right now come first.
+    pub is_swapped: bool,
 }
 
 /// One thread's buffers for searching and partitioning nodes.
 pub(crate) struct Splitter<'a> {
-    features: &'a Features,
+    reader: &'a Reader<'a>,
     params: &'a TreeParams,
     /// Which features are searched on their own, not in a batch; empty if none is.
     is_lone: Vec<bool>,
-    has_gaps: bool,
-    /// A node with this many rows spans most of each column, and its ranks would not stay in cache.
-    fewest_streamed: usize,
+    /// Whether the options let tiny nodes use [`Kernel::Compare`].
+    may_compare: bool,
+    /// Whether they also let any split of two rows stand, whatever it gains.
+    may_part_two: bool,
+
     /// The one kernel to use, if there is no choice.
     kernel: Option<Kernel>,
     ledger: Ledger,
@@ -82,7 +90,10 @@ pub(crate) struct Splitter<'a> {
     key: u64,
     contest: Contest,
     draw: Draw,
-    ranks: Vec<[u32; LANES]>,
+    tiny: compare::Tiny,
+    /// Each row's ranks in a batch, and in a feature that is searched alone.
+    batch_ranks: Vec<[u32; LANES]>,
+    ranks: Vec<u32>,
     packing: Packing,
     histogram: Histogram,
     levels: Levels,
@@ -92,28 +103,35 @@ pub(crate) struct Splitter<'a> {
     spare: Vec<u64>,
     left: Vec<f64>,
     partition: partition::Buffers,
+    /// The last node that was split.
+    pub division: Division,
 }
 
 impl<'a> Splitter<'a> {
-    pub fn new(features: &'a Features, outputs: &Outputs, params: &'a TreeParams) -> Self {
+    pub fn new(reader: &'a Reader, outputs: &Outputs, params: &'a TreeParams) -> Self {
         let is_constrained =
             |feature: usize| params.monotonic.get(feature).is_some_and(|&direction| direction != 0);
-        let is_lone: Vec<_> = features
-            .columns()
+        let is_lone: Vec<_> = reader
+            .columns
             .iter()
             .enumerate()
             .map(|(feature, column)| column.has_sets || is_constrained(feature))
             .collect();
+        let may_compare = !params.random_splits
+            && params.kernel.is_none_or(|kernel| kernel == Kernel::Compare)
+            && !matches!(params.criterion, Criterion::AbsoluteError | Criterion::GainRatio);
+        let may_part_two = may_compare
+            && !is_lone.contains(&true)
+            && params.criterion != Criterion::Poisson
+            && params.min_weight_fraction_leaf + params.min_impurity_decrease == 0.0
+            && params.max_leaf_nodes.is_none();
         Self {
-            features,
+            reader,
             params,
             is_lone: if is_lone.contains(&true) { is_lone } else { Vec::new() },
-            fewest_streamed: if params.kernel == Some(Kernel::Compare) {
-                usize::MAX
-            } else {
-                (features.n_rows() / 64).max(4096)
-            },
-            has_gaps: features.columns().iter().any(Column::has_missing),
+
+            may_compare,
+            may_part_two,
             kernel: if params.criterion == Criterion::AbsoluteError {
                 Some(Kernel::Sweep)
             } else {
@@ -124,7 +142,9 @@ impl<'a> Splitter<'a> {
             gate: Gate { rows: [0.0; 2], weight: [0.0; 2], bounds: [0.0; 2] },
             key: 0,
             contest: Contest::new(params.criterion == Criterion::GainRatio),
-            draw: Draw::new(features),
+            draw: Draw::new(reader),
+            tiny: compare::Tiny::default(),
+            batch_ranks: Vec::new(),
             ranks: Vec::new(),
             packing: Packing::default(),
             histogram: Histogram::default(),
@@ -135,20 +155,59 @@ impl<'a> Splitter<'a> {
             spare: Vec::new(),
             left: Vec::new(),
             partition: partition::Buffers::default(),
+            division: Division {
+                rule: Rule::Levels { feature: 0, left: Vec::new() },
+                improvement: 0.0,
+                n_left: 0,
+                is_swapped: false,
+            },
         }
     }
 
-    /// The best split whose sides each weigh at least `min_weight`, if there is any. Updates `place.known`.
-    pub fn search(
+    /// Divides a node by its best split, if there is one within the limits for a tree of this weight. Returns
+    /// whether it did, and then has set `division`. Updates `place.known`.
+    pub fn split(
         &mut self,
-        (samples, responses): (&[Sample], Responses),
+        (stock, node): (&mut Stock, &Range<usize>),
+        place: &mut Place,
+        tree_weight: f64,
+        control: &Control,
+    ) -> Result<bool> {
+        let min_weight = self.params.min_weight_fraction_leaf * tree_weight;
+        vectorised!(self.params.cpu, simd => {
+            if !self.search(simd, stock.node(node.clone()), place, min_weight, *control)? {
+                return Ok(false);
+            }
+            let Ledger { gain_unit, weight_scale, n_outputs, .. } = self.ledger;
+            self.division.improvement = self.contest.best.cut.gain * gain_unit / (weight_scale * n_outputs as f64);
+            let least = self.params.min_impurity_decrease * tree_weight;
+            if least > 0.0 && self.division.improvement < least * (1.0 - 1e-9) {
+                return Ok(false);
+            }
+            self.partition(simd, stock, node.clone());
+            Ok(true)
+        })
+    }
+
+    /// Holds the contest of the splits whose sides each weigh at least `min_weight`. Returns whether one won.
+    #[inline(always)]
+    fn search<S: Simd>(
+        &mut self,
+        simd: S,
+        samples: Samples,
         place: &mut Place,
         min_weight: f64,
         control: Control,
-    ) -> Result<Option<Split>> {
-        let (cpu, columns, wanted) = (self.params.cpu, self.features.columns(), self.params.max_features);
-        if !self.ledger.open(samples, responses) {
-            return Ok(None);
+    ) -> Result<bool> {
+        if let Layout::Dense(rows) = self.reader.by_row
+            && samples.len() == 2
+            && self.may_part_two
+            && !samples.has_factors()
+        {
+            return Ok(self.part_two(simd, rows, samples, place));
+        }
+        if !self.ledger.open(simd, samples) {
+            return Ok(false);
         }
         // The least weight is below any row's. Weights that were rounded to the grid get the benefit of that.
         let slack = if self.ledger.is_whole { 0.0 } else { 1e-13 };
@@ -166,31 +225,22 @@ impl<'a> Splitter<'a> {
         }
         self.contest.clear();
         self.levels.orders.clear();
-        match &self.features.by_row {
-            Layout::Dense(rows) => {
-                vectorised!(cpu, simd => self.search_dense(simd, rows, samples, place, control))?
-            }
-            Layout::Sparse { starts, entries } => {
-                let mut reader = std::mem::take(&mut self.sparse);
-                reader.draw(
-                    (columns, (starts, entries)),
-                    samples,
-                    (place.key, wanted),
-                    |feature, pairs| {
-                        std::mem::swap(&mut self.pairs, pairs);
-                        self.search_pairs(feature);
-                        control.check()
-                    },
-                )?;
-                self.sparse = reader;
-            }
+        self.packing.clear();
+        match self.reader.by_row {
+            Layout::Dense(rows) => self.search_dense(simd, rows, samples, place, control)?,
+            Layout::Sparse { starts, entries } => self.search_sparse((starts, entries), samples, control)?,
         }
-        Ok(self.contest.winner(self.ledger.weight))
+        Ok(self.contest.decide(self.ledger.weight))
     }
 
-    /// The fall in impurity, times the tree's weight, of the split just found.
-    pub fn improvement(&self, split: &Split) -> f64 {
-        split.cut.gain * self.ledger.gain_unit / (self.ledger.weight_scale * self.ledger.n_outputs as f64)
+    fn search_sparse(&mut self, rows: sparse::Rows, samples: Samples, control: Control) -> Result<()> {
+        let (mut reader, draw) = (std::mem::take(&mut self.sparse), (self.key, self.params.max_features));
+        reader.draw((self.reader.columns, rows), samples.rows(), draw, |feature, pairs| {
+            std::mem::swap(&mut self.pairs, pairs);
+            self.search_pairs(samples, feature, control)
+        })?;
+        self.sparse = reader;
+        Ok(())
     }
 
     fn direction(&self, feature: u32) -> i8 {
@@ -199,7 +249,7 @@ impl<'a> Splitter<'a> {
 
     #[inline(never)]
     fn impurity(&mut self) -> f64 {
-        *self.impurity.get_or_insert_with(|| vectorised!(self.params.cpu, self.ledger.add_spread()))
+        *self.impurity.get_or_insert_with(|| vectorised!(self.params.cpu, simd => self.ledger.impurity(simd)))
     }
 
     /// The key of a feature's random choices in this node.
@@ -208,8 +258,9 @@ impl<'a> Splitter<'a> {
     }
 
     /// Sweeps a feature whose ranks are in `pairs`: all of them, or in sparse data those that are not zero.
-    fn search_pairs(&mut self, feature: u32) {
-        let column = &self.features.columns()[feature as usize];
+    fn search_pairs(&mut self, samples: Samples, feature: u32, control: Control) -> Result<()> {
+        control.check()?;
+        let column = &self.reader.columns[feature as usize];
         let mut implicit = (self.pairs.len() < self.ledger.n_rows).then_some(column.zero_rank);
         let gaps = u32::from(column.has_missing());
         let random = self.params.random_splits.then(|| {
@@ -225,20 +276,27 @@ impl<'a> Splitter<'a> {
             implicit = implicit.map(|zero| RandomCut::side(zero, rank, gaps));
             self.pairs.retain(|&entry| Some(key(entry)) != implicit);
         }
-        let cut = self.sweep(feature, gaps == 1, implicit);
+        let cut = self.sweep(samples, feature, (gaps == 1, implicit), control)?;
         let mut split =
-            Split { feature, priority: draw::priority(self.key, feature), cut, ..Split::default() };
+            Split { feature, priority: shuffle::priority(self.key, feature), cut, ..Split::default() };
         random.inspect(|random| random.restore(&mut split));
         self.contest.enter(split);
+        Ok(())
     }
 
     /// Sorts and sweeps the `(rank, row)` pairs in `pairs`.
-    fn sweep(&mut self, feature: u32, has_missing: bool, implicit: Option<u32>) -> Cut {
+    fn sweep(
+        &mut self,
+        samples: Samples,
+        feature: u32,
+        (has_missing, implicit): (bool, Option<u32>),
+        control: Control,
+    ) -> Result<Cut> {
         sort_pairs(&mut self.pairs, &mut self.spare);
         let sorted = Sorted { pairs: &self.pairs, has_missing, implicit, direction: self.direction(feature) };
         let (ledger, gate) = (&self.ledger, &self.gate);
         with_formula!(self.params.criterion, F => {
-            sweep::sweep(<F as Formula>::Cursor::new(ledger, &mut self.left), ledger, gate, sorted)
-        }, _ => sweep::sweep(&mut self.medians, ledger, gate, sorted))
+            sweep::sweep(<F as Formula>::Cursor::new(ledger, samples, &mut self.left), ledger, gate, sorted, control)
+        }, _ => sweep::sweep(&mut self.medians, ledger, gate, sorted, control))
     }
 }

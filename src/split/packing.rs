@@ -1,11 +1,14 @@
 //! Packs a ledger's channels into as few 64-bit words as hold their totals, so that one addition sums several.
 
-use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, u64x8};
+use std::ops::Range;
 
-use super::{LANES, room};
-use crate::criterion::{Ledger, Sums};
-use crate::real::{Real, to_integer, to_real};
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, u32x8, u64x8};
+
+use super::LANES;
+use crate::criterion::{Ledger, Samples, Sums, Weights};
+use crate::memory::room;
+use crate::real::{to_integer, to_integers, to_real, widen};
 
 /// One word for each lane.
 #[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -29,6 +32,11 @@ pub(super) struct Slot {
 
 impl Slot {
     #[inline(always)]
+    fn shifted<S: Simd>(self, simd: S, amounts: &[f64; 8]) -> u64x8<S> {
+        to_integers(f64x8::load_array_ref(simd, amounts)) << self.shift
+    }
+
+    #[inline(always)]
     fn unpack<S: Simd>(self, word: u64x8<S>) -> f64x8<S> {
         to_real(word >> self.shift & self.mask)
     }
@@ -46,12 +54,15 @@ impl Slot {
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Packing {
-    /// How many words the channels and the count take; zero until the node is packed.
+    /// How many words the channels and the count take; zero until the node is laid out.
     pub words: usize,
     pub channels: Vec<Slot>,
     /// The number of rows. Its mask is zero if they are not counted.
     pub count: Slot,
-    n_rows: usize,
+    /// By the model's channel: the word and the shift of a class that the node has.
+    of_class: Vec<[u32; 2]>,
+    /// The rows that are packed: all the node's, or in a large one a tile, which stays in cache.
+    rows: Range<usize>,
     /// Planes of what each row adds to one word, and with classes in several words, to which.
     amounts: Vec<u64>,
     targets: Vec<u32>,
@@ -66,13 +77,16 @@ impl Packing {
     /// Forgets the last node.
     #[inline(always)]
     pub fn clear(&mut self) {
-        (self.words, self.has_spreads) = (0, false);
+        (self.words, self.rows) = (0, 0..0);
     }
 
-    /// Lays out the ledger's node, and perhaps a count of its rows.
+    /// Lays out the ledger's node, and perhaps a count of its rows, unless that is done.
     #[inline(always)]
-    pub fn pack(&mut self, ledger: &Ledger, counts_rows: bool) {
-        let (n_rows, mut word, mut shift) = (ledger.n_rows, 0, 0);
+    pub fn lay_out(&mut self, ledger: &Ledger, counts_rows: bool) {
+        if self.words > 0 {
+            return;
+        }
+        let (mut word, mut shift) = (0, 0);
         let mut slot = |total: u64| {
             let bits = 64 - total.leading_zeros();
             if shift + bits.max(1) > 64 {
@@ -81,103 +95,153 @@ impl Packing {
             shift += bits;
             Slot { word, shift: shift - bits, mask: (1 << bits) - 1 }
         };
-        self.count = slot(if counts_rows { n_rows as u64 } else { 0 });
+        self.count = slot(if counts_rows { ledger.n_rows as u64 } else { 0 });
         self.channels.clear();
-        for &total in &ledger.totals {
-            self.channels.push(slot(to_integer(total)));
-        }
-        (self.words, self.planes, self.n_rows) = (word as usize + 1, word as usize + 1, n_rows);
-        self.is_scattered = ledger.has_classes() && self.words > 1;
-        let (slots, weights, one) = (&self.channels[..], ledger.plane(0), u64::from(counts_rows));
-        if self.is_scattered {
-            let planes = ledger.n_outputs + usize::from(counts_rows);
-            let (amounts, targets) =
-                (room(&mut self.amounts, planes * n_rows), room(&mut self.targets, planes * n_rows));
-            for output in 0..ledger.n_outputs {
-                let rows = amounts[output * n_rows..].iter_mut().zip(&mut targets[output * n_rows..]);
-                for (((amount, target), &class), &weight) in rows.zip(ledger.classes(output)).zip(weights) {
-                    (*amount, *target) =
-                        (to_integer(weight) << slots[class as usize].shift, slots[class as usize].word);
-                }
-            }
-            amounts[ledger.n_outputs * n_rows..].fill(1);
-            targets[ledger.n_outputs * n_rows..].fill(0);
-            self.planes = planes;
-        } else if ledger.has_classes() {
-            let amounts = room(&mut self.amounts, n_rows);
-            // With two classes a choice stands in for the look-up, and the loop runs in vectors.
-            if let [first, second] = slots {
-                for ((amount, &class), &weight) in amounts.iter_mut().zip(ledger.classes(0)).zip(weights) {
-                    *amount =
-                        one + (to_integer(weight) << if class == 0 { first.shift } else { second.shift });
-                }
-                return;
-            }
-            amounts.fill(one);
-            for output in 0..ledger.n_outputs {
-                for ((amount, &class), &weight) in amounts.iter_mut().zip(ledger.classes(output)).zip(weights)
-                {
-                    *amount += to_integer(weight) << slots[class as usize].shift;
-                }
-            }
-        } else if let ([weight, sum], 1) = (slots, self.words) {
-            for ((amount, &w), &s) in
-                room(&mut self.amounts, n_rows).iter_mut().zip(weights).zip(ledger.plane(1))
-            {
-                *amount = one + (to_integer(w) << weight.shift) + (to_integer(s) << sum.shift);
-            }
+        if let &[first, second] = &ledger.totals[..] {
+            self.channels.extend([slot(to_integer(first)), slot(to_integer(second))]);
         } else {
-            let amounts = room(&mut self.amounts, self.words * n_rows);
-            amounts[..n_rows].fill(one);
-            amounts[n_rows..].fill(0);
-            for (channel, slot) in slots.iter().enumerate() {
-                for (amount, &value) in
-                    amounts[slot.word as usize * n_rows..].iter_mut().zip(ledger.plane(channel))
-                {
-                    *amount += to_integer(value) << slot.shift;
+            self.channels.extend(ledger.totals.iter().map(|&total| slot(to_integer(total))));
+        }
+        self.words = word as usize + 1;
+        self.is_scattered = ledger.has_classes() && self.words > 1;
+        self.planes =
+            if self.is_scattered { ledger.n_outputs + usize::from(counts_rows) } else { self.words };
+    }
+
+    /// Packs these rows of the node, which start at a multiple of eight, unless that is done.
+    #[inline(always)]
+    pub fn pack<S: Simd>(&mut self, simd: S, ledger: &Ledger, samples: Samples, rows: Range<usize>) {
+        if self.rows.start <= rows.start && rows.end <= self.rows.end {
+            return;
+        }
+        let (vectors, samples) = (rows.start / 8..rows.end.div_ceil(8), samples.slice(rows.clone()));
+        (self.rows, self.has_spreads) = (rows, false);
+        let (stride, one) = (self.stride(), u64x8::splat(simd, self.count.mask & 1));
+        let amounts = room(&mut self.amounts, self.planes * stride).as_chunks_mut::<8>().0;
+        match (ledger.has_classes(), &self.channels[..]) {
+            (true, [first, second]) if self.words == 1 && ledger.is_whole => {
+                let (samples, shifts) =
+                    (samples.padded(), (u32x8::splat(simd, first.shift), u32x8::splat(simd, second.shift)));
+                let rows = samples.counts().as_chunks().0.iter().zip(samples.classes(0).as_chunks().0);
+                for (amounts, (counts, classes)) in amounts.iter_mut().zip(rows) {
+                    let shift = u32x8::load_array_ref(simd, classes)
+                        .simd_eq(ledger.present[0])
+                        .select(shifts.0, shifts.1);
+                    *amounts =
+                        (one + (widen(u32x8::load_array_ref(simd, counts)) << widen(shift))).to_array();
+                }
+            }
+            (true, _) => match ledger.weights(samples) {
+                Weights::Counts(counts) => self.pack_classes(ledger, samples, counts, u64::from),
+                Weights::Scaled(weights) => {
+                    self.pack_classes(ledger, samples, &weights[self.rows.start..], to_integer)
+                }
+            },
+            (false, [weight, sum]) if self.words == 1 => {
+                let rows = ledger.vectors(0)[vectors.start..].iter().zip(&ledger.vectors(1)[vectors.start..]);
+                for (amounts, (weights, sums)) in amounts.iter_mut().zip(rows) {
+                    *amounts = (one + weight.shifted(simd, weights) + sum.shifted(simd, sums)).to_array();
+                }
+            }
+            (false, slots) => {
+                amounts[..vectors.len()].fill(one.to_array());
+                amounts[vectors.len()..].fill([0; 8]);
+                for (channel, slot) in slots.iter().enumerate() {
+                    let plane = &mut amounts[slot.word as usize * vectors.len()..];
+                    for (amounts, values) in plane.iter_mut().zip(&ledger.vectors(channel)[vectors.clone()]) {
+                        *amounts =
+                            (u64x8::load_array_ref(simd, amounts) + slot.shifted(simd, values)).to_array();
+                    }
                 }
             }
         }
     }
 
-    /// Packs the ledger's spreads, unless that is done.
     #[inline(always)]
-    pub fn pack_spreads(&mut self, ledger: &Ledger) {
+    fn pack_classes<W: Copy>(
+        &mut self,
+        ledger: &Ledger,
+        samples: Samples,
+        weights: &[W],
+        whole: impl Fn(W) -> u64,
+    ) {
+        let (stride, of_class) = (self.stride(), room(&mut self.of_class, ledger.class_channels.len()));
+        for (slot, &class) in self.channels.iter().zip(&ledger.present) {
+            of_class[class as usize] = [slot.word, slot.shift];
+        }
+        let targets = room(&mut self.targets, self.planes * stride);
+        for output in 0..ledger.n_outputs {
+            let rows = samples.classes(output).iter().zip(weights).map(|(&class, &weight)| {
+                let [word, shift] = of_class[class as usize];
+                (whole(weight) << shift, word)
+            });
+            if self.is_scattered {
+                let plane = self.amounts[output * stride..].iter_mut().zip(&mut targets[output * stride..]);
+                plane.zip(rows).for_each(|((amount, target), row)| (*amount, *target) = row);
+            } else if output == 0 {
+                let one = self.count.mask & 1;
+                self.amounts.iter_mut().zip(rows).for_each(|(amount, row)| *amount = one + row.0);
+            } else {
+                self.amounts.iter_mut().zip(rows).for_each(|(amount, row)| *amount += row.0);
+            }
+        }
+        if self.planes > ledger.n_outputs {
+            self.amounts[ledger.n_outputs * stride..][..stride].fill(1);
+            targets[ledger.n_outputs * stride..].fill(0);
+        }
+    }
+
+    /// Packs the spreads of the packed rows, unless that is done.
+    #[inline(always)]
+    pub fn pack_spreads<S: Simd>(&mut self, simd: S, ledger: &Ledger) {
         if !std::mem::replace(&mut self.has_spreads, true) {
-            let scale = ledger.spread_scale();
-            for (packed, spread) in
-                room(&mut self.spreads, self.n_rows).iter_mut().zip(ledger.plane(ledger.totals.len()))
-            {
-                *packed = to_integer((spread * scale).larger(0.0)) + 2;
-            }
+            let (first, stride) = (self.rows.start / 8, self.stride());
+            let packed = room(&mut self.spreads, stride).as_chunks_mut::<8>().0;
+            ledger.spreads(
+                simd,
+                first..first + packed.len(),
+                #[inline(always)]
+                |index, spreads| packed[index - first] = (spreads + 2).to_array(),
+            );
         }
     }
 
-    pub fn spreads(&self) -> &[u64] {
-        &self.spreads[..self.n_rows]
+    #[inline(always)]
+    fn stride(&self) -> usize {
+        (self.rows.end - self.rows.start).div_ceil(8) * 8
     }
 
-    /// What each row adds in one plane, and to which word if not to the plane's own.
     #[inline(always)]
-    pub fn plane(&self, plane: usize) -> (&[u64], Option<&[u32]>) {
-        let rows = plane * self.n_rows..(plane + 1) * self.n_rows;
-        (&self.amounts[rows.clone()], self.is_scattered.then(|| &self.targets[rows]))
+    pub fn spreads(&self, rows: Range<usize>) -> &[u64] {
+        &self.spreads[rows.start - self.rows.start..rows.end - self.rows.start]
     }
 
-    /// All that each row adds to one word.
+    /// What each of these rows adds in one plane, and to which word if not to the plane's own.
     #[inline(always)]
-    pub fn word<'a>(&'a self, word: usize, buffer: &'a mut Vec<u64>) -> &'a [u64] {
+    pub fn plane(&self, plane: usize, rows: Range<usize>) -> (&[u64], Option<&[u32]>) {
+        let (start, len) = (plane * self.stride() + rows.start - self.rows.start, rows.end - rows.start);
+        (&self.amounts[start..][..len], self.is_scattered.then(|| &self.targets[start..][..len]))
+    }
+
+    /// All that each packed row adds to one word.
+    #[inline(always)]
+    pub fn word<'a, S: Simd>(&'a self, simd: S, word: usize, buffer: &'a mut Vec<u64>) -> &'a [u64] {
         if !self.is_scattered {
-            return self.plane(word).0;
+            return self.plane(word, self.rows.clone()).0;
         }
-        let sums = room(buffer, self.n_rows);
-        for plane in 0..self.planes {
-            let (amounts, targets) = self.plane(plane);
-            for ((sum, &amount), &target) in sums.iter_mut().zip(amounts).zip(targets.unwrap_or_default()) {
-                *sum = if plane == 0 { 0 } else { *sum } + if target as usize == word { amount } else { 0 };
+        let (stride, zero) = (self.stride(), u64x8::splat(simd, 0));
+        let sums = room(buffer, stride);
+        for (index, sums) in sums.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+            let mut sum = zero;
+            for plane in 0..self.planes {
+                let start = plane * stride + 8 * index;
+                let is_here =
+                    widen(u32x8::from_slice(simd, &self.targets[start..][..8])).simd_eq(word as u64);
+                sum += is_here.select(u64x8::from_slice(simd, &self.amounts[start..][..8]), zero);
             }
+            *sums = sum.to_array();
         }
-        sums
+        &sums[..self.rows.end - self.rows.start]
     }
 
     /// Whether there are two channels in one word, which is most nodes, and has its own faster code.

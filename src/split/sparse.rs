@@ -1,10 +1,9 @@
 //! Reads a node's ranks from sparse data, in time that follows the non-zeros.
 
-use super::draw::Shuffle;
-use super::room;
-use crate::criterion::Sample;
+use super::shuffle::Shuffle;
+
 use crate::data::with_ranks;
-use crate::memory::prefetch;
+use crate::memory::{prefetch, room};
 use crate::sort::{key, pair, position, sort_pairs};
 use crate::{Column, Result};
 
@@ -29,14 +28,14 @@ impl SparseReader {
     pub fn draw(
         &mut self,
         (columns, (starts, entries)): (&[Column], Rows),
-        samples: &[Sample],
+        samples: &[u32],
         (node_key, wanted): (u64, usize),
         mut visit: impl FnMut(u32, &mut Vec<u64>) -> Result<()>,
     ) -> Result<()> {
         let (shuffle, mut left) = (Shuffle::new(node_key, columns.len()), wanted.min(columns.len()));
         // Sorting an entry costs about ten times as much as looking one up, and reaching a column 64 lookups.
         let by_column = (left * (64 + entries.len() / columns.len()) / 10).max(columns.len() / 4);
-        let row = |sample: &Sample| &entries[starts[sample.row as usize]..starts[sample.row as usize + 1]];
+        let row = |&row: &u32| &entries[starts[row as usize]..starts[row as usize + 1]];
         let is_by_row = samples
             .iter()
             .try_fold(by_column, |budget, sample| budget.checked_sub(row(sample).len()))
@@ -74,7 +73,7 @@ impl SparseReader {
             (self.positions, self.first) = (vec![0; starts.len()], 1);
         }
         let (positions, first) = (&mut self.positions[..], self.first);
-        samples.iter().zip(first..).for_each(|(sample, position)| positions[sample.row as usize] = position);
+        samples.iter().zip(first..).for_each(|(&row, position)| positions[row as usize] = position);
         self.first += samples.len() as u32;
         let column_at = |place: u32| columns.get(shuffle.feature_at(place) as usize);
         for place in 0..shuffle.len() {
@@ -102,18 +101,18 @@ impl SparseReader {
     }
 }
 
-/// Writes each sample's rank in a sparse column. Samples are in order of row.
-pub(super) fn expand(column: &Column, samples: &[Sample], ranks: &mut [u32]) {
-    if samples.len() < column.rows.len() {
-        return ranks
-            .iter_mut()
-            .zip(samples)
-            .for_each(|(rank, sample)| *rank = column.rank(sample.row as usize));
+/// Writes the ranks of some rising rows in a sparse column.
+pub(super) fn expand(column: &Column, rows: &[u32], ranks: &mut [u32]) {
+    if rows.len() < column.rows.len() / 8 {
+        return ranks.iter_mut().zip(rows).for_each(|(rank, &row)| *rank = column.rank(row as usize));
     }
     ranks.fill(column.zero_rank);
-    with_ranks!(&column.ranks, stored => for (row, &rank) in column.rows.iter().zip(stored) {
-        if let Ok(position) = samples.binary_search_by_key(row, |sample| sample.row) {
-            ranks[position] = rank as _;
+    let first = column.rows.partition_point(|&row| row < rows[0]);
+    with_ranks!(&column.ranks, stored => {
+        for (row, &rank) in column.rows[first..].iter().zip(&stored[first..]).take_while(|entry| *entry.0 <= rows[rows.len() - 1]) {
+            if let Ok(position) = rows.binary_search(row) {
+                ranks[position] = rank as _;
+            }
         }
     });
 }

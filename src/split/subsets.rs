@@ -3,12 +3,13 @@
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
+use super::LANES;
 use super::gate::Gate;
 use super::levels::Level;
-use super::{LANES, room};
 use crate::Rng;
-use crate::criterion::{Formula, Ledger, Sums};
+use crate::criterion::{Formula, Ledger, Samples, Sums};
 use crate::lanes::each;
+use crate::memory::room;
 
 /// Each step of the power iteration costs two passes over the rows, and a rough axis orders well enough.
 const POWER_STEPS: usize = 3;
@@ -27,7 +28,7 @@ impl Scratch {
         simd: S,
         levels: &mut [Level],
         indices: &[u32],
-        ledger: &Ledger,
+        (ledger, samples): (&Ledger, Samples),
         gate: &Gate,
     ) {
         // The last level stays on the right. Lanes hold the subsets of the first three, and the rest follow
@@ -35,11 +36,10 @@ impl Scratch {
         let (width, free) = (ledger.totals.len() + 1, levels.len() - 1);
         let (sums, left) = (room(&mut self.sums, levels.len() * width), room(&mut self.subsets, width));
         sums.fill(0.0);
-        for (row, &index) in indices.iter().enumerate() {
-            let sums = &mut sums[index as usize * width..][..width];
-            ledger.deposit(row, |channel, amount| sums[channel] += amount);
-            sums[width - 1] += 1.0;
-        }
+        ledger.deposits(samples, |row, channel, amount| {
+            sums[indices[row] as usize * width + channel] += amount
+        });
+        indices.iter().for_each(|&index| sums[index as usize * width + width - 1] += 1.0);
         left.fill([0.0; LANES]);
         for level in 0..free.min(3) {
             shift(
@@ -73,7 +73,7 @@ impl Scratch {
     }
 
     /// Keys the levels by their mean targets' projection on the axis along which those differ most.
-    pub fn project(&mut self, levels: &mut [Level], indices: &[u32], ledger: &Ledger) {
+    pub fn project(&mut self, levels: &mut [Level], indices: &[u32], (ledger, samples): (&Ledger, Samples)) {
         let axis = room(&mut self.sums, ledger.totals.len());
         axis.iter_mut().zip(0..).for_each(|(part, channel)| *part = Rng::new(channel).uniform());
         for step in 0..=POWER_STEPS {
@@ -83,19 +83,19 @@ impl Scratch {
             let mean = axis.iter().zip(&ledger.totals).map(|(part, total)| part * total).sum::<f64>()
                 / ledger.weight;
             levels.iter_mut().for_each(|level| level.key = 0.0);
-            for (row, &index) in indices.iter().enumerate() {
-                ledger.deposit(row, |channel, amount| levels[index as usize].key += axis[channel] * amount);
-            }
+            ledger.deposits(samples, |row, channel, amount| {
+                levels[indices[row] as usize].key += axis[channel] * amount
+            });
             levels.iter_mut().for_each(|level| level.key = level.key / level.weight - mean);
             let size = levels.iter().fold(f64::MIN_POSITIVE, |size, level| level.key.abs().max(size));
             if step == POWER_STEPS {
                 return levels.iter_mut().for_each(|level| level.key += size);
             }
             axis.fill(0.0);
-            for (row, &index) in indices.iter().enumerate() {
-                let key = levels[index as usize].key / size;
-                ledger.deposit(row, |channel, amount| axis[channel] += key * amount);
-            }
+            levels.iter_mut().for_each(|level| level.key /= size);
+            ledger.deposits(samples, |row, channel, amount| {
+                axis[channel] += levels[indices[row] as usize].key * amount
+            });
         }
     }
 }

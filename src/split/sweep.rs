@@ -4,6 +4,10 @@ use super::gate::{Cut, Gate};
 use crate::criterion::{Cursor, Ledger};
 
 use crate::sort::{key, position};
+use crate::{Control, Result};
+
+/// Rows moved between checks for Ctrl-C and the deadline: a few milliseconds under absolute error.
+const CHECKED: usize = 1 << 14;
 
 /// One feature in one node.
 #[derive(Debug, Clone, Copy)]
@@ -20,7 +24,13 @@ pub(super) struct Sorted<'a> {
 
 /// The best cut of a feature.
 #[inline(always)]
-pub(super) fn sweep(cursor: impl Cursor, ledger: &Ledger, gate: &Gate, feature: Sorted) -> Cut {
+pub(super) fn sweep(
+    cursor: impl Cursor,
+    ledger: &Ledger,
+    gate: &Gate,
+    feature: Sorted,
+    control: Control,
+) -> Result<Cut> {
     let gaps = if feature.has_missing { feature.pairs.partition_point(|&pair| key(pair) == 0) } else { 0 };
     let (missing, present) = feature.pairs.split_at(gaps);
     let implicit = feature.implicit.map(|rank| present.partition_point(|&pair| key(pair) < rank));
@@ -31,6 +41,9 @@ pub(super) fn sweep(cursor: impl Cursor, ledger: &Ledger, gate: &Gate, feature: 
         if !below.is_empty() {
             sweep.start(if missing_left { missing } else { &[] });
             for (index, &pair) in below.iter().enumerate() {
+                if index % CHECKED == CHECKED - 1 {
+                    control.check()?;
+                }
                 sweep.push(pair);
                 match below.get(index + 1) {
                     Some(&next) if key(next) == key(pair) => {}
@@ -53,7 +66,7 @@ pub(super) fn sweep(cursor: impl Cursor, ledger: &Ledger, gate: &Gate, feature: 
             }
         }
     }
-    sweep.best
+    Ok(sweep.best)
 }
 
 struct Sweep<'a, C> {

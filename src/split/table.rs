@@ -1,19 +1,20 @@
 //! Builds a table whose rows are the packed sums on the left of each candidate split, in each lane.
 
-use std::ops::Range;
-
 use fearless_simd::prelude::*;
 use fearless_simd::{i64x8, u32x8, u64x8};
 
+use super::LANES;
 use super::buckets::{Batch, Buckets, MOST_CELLS};
-use super::gather::{Source, TILE, gather};
+use super::fill::{Cells, Coarse, Tile};
+use super::gather::{TILE, prefetch_next};
+use super::network::{self, BLOCK, Block, MOST_SORTED};
 use super::packing::{Packing, Words};
-use super::{LANES, room};
 use crate::Kernel;
 use crate::cpu::kernel;
-
-/// Twice the cells in use, so that a 16-bit cell plus a 16-bit offset needs no bounds check.
-type Cells = [u64; 2 * MOST_CELLS + LANES];
+use crate::criterion::{Ledger, Samples};
+use crate::lanes::each;
+use crate::memory::room;
+use crate::real::widen;
 
 pub(super) struct Table {
     sums: Vec<u64>,
@@ -21,15 +22,15 @@ pub(super) struct Table {
     pub width: usize,
     /// The number of rows after that.
     pub splits: usize,
-    /// A tile's ranks, if the batch has none stored.
-    tile: [[u32; LANES]; TILE],
-    /// Where each rank was added: for every row if buckets may be refined, and otherwise for a tile.
+    keys: Vec<Block>,
+    /// Where each stored rank was added: for every row if buckets may be refined, and otherwise for a tile.
     pub cells: Vec<[u16; LANES]>,
-    /// After comparing: each row's ranks.
+    /// After sorting: each row's ranks.
     pub ranks: Vec<Words>,
     /// The sums of the gaps.
     gaps: Vec<Words>,
     amounts: Vec<u64>,
+    by_row: Box<[u64; MOST_SORTED]>,
 }
 
 impl Default for Table {
@@ -39,11 +40,12 @@ impl Default for Table {
             sums,
             width: 0,
             splits: 0,
-            tile: [[0; LANES]; TILE],
+            keys: vec![],
             cells: vec![],
             ranks: vec![],
             gaps: vec![],
             amounts: vec![],
+            by_row: Box::new([0; MOST_SORTED]),
         }
     }
 }
@@ -52,12 +54,6 @@ impl Default for Table {
 fn aligned(sums: &mut [u64]) -> &mut Cells {
     let start = sums.as_ptr().align_offset(64).min(LANES);
     sums[start..].first_chunk_mut().expect("the buffer has room to align")
-}
-
-#[inline(always)]
-pub(super) fn widen<S: Simd>(narrow: u32x8<S>) -> u64x8<S> {
-    let (low, high) = narrow.widen();
-    low.combine(high)
 }
 
 impl Table {
@@ -72,39 +68,43 @@ impl Table {
         bytemuck::cast_slice(&self.sums[start..][..self.len() * LANES])
     }
 
-    /// One row for each bucket, from a histogram. With `has_spread`, that is each row's last word.
+    /// One row for each bucket, from a histogram. Where numbers are bounded, each row's last word is the spread.
     #[inline(always)]
     pub fn count<S: Simd>(
         &mut self,
-        batch: &Batch<S>,
-        buckets: &Buckets<S>,
-        packing: &Packing,
-        has_spread: bool,
+        (batch, buckets): (&Batch<S>, &Buckets<S>),
+        (ledger, samples): (&Ledger, Samples),
+        packing: &mut Packing,
     ) {
-        let (simd, width) = (batch.low.simd, packing.words + usize::from(has_spread));
+        let has_spread = buckets.kernel == Kernel::Bound && !ledger.has_classes();
+        let (simd, source, width) = (batch.low.simd, batch.source, packing.words + usize::from(has_spread));
         (self.width, self.splits) = (width, buckets.count);
-        let len = self.len();
-        let (sums, n_rows, size) = (aligned(&mut self.sums), batch.source.samples.len(), len * LANES);
+        let (len, stride) = (self.len(), width * LANES);
+        let (sums, n_rows, size) = (aligned(&mut self.sums), source.rows.len(), len * LANES);
         // Alternate rows go to a second table, or each would wait for the last one's sum in a common bucket.
-        let twin = if n_rows > 8 * len && len <= 256 { size } else { 0 };
+        let twin = if n_rows > 8 * len && len <= 512 { size } else { 0 };
         sums[..size + twin].fill(0);
         for start in (0..n_rows).step_by(TILE) {
             let rows = start..n_rows.min(start + TILE);
-            let first = if buckets.kernel == Kernel::Bound { start } else { 0 };
-            let cells = &mut room(&mut self.cells, first + rows.len())[first..];
-            if batch.ranks.is_empty() {
-                kernel!(simd, stream(batch, start, &mut self.tile[..rows.len()]));
+            packing.pack(simd, ledger, samples, rows.clone());
+            if has_spread {
+                packing.pack_spreads(simd, ledger);
             }
-            let ranks = batch.ranks.get(rows.clone()).unwrap_or(&self.tile[..]);
-            buckets.locate(batch, ranks, width * LANES, cells);
-            let tile = Tile { cells, rows, twin, has_spread };
-            // An unrolled loop for each number of lanes that is worth one.
-            match batch.source.used {
-                ..=2 => tile.fill::<2>(sums, packing),
-                3 => tile.fill::<3>(sums, packing),
-                4 => tile.fill::<4>(sums, packing),
-                5 => tile.fill::<5>(sums, packing),
-                _ => tile.fill::<LANES>(sums, packing),
+            if let Some(ranks) = batch.ranks {
+                let first = if buckets.kernel == Kernel::Bound { start } else { 0 };
+                let cells = &mut room(&mut self.cells, first + rows.len())[first..];
+                buckets.locate(batch, &ranks[rows.clone()], stride, cells);
+                Tile { rows, offsets: [0, twin], has_spread }.fill(sums, &*cells, source.used, packing);
+            } else {
+                let columns = &each(|lane| source.column(lane).bytes());
+                let bytes = Coarse { columns, rows: &source.rows[rows.clone()], stride: stride as u8 };
+                columns[..source.used].iter().for_each(|column| prefetch_next(column, bytes.rows));
+                Tile { rows, offsets: [stride, stride + twin], has_spread }.fill(
+                    sums,
+                    bytes,
+                    source.used,
+                    packing,
+                );
             }
         }
         if twin > 0 {
@@ -122,38 +122,56 @@ impl Table {
         }
     }
 
-    /// One row for each row of the node, from comparing it with all the others.
+    /// One row for each row of the node, from sorting each lane.
     #[inline(always)]
-    pub fn compare<S: Simd>(&mut self, batch: &Batch<S>, packing: &Packing) {
-        let (simd, n_rows, width) = (batch.low.simd, batch.ranks.len(), packing.words);
+    pub fn sort<S: Simd>(&mut self, (batch, narrow): (&Batch<S>, &[[u32; LANES]]), packing: &Packing) {
+        const ROW_BITS: u32 = MOST_SORTED.ilog2();
+        let (simd, n_rows, width) = (batch.low.simd, narrow.len(), packing.words);
         (self.width, self.splits) = (width, n_rows);
-        let ranks = room(&mut self.ranks, n_rows + 1);
-        for (wide, row) in ranks.iter_mut().zip(batch.ranks) {
-            wide.0 = widen(u32x8::load_array_ref(simd, row)).to_array();
+        // A key is a rank counted from the lowest, with gaps as zero, and then the row.
+        let (blocks, origin) = (room(&mut self.keys, n_rows.div_ceil(BLOCK)), batch.low - batch.gaps);
+        let keys: &mut [[u32; LANES]] = bytemuck::cast_slice_mut(blocks);
+        keys.last_chunk_mut::<BLOCK>().into_iter().for_each(|block| *block = [[u32::MAX; LANES]; BLOCK]);
+        for (row, (keys, ranks)) in keys.iter_mut().zip(narrow).enumerate() {
+            *keys = ((u32x8::load_array_ref(simd, ranks).max(origin) - origin) << ROW_BITS | row as u32)
+                .to_array();
+        }
+        kernel!(simd, network::sort(simd, blocks));
+        let keys = &bytemuck::cast_slice::<_, [u32; LANES]>(blocks)[..n_rows];
+        let ranks = room(&mut self.ranks, n_rows);
+        for (wide, keys) in ranks.iter_mut().zip(keys) {
+            let rank = (u32x8::load_array_ref(simd, keys) >> ROW_BITS) + origin;
+            wide.0 = widen(rank.simd_lt(batch.low).select(rank - rank, rank)).to_array();
         }
         let rows: &mut [Words] = bytemuck::cast_slice_mut(aligned(&mut self.sums));
         for word in 0..width {
-            let amounts = packing.word(word, &mut self.amounts);
-            // Two rows at a time share their loads. Signed comparison is the one that every CPU has.
-            for (index, pair) in ranks.as_chunks::<2>().0.iter().enumerate() {
-                let (first, second): (i64x8<S>, i64x8<S>) =
-                    (pair[0].load(simd).bitcast(), pair[1].load(simd).bitcast());
-                let (mut first_sum, mut second_sum) = (u64x8::splat(simd, 0), u64x8::splat(simd, 0));
-                for (other, &amount) in ranks.iter().zip(amounts) {
-                    let other: i64x8<S> = other.load(simd).bitcast();
-                    first_sum = add_unless(other.simd_gt(first), first_sum, amount);
-                    second_sum = add_unless(other.simd_gt(second), second_sum, amount);
-                }
-                rows[(2 * index + 1) * width + word].0 = first_sum.to_array();
-                rows[(2 * index + 2) * width + word].0 = second_sum.to_array();
+            let amounts = packing.word(simd, word, &mut self.amounts);
+            self.by_row[..n_rows].copy_from_slice(amounts);
+            let column = &mut rows[width + word..];
+            match batch.source.used {
+                ..=2 => accumulate::<2>(keys, &self.by_row, column, width),
+                3..=4 => accumulate::<4>(keys, &self.by_row, column, width),
+                _ => accumulate::<LANES>(keys, &self.by_row, column, width),
+            }
+            // Rows of one rank all take the sums of the last of them.
+            let (mut sum, mut later) = (u64x8::splat(simd, 0), u64x8::splat(simd, u64::MAX));
+            for (row, rank) in ranks.iter().enumerate().rev() {
+                let (cell, rank) = (&mut column[row * width], rank.load(simd));
+                (sum, later) = (rank.simd_eq(later).select(sum, cell.load(simd)), rank);
+                cell.0 = sum.to_array();
             }
         }
     }
 
     /// Rows for the cut after each lane's `last` rank and, if there are gaps, for parting those from the rest.
-    /// As with comparing, each row has a rank: that of [`RandomCut::side`](super::random::RandomCut::side).
+    /// As with sorting, each row has a rank: that of [`RandomCut::side`](super::random::RandomCut::side).
     #[inline(always)]
-    pub fn cut<S: Simd>(&mut self, batch: &Batch<S>, last: u32x8<S>, packing: &Packing) {
+    pub fn cut<S: Simd>(
+        &mut self,
+        (batch, ranks): (&Batch<S>, &[[u32; LANES]]),
+        last: u32x8<S>,
+        packing: &Packing,
+    ) {
         let (simd, width) = (last.simd, packing.words);
         let limits = [last, batch.high, u32x8::splat(simd, 0)];
         let count = if batch.gaps.simd_eq(1).any_true() { 3 } else { 1 };
@@ -161,13 +179,13 @@ impl Table {
         room(&mut self.ranks, 3).copy_from_slice(&[1, 2, 0].map(|side| Words([side; LANES])));
         let rows: &mut [Words] = bytemuck::cast_slice_mut(aligned(&mut self.sums));
         for word in 0..width {
-            let amounts = packing.word(word, &mut self.amounts);
+            let amounts = packing.word(simd, word, &mut self.amounts);
             for (index, &limit) in limits[..count].iter().enumerate() {
                 // Lanes without gaps put nothing in the last row.
                 let limit = widen(limit).cast_signed()
                     - if index == 2 { widen(batch.gaps ^ 1).cast_signed() } else { i64x8::splat(simd, 0) };
                 let mut sum = u64x8::splat(simd, 0);
-                for (ranks, &amount) in batch.ranks.iter().zip(amounts) {
+                for (ranks, &amount) in ranks.iter().zip(amounts) {
                     sum = add_unless(
                         widen(u32x8::load_array_ref(simd, ranks)).cast_signed().simd_gt(limit),
                         sum,
@@ -181,13 +199,13 @@ impl Table {
 
     /// Takes the gaps, which are on the left of every split as the table is built, to the right.
     #[inline(always)]
-    pub fn move_gaps<S: Simd>(&mut self, batch: &Batch<S>, was_compared: bool) {
+    pub fn move_gaps<S: Simd>(&mut self, batch: &Batch<S>, was_sorted: bool) {
         let (simd, width, len) = (batch.low.simd, self.width, self.len());
         let rows: &mut [Words] = bytemuck::cast_slice_mut(&mut aligned(&mut self.sums)[..len * LANES]);
         let (has_gaps, zero) = (widen(batch.gaps).simd_eq(1), u64x8::splat(simd, 0));
         for (word, gaps) in room(&mut self.gaps, width).iter_mut().enumerate() {
             let mut sum = rows[width + word].load(simd);
-            for (row, ranks) in self.ranks[..if was_compared { self.splits } else { 0 }].iter().enumerate() {
+            for (row, ranks) in self.ranks[..if was_sorted { self.splits } else { 0 }].iter().enumerate() {
                 sum = ranks.load(simd).simd_eq(0).select(rows[(row + 1) * width + word].load(simd), sum);
             }
             gaps.0 = has_gaps.select(sum, zero).to_array();
@@ -199,81 +217,23 @@ impl Table {
 }
 
 #[inline(always)]
-fn add_unless<S: Simd>(mask: fearless_simd::mask64x8<S>, sum: u64x8<S>, amount: u64) -> u64x8<S> {
+pub(super) fn add_unless<S: Simd>(mask: fearless_simd::mask64x8<S>, sum: u64x8<S>, amount: u64) -> u64x8<S> {
     sum + mask.select(u64x8::splat(sum.simd, 0), u64x8::splat(sum.simd, amount))
 }
 
-/// Writes the ranks of a batch's rows from `start` on or, from coarse rows, ranks that have the same buckets.
-#[inline(always)]
-fn stream<S: Simd>(batch: &Batch<S>, start: usize, out: &mut [[u32; LANES]]) {
-    let (simd, source) = (batch.low.simd, batch.source);
-    gather(
-        simd,
-        &Source { rows: source.rows.coarse.as_deref().unwrap_or(source.rows), ..*source },
-        start,
-        out,
-    );
-    if let Some(dropped) = batch.dropped {
-        for row in out {
-            let coarse = u32x8::load_array_ref(simd, row);
-            *row = coarse
-                .simd_lt(batch.gaps)
-                .select(coarse, ((coarse - batch.gaps) << dropped) + batch.gaps)
-                .to_array();
+/// Writes to every `width`th row the running sums of the amounts that sorted keys name, in the first `USED` lanes.
+#[inline(never)]
+fn accumulate<const USED: usize>(
+    keys: &[[u32; LANES]],
+    amounts: &[u64; MOST_SORTED],
+    rows: &mut [Words],
+    width: usize,
+) {
+    let mut sums = [0; USED];
+    for (row, keys) in keys.iter().enumerate() {
+        for lane in 0..USED {
+            sums[lane] += amounts[keys[lane] as usize % MOST_SORTED];
         }
-    }
-}
-
-/// Some of a node's rows, and their cells.
-struct Tile<'a> {
-    cells: &'a [[u16; LANES]],
-    rows: Range<usize>,
-    /// What is added to the cells of every other row.
-    twin: usize,
-    has_spread: bool,
-}
-
-impl Tile<'_> {
-    /// Adds each row to its bucket in the first `USED` lanes.
-    #[inline(never)]
-    fn fill<const USED: usize>(&self, sums: &mut Cells, packing: &Packing) {
-        let spreads = if self.has_spread { &packing.spreads()[self.rows.clone()] } else { &[] };
-        let len = self.cells.len();
-        if packing.words == 1 && self.has_spread {
-            let (amounts, spreads) = (&packing.plane(0).0[self.rows.start..][..len], &spreads[..len]);
-            return self.add::<USED, 2>(sums, |row| (0, [amounts[row], spreads[row]]));
-        }
-        for plane in 0..packing.planes {
-            let (amounts, words) = packing.plane(plane);
-            let amounts = &amounts[self.rows.start..][..len];
-            match words.map(|words| &words[self.rows.start..][..len]) {
-                None => self.add::<USED, 1>(sums, |row| (plane, [amounts[row]])),
-                Some(words) => self.add::<USED, 1>(sums, |row| (words[row] as usize, [amounts[row]])),
-            }
-        }
-        if self.has_spread {
-            self.add::<USED, 1>(sums, |row| (packing.words, [spreads[row]]));
-        }
-    }
-
-    /// `deposit` gives a row's first word, and what it adds to that and the next.
-    #[inline(always)]
-    fn add<const USED: usize, const N: usize>(
-        &self,
-        sums: &mut Cells,
-        deposit: impl Fn(usize) -> (usize, [u64; N]),
-    ) {
-        let mut twin = 0;
-        for (row, cells) in self.cells.iter().enumerate() {
-            let (word, amounts) = deposit(row);
-            let sums = &mut sums[usize::from((word * LANES + twin) as u16)..];
-            for &cell in &cells[..USED] {
-                amounts
-                    .iter()
-                    .enumerate()
-                    .for_each(|(next, amount)| sums[usize::from(cell) + next * LANES] += amount);
-            }
-            twin ^= self.twin;
-        }
+        rows[row * width].0 = each(|lane| if lane < USED { sums[lane] } else { 0 });
     }
 }
