@@ -21,13 +21,15 @@ struct Signals {
 #[derive(Debug, Clone, Copy)]
 pub struct Control<'a> {
     threads: usize,
+    /// The pool whose threads join the one that calls [`map`](Self::map).
+    pool: Option<&'a rayon::ThreadPool>,
     signals: Option<&'a Signals>,
     deadline: Option<Instant>,
 }
 
 impl Control<'_> {
     /// Does all the work on the calling thread.
-    pub const SERIAL: Control<'static> = Control { threads: 1, signals: None, deadline: None };
+    pub const SERIAL: Control<'static> = Control { threads: 1, pool: None, signals: None, deadline: None };
 
     /// How many threads [`map`](Self::map) uses.
     pub fn threads(self) -> usize {
@@ -91,10 +93,10 @@ impl Control<'_> {
             }
         };
         let mut shares: Vec<_> = (0..workers).map(|_| Vec::new()).collect();
-        match shares.as_mut_slice() {
-            [] => {}
-            [only] => drain(only),
-            [own, others @ ..] => rayon::in_place_scope(|scope| {
+        match (shares.as_mut_slice(), self.pool) {
+            ([], _) => {}
+            ([own], _) | ([own, ..], None) => drain(own),
+            ([own, others @ ..], Some(pool)) => pool.in_place_scope(|scope| {
                 for share in others {
                     scope.spawn(|_| drain(share));
                 }
@@ -107,12 +109,15 @@ impl Control<'_> {
     }
 }
 
-/// Runs `work` on `threads` threads.
+/// Runs `work` on `threads` threads, of which the caller's is one: it starts while the others wake.
 pub fn run<T: Send>(threads: usize, work: impl FnOnce(Control) -> Result<T> + Send) -> Result<T> {
-    run_supervised(threads, work, |_| true)
+    if threads <= 1 {
+        return work(Control::SERIAL);
+    }
+    work(Control { threads, pool: Some(&*pool(threads)?), ..Control::SERIAL })
 }
 
-/// Like [`run`], while the calling thread tells `supervisor` how many trees are grown, twenty times a
+/// Runs `work` on `threads` other threads, while the calling thread tells `supervisor` how many trees are grown, twenty times a
 /// second. When it answers `false`, the work ends with [`Error::Cancelled`].
 pub fn run_supervised<T: Send>(
     threads: usize,
@@ -120,9 +125,10 @@ pub fn run_supervised<T: Send>(
     mut supervisor: impl FnMut(usize) -> bool,
 ) -> Result<T> {
     let (threads, signals) = (threads.max(1), Signals::default());
-    let control = Control { threads, signals: Some(&signals), deadline: None };
+    let pool = pool(threads)?;
+    let control = Control { threads, pool: Some(&pool), signals: Some(&signals), deadline: None };
     let (sender, receiver) = mpsc::channel();
-    let result = pool(threads)?.in_place_scope(|scope| {
+    let result = pool.in_place_scope(|scope| {
         scope.spawn(move |_| drop(sender.send(work(control))));
         loop {
             match receiver.recv_timeout(POLL) {

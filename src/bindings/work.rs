@@ -9,7 +9,7 @@ use crate::{Control, Result};
 /// Work of fewer steps, of about a nanosecond each, ends before sleeping threads would wake.
 const FEWEST_SHARED_STEPS: usize = 100_000;
 /// Work of fewer steps is over too soon to need interrupting.
-const FEWEST_SUPERVISED_STEPS: usize = 5_000_000;
+const FEWEST_SUPERVISED_STEPS: usize = 30_000_000;
 
 /// The threads for `n_jobs`: as in joblib, but `None` is every usable core up to `OMP_NUM_THREADS`.
 fn threads(n_jobs: Option<isize>) -> usize {
@@ -45,8 +45,8 @@ pub(super) fn run_reporting<T: Send>(
     work: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
     let threads = if steps < FEWEST_SHARED_STEPS { 1 } else { threads(n_jobs) };
-    if threads == 1 && steps < FEWEST_SUPERVISED_STEPS {
-        return Ok(py.detach(|| work(Control::SERIAL))?);
+    if steps < FEWEST_SUPERVISED_STEPS {
+        return Ok(py.detach(|| crate::run(threads, work))?);
     }
     let mut raised = None;
     let supervisor = |trees: usize| {
