@@ -7,6 +7,9 @@ use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
 use bytemuck::{Pod, Zeroable};
 
+use fearless_simd::prelude::*;
+
+use crate::cpu::can_shuffle;
 use crate::real::Real;
 
 /// `L` numbers, usually one for each of `L` features.
@@ -30,6 +33,20 @@ pub(crate) fn each_of<T: Copy, const L: usize>(any: T, mut f: impl FnMut(usize) 
         lane += 1;
     }
     out
+}
+
+/// Writes the lanes that the mask picks to the front of `out`, which has room for all. Returns how many.
+#[inline(always)]
+pub(crate) fn keep<S: Simd, V: SimdBase<S>>(values: V, mask: V::Mask, out: &mut [V::Element]) -> usize {
+    let (bits, out) = (mask.to_bitmask(), &mut out[..V::LEN]);
+    if can_shuffle::<S>() {
+        values.compress(mask).store_slice(out);
+        return bits.count_ones() as usize;
+    }
+    (0..V::LEN).fold(0, |len, lane| {
+        out[len % V::LEN] = values[lane];
+        len + (bits >> lane & 1) as usize
+    })
 }
 
 impl<const L: usize> Lanes<L> {

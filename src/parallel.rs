@@ -80,6 +80,12 @@ impl Control<'_> {
     ) -> Result<Vec<R>> {
         let items = items.into_iter();
         let workers = items.size_hint().1.map_or(self.threads, |most| most.min(self.threads));
+        let Some(pool) = self.pool.filter(|_| workers > 1) else {
+            let mut scratch = None;
+            return items
+                .map(|item| self.check().and_then(|()| work(scratch.get_or_insert_with(&init), item)))
+                .collect();
+        };
         let (queue, failed) = (Mutex::new(items.enumerate()), AtomicBool::new(false));
         let drain = |results: &mut Vec<(usize, Result<R>)>| {
             let mut scratch = None;
@@ -93,16 +99,13 @@ impl Control<'_> {
             }
         };
         let mut shares: Vec<_> = (0..workers).map(|_| Vec::new()).collect();
-        match (shares.as_mut_slice(), self.pool) {
-            ([], _) => {}
-            ([own], _) | ([own, ..], None) => drain(own),
-            ([own, others @ ..], Some(pool)) => pool.in_place_scope(|scope| {
-                for share in others {
-                    scope.spawn(|_| drain(share));
-                }
-                drain(own);
-            }),
-        }
+        let (own, others) = shares.split_at_mut(1);
+        pool.in_place_scope(|scope| {
+            for share in others {
+                scope.spawn(|_| drain(share));
+            }
+            drain(&mut own[0]);
+        });
         let mut results: Vec<_> = shares.into_iter().flatten().collect();
         results.sort_unstable_by_key(|&(index, _)| index);
         results.into_iter().map(|(_, result)| result).collect()

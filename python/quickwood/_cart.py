@@ -184,9 +184,11 @@ class Classifier(ClassifierMixin, Cart):
         """The most probable class of each row: shape (rows,), or (rows, outputs)."""
         codes = self._fitted_model().predict_classes(self._encode(X), self._votes_hard(), self.n_jobs)
         if self.n_outputs_ == 1:
-            labels: np.ndarray = self.classes_.take(codes[:, 0])
+            labels: np.ndarray = self.classes_.take(codes)
             return labels
-        columns = [classes.take(column) for classes, column in zip(self.classes_, codes.T, strict=True)]
+        columns = [
+            classes.take(codes[output :: self.n_outputs_]) for output, classes in enumerate(self.classes_)
+        ]
         is_mixed = len({column.dtype.kind for column in columns}) > 1
         return np.stack(columns, axis=1, dtype=object if is_mixed else None)
 

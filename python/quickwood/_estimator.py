@@ -74,7 +74,8 @@ class Estimator(BaseEstimator):
 
     def _encode(self, X: Any) -> Any:
         """Rows to predict, as the core takes them."""
-        return native(self._fitted_schema().encode(X, owner=type(self).__name__))
+        schema = self._fitted_schema()
+        return X if schema.is_encoded(X) else native(schema.encode(X, owner=type(self).__name__))
 
     def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
         """Write the fitted model to a path or an open binary file, for `quickwood.load`.

@@ -198,7 +198,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
         return self._tree_class.splitter == "random"
 
     def _fitted_model(self) -> _core.Model:
-        state = vars(self)
+        state = self.__dict__
         if "_estimators" in state and _models_of(state["_estimators"]) != state["_joined"]:
             self._rejoin(state["_estimators"])
         return state["_model"] if "_model" in state else super()._fitted_model()

@@ -1,6 +1,6 @@
 //! A fitted forest. A single tree is a forest of one.
 
-use numpy::{IntoPyArray, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
@@ -103,15 +103,16 @@ impl Model {
         Ok(table(py, means, self.0.shape().outputs.channels()))
     }
 
+    /// Each row's class in each output, in turn, in the type that NumPy indexes by.
     fn predict_classes<'py>(
         &self,
         py: Python<'py>,
         x: Input,
         is_hard: bool,
         n_jobs: Option<isize>,
-    ) -> PyResult<Table<'py, u32>> {
+    ) -> PyResult<Vector<'py, isize>> {
         let classes = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.predict_classes(x, voting(is_hard), control))?);
-        Ok(table(py, classes, self.0.shape().outputs.count()))
+        Ok(PyArray1::from_slice(py, &classes.into_iter().map(|class| class as isize).collect::<Vec<_>>()))
     }
 
     fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Table<'py, u32>> {

@@ -6,6 +6,8 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use crate::cpu::can_shuffle;
+use crate::lanes::keep;
+use crate::memory::room;
 use crate::{Outputs, Targets};
 
 /// The rows in the widest vector. Each plane has this many spare cells, so any node can be read in whole ones.
@@ -113,24 +115,15 @@ fn divide<S: Simd, V: SimdBase<S, Element: Default>>(
             all.compress(!mask).expand_merge(later, all.compress(mask)).store_slice(&mut cells[..V::LEN]);
             continue;
         }
-        let (spare, mut n_first) = (crate::memory::room(spare, len + RUN), 0);
-        if !can_shuffle::<S>() {
-            for index in 0..len {
-                (cells[n_first], spare[index - n_first]) = (cells[index], cells[index]);
-                n_first += usize::from(bits[index / RUN] >> (index % RUN) & 1);
-            }
-            cells[n_first..len].copy_from_slice(&spare[..len - n_first]);
-            continue;
-        }
+        let (spare, mut n_first) = (room(spare, len + RUN), 0);
         let beyond = V::from_slice(simd, &cells[len..][..V::LEN]);
         for step in 0..len.div_ceil(V::LEN) {
             let start = step * V::LEN;
-            let bits = u64::from(bits[start / RUN] >> (start % RUN)) & ((1 << V::LEN) - 1);
+            let bits = (bits[start / RUN] >> (start % RUN)).into();
             let (all, mask) =
                 (V::from_slice(simd, &cells[start..][..V::LEN]), V::Mask::from_bitmask(simd, bits));
-            all.compress(mask).store_slice(&mut cells[n_first..][..V::LEN]);
-            all.compress(!mask).store_slice(&mut spare[start - n_first..][..V::LEN]);
-            n_first += bits.count_ones() as usize;
+            keep(all, !mask, &mut spare[start - n_first..]);
+            n_first += keep(all, mask, &mut cells[n_first..]);
         }
         // A first step outside the loop keeps short copies from becoming calls.
         V::from_slice(simd, &spare[..V::LEN]).store_slice(&mut cells[n_first..][..V::LEN]);

@@ -14,18 +14,33 @@ pub trait Float:
 }
 
 mod sealed {
+    use fearless_simd::prelude::*;
+    use fearless_simd::{f32x8, f64x8};
     pub trait Sealed: fearless_simd::SimdFloatElement {
         /// The highest number of this type that is at most `limit`.
         fn at_most(limit: f64) -> Self;
+
+        fn widen<S: Simd>(simd: S, values: [Self; 8]) -> f64x8<S>;
     }
 
     impl Sealed for f32 {
+        #[inline(always)]
+        fn widen<S: Simd>(simd: S, values: [Self; 8]) -> f64x8<S> {
+            let (low, high) = f32x8::load_array(simd, values).widen();
+            low.combine(high)
+        }
+
         fn at_most(limit: f64) -> Self {
             if f64::from(limit as Self) > limit { (limit as Self).next_down() } else { limit as Self }
         }
     }
 
     impl Sealed for f64 {
+        #[inline(always)]
+        fn widen<S: Simd>(simd: S, values: [Self; 8]) -> f64x8<S> {
+            f64x8::load_array(simd, values)
+        }
+
         fn at_most(limit: f64) -> Self {
             limit
         }

@@ -7,7 +7,6 @@ use crate::error::ensure;
 use crate::forest::Drawn;
 use crate::memory::prefetch;
 use crate::rng::derive;
-use crate::tree::Step;
 use crate::{Control, Float, Forest, Matrix, Result, Rng, Targets, Tree, Voting};
 
 /// Rows that walk together: enough for their memory reads to overlap, and few enough to stay in the cache.
@@ -89,13 +88,13 @@ struct Walk {
 
 /// Moves each walk down by one node, without branching on the data. A leaf jumps by zero.
 #[inline(always)]
-fn step<T: Float, const STEP: u8>(tree: &Tree, matrix: Matrix<T>, walks: &mut [Walk]) {
+fn step<T: Float, const SETS: bool>(tree: &Tree, matrix: Matrix<T>, walks: &mut [Walk]) {
     for walk in walks {
         let node = &tree.nodes[walk.node as usize];
         let own = matrix.get(walk.row as usize, node.slot().saturating_sub(1)).to_bits();
         let value = select_unpredictable(node.slot() == walk.slot as usize, walk.value.to_bits(), own);
-        let goes_left = node.goes_left::<STEP>(f64::from_bits(value), || &tree.sets);
-        walk.node += select_unpredictable(goes_left, node.jump.min(1), node.jump);
+        let goes_left = node.goes_left::<SETS>(f64::from_bits(value), &tree.sets);
+        walk.node += select_unpredictable(goes_left, node.jump().min(1), node.jump()) as u32;
         prefetch(tree.nodes.as_ptr().wrapping_add(walk.node as usize));
     }
 }
@@ -146,19 +145,19 @@ impl<'a, T: Float> Trial<'a, T> {
                 // Naming the form here takes the test for it out of the loop.
                 match (self.matrix, self.tree.has_category_splits) {
                     (matrix @ Matrix::Dense(_), false) => {
-                        step::<T, { Step::GAPS }>(self.tree, matrix, &mut walks[..live])
+                        step::<T, false>(self.tree, matrix, &mut walks[..live])
                     }
                     (matrix @ Matrix::Dense(_), true) => {
-                        step::<T, { Step::ANY }>(self.tree, matrix, &mut walks[..live])
+                        step::<T, true>(self.tree, matrix, &mut walks[..live])
                     }
-                    (matrix, _) => step::<T, { Step::ANY }>(self.tree, matrix, &mut walks[..live]),
+                    (matrix, _) => step::<T, true>(self.tree, matrix, &mut walks[..live]),
                 }
             }
             let (mut kept, before) = (0, walks.len() - live);
             for index in 0..live {
                 let walk = walks[index];
                 (walks[kept], ended[before + index - kept]) = (walk, walk);
-                kept += usize::from(self.tree.nodes[walk.node as usize].jump > 0);
+                kept += usize::from(self.tree.nodes[walk.node as usize].jump() > 0);
             }
             live = kept;
         }
@@ -208,7 +207,7 @@ impl<'a, T: Float> Trial<'a, T> {
             for walk in walks {
                 let (mut node, leaf) = (0, walk.node as usize);
                 while node != leaf {
-                    let (slot, right) = (tree.nodes[node].slot(), node + tree.nodes[node].jump as usize);
+                    let (slot, right) = (tree.nodes[node].slot(), node + tree.nodes[node].jump());
                     // A left subtree's nodes all come before the right child.
                     let taken = select_unpredictable(leaf < right, node + 1, right);
                     let other = node + 1 + right - taken;

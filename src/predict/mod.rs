@@ -1,12 +1,13 @@
 //! Takes rows to their leaves. It knows nothing of training data or of what leaves hold.
 
+mod block;
 mod small;
 mod walk;
 mod wide;
 
 use std::ops::Range;
 
-pub(crate) use walk::Block;
+pub(crate) use block::Block;
 
 use crate::error::ensure;
 use crate::{Control, Float, Matrix, Result, Shape};

@@ -35,7 +35,7 @@ pub(super) fn is_cheaper<'t, T: Float>(
             return false;
         }
         trying += tree.n_nodes() * 4 / lanes + tree.n_nodes() * 30 / n_rows + 10;
-        walking += 10 * tree.depth() + 50;
+        walking += 7 * tree.depth() + 25;
     }
     trying < walking
 }

@@ -1,279 +1,246 @@
-//! Walks many rows down trees in step, without branches, so that their memory reads overlap.
+//! Walks many rows down trees in step, eight to a vector and without branches, so that their reads overlap.
 #![allow(unsafe_code)]
 
-use std::hint::select_unpredictable;
-use std::ops::Range;
+use std::ptr::with_exposed_provenance as pointer;
 
-use super::small;
-use super::wide::WideRows;
+use fearless_simd::prelude::*;
+use fearless_simd::{mask64x8, u64x2, u64x8};
+
+use crate::cpu::vectorised;
+use crate::lanes::{each, each_of, keep};
 use crate::memory::prefetch;
-use crate::tree::{Node, Step};
-use crate::{Control, Float, Matrix, Result, Tree};
+use crate::tree::{Node, Nodes};
+use crate::{Cpu, Float, Tree};
 
 /// Walks in progress at once.
-const WALKS: usize = 256;
-/// Walks in one turn of the stepping loop.
-const GROUP: usize = 4;
-/// Steps between the passes that drop finished walks: fewer wastes passes, more wastes steps.
-const STRIDE: usize = 4;
+pub(super) const WALKS: usize = 256;
+const LANES: usize = 8;
+/// The nodes in a cache line.
+const LINE: usize = 64 / size_of::<Node>();
+/// A walk's tag is the offset of its row, in bytes, above its number.
+const NUMBER_BITS: u32 = WALKS.ilog2();
+/// This many bytes of nodes fit the second-level cache. With more in play, each node is fetched as it is reached.
+const CACHED_BYTES: usize = 1 << 20;
 
-/// A private copy of some rows. Each starts with the NaN that leaves test.
-pub(crate) struct Block<T> {
-    cells: Vec<T>,
-    slots: usize,
-    n_rows: usize,
-    has_gaps: bool,
-    /// Holds the rows instead, if they are nearly all zeros.
-    wide: Option<WideRows>,
+/// A word for each walk, and room for a vector after the last.
+#[repr(align(64))]
+struct Words([u64; WALKS + LANES]);
+
+impl Words {
+    #[inline(always)]
+    fn at(&mut self, walk: usize) -> &mut [u64] {
+        &mut self.0[walk.min(WALKS)..][..LANES]
+    }
+
+    #[inline(always)]
+    fn vectors(&mut self) -> &mut [[u64; LANES]] {
+        self.0.as_chunks_mut().0
+    }
 }
 
-impl<T: Float> Block<T> {
-    pub fn new(most_rows: usize, n_features: usize, is_wide: bool) -> Self {
-        let mut cells = vec![T::default(); if is_wide { 0 } else { most_rows * (n_features + 1) }];
-        cells.iter_mut().step_by(n_features + 1).for_each(|cell| *cell = T::NAN);
+/// Walks of rows that each have a NaN, and then a cell for each feature.
+pub(super) struct Walks<'a, T> {
+    cells: &'a [T],
+    slots: usize,
+    /// The walks that have not ended, first: the address of the node that each is at, and its tag.
+    nodes: Words,
+    tags: Words,
+    live: usize,
+    /// That node's two words, and the address of the cell that it tests.
+    payloads: Words,
+    links: Words,
+    places: Words,
+    /// The walks that have ended, in that order: the address of the leaf, above the walk's number.
+    ends: Words,
+    has_sets: bool,
+    has_pools: bool,
+    bytes: usize,
+    /// What is still to be fetched of the tree that comes next.
+    upcoming: &'a [Node],
+}
+
+impl<'a, T: Float> Walks<'a, T> {
+    #[inline(always)]
+    pub fn new(cells: &'a [T], slots: usize) -> Self {
+        const ZEROS: Words = Words([0; WALKS + LANES]);
+        let (nodes, tags, payloads, links, places, ends) = (ZEROS, ZEROS, ZEROS, ZEROS, ZEROS, ZEROS);
         Self {
             cells,
-            slots: n_features + 1,
-            n_rows: 0,
-            has_gaps: false,
-            wide: is_wide.then(WideRows::default),
+            slots,
+            nodes,
+            tags,
+            live: 0,
+            payloads,
+            links,
+            places,
+            ends,
+            has_sets: false,
+            has_pools: false,
+            bytes: 0,
+            upcoming: &[],
         }
     }
 
-    /// Holds these rows of the matrix while `work` runs.
-    pub fn with_rows<R>(
-        &mut self,
-        matrix: Matrix<T>,
-        rows: Range<usize>,
-        work: impl FnOnce(&Self) -> R,
-    ) -> R {
-        let is_gap = |cell: &T| cell.partial_cmp(cell).is_none();
-        self.n_rows = rows.len();
-        match matrix {
-            Matrix::Dense(dense) => {
-                let cells = &mut self.cells[..self.n_rows * self.slots];
-                dense.copy_rows(rows, &mut cells[1..], self.slots);
-                let gaps =
-                    |cells: &[T]| cells.iter().map(|cell| u32::from(is_gap(cell))).sum::<u32>() as usize;
-                self.has_gaps = cells.chunks(1 << 30).map(gaps).sum::<usize>() > self.n_rows;
-                work(self)
-            }
-            Matrix::Sparse(sparse) if self.wide.is_some() => {
-                self.wide.iter_mut().for_each(|wide| wide.load(sparse, rows.clone()));
-                work(self)
-            }
-            Matrix::Sparse(sparse) => {
-                let write = |block: &mut Self, convert: fn(T) -> T| {
-                    for (row, cells) in rows.clone().zip(block.cells.chunks_mut(block.slots)) {
-                        let (indices, values) = sparse.line(row);
-                        indices
-                            .iter()
-                            .zip(values)
-                            .for_each(|(&index, &value)| cells[index as usize + 1] = convert(value));
-                    }
-                };
-                write(self, |value| value);
-                self.has_gaps = rows.clone().any(|row| sparse.line(row).1.iter().any(is_gap));
-                let result = work(self);
-                write(self, |_| T::default());
-                result
-            }
+    /// Fetches a tree that `n_rows` rows are about to walk, and the `next` while they do. Reading a tree in order
+    /// is much faster than meeting its nodes one by one, if the rows will meet most and the cache holds them.
+    pub fn expect(&mut self, tree: &Tree, next: Option<&'a Tree>, n_rows: usize) {
+        let is_worth =
+            |tree: &Tree, most: usize| tree.n_nodes() <= (8 * n_rows).min(most / size_of::<Node>());
+        let is_under_way = self.upcoming.as_ptr_range().end == tree.nodes.as_ptr_range().end;
+        if is_under_way || is_worth(tree, CACHED_BYTES) {
+            let rest = if is_under_way { self.upcoming } else { &tree.nodes };
+            rest.chunks(LINE).for_each(|line| prefetch(line.as_ptr()));
         }
+        self.upcoming = next.filter(|next| is_worth(next, CACHED_BYTES / 2)).map_or(&[], |next| &next.nodes);
     }
 
-    pub fn n_rows(&self) -> usize {
-        self.n_rows
-    }
-
-    /// Like [`walk`](Self::walk), for all the block's rows.
-    #[inline]
-    pub fn walk_all<'t>(
-        &self,
-        (n_trees, tree): (usize, impl Fn(usize) -> &'t Tree),
-        control: Control,
-        visit: impl FnMut(usize, usize, &[u32]),
-    ) -> Result<()> {
-        let trees = || (0..n_trees).map(&tree);
-        if self.n_rows >= WALKS
-            && self.wide.is_none()
-            && small::is_cheaper::<T>(trees(), self.n_rows, self.slots)
-        {
-            return small::try_all(
-                trees(),
-                (&self.cells[..self.n_rows * self.slots], self.slots),
-                control,
-                visit,
-            );
+    /// Starts a walk from the root for each of the rows `row(0)` to `row(len - 1)`. They are numbered in turn.
+    #[inline(always)]
+    pub fn start(&mut self, tree: &'a Tree, len: usize, row: impl Fn(usize) -> usize) {
+        let (first, mut last) = (self.live, 0);
+        self.live += len;
+        self.nodes.0[..WALKS][first..self.live].fill(tree.nodes.as_ptr().expose_provenance() as u64);
+        for (index, tag) in self.tags.0[first..self.live].iter_mut().enumerate() {
+            last = row(index).max(last);
+            *tag =
+                ((row(index) * self.slots * size_of::<T>()) as u64) << NUMBER_BITS | (first + index) as u64;
         }
-        self.walk((n_trees, tree), (self.n_rows, |row| row), control, visit)
+        assert!(
+            tree.shape().n_features < self.slots
+                && last.saturating_add(1).saturating_mul(self.slots) <= self.cells.len()
+        );
+        self.has_sets |= tree.has_category_splits;
+        self.has_pools |= !tree.sets.is_empty();
+        self.bytes += size_of_val(&*tree.nodes);
     }
 
-    /// Finds the leaf in each tree of the rows `row(0)` to `row(n_rows - 1)` of the block.
-    ///
-    /// `visit` gets a tree's index, a start, and the leaves of the rows from that start on. Each row meets
-    /// the trees in order.
-    #[inline]
-    pub fn walk<'t>(
-        &self,
-        (n_trees, tree): (usize, impl Fn(usize) -> &'t Tree),
-        (n_rows, row): (usize, impl Fn(usize) -> usize),
-        control: Control,
-        mut visit: impl FnMut(usize, usize, &[u32]),
-    ) -> Result<()> {
-        if let Some(wide) = &self.wide {
-            let mut leaves = Vec::new();
-            for index in 0..n_trees {
-                let mut leaf = wide.walker(tree(index), n_rows);
-                for start in (0..n_rows).step_by(WALKS) {
-                    control.check()?;
-                    leaves.clear();
-                    leaves.extend((start..n_rows.min(start + WALKS)).map(|index| leaf(row(index))));
-                    visit(index, start, &leaves);
-                }
-            }
-            return Ok(());
-        }
-        // Few rows are interleaved across trees instead.
-        let rows_at_once = n_rows.div_ceil(n_rows.div_ceil(WALKS).max(1)).max(1);
-        let trees_at_once = WALKS / rows_at_once;
-        let mut walks = Walks::new();
-        for first in (0..n_trees).step_by(trees_at_once) {
-            let (trees, steps) = (first..n_trees.min(first + trees_at_once), &mut { STRIDE });
-            for start in (0..n_rows).step_by(rows_at_once) {
-                control.check()?;
-                let (len, mut live, mut step) = (
-                    rows_at_once.min(n_rows - start),
-                    0,
-                    if self.has_gaps { Step::GAPS } else { Step::PLAIN },
-                );
-                for tree in trees.clone().map(&tree) {
-                    assert!(tree.shape().n_features < self.slots, "the block has the tree's features");
-                    step |= if tree.sets.is_empty() {
-                        Step::SETS * u8::from(tree.has_category_splits)
-                    } else {
-                        Step::ANY
-                    };
-                    for index in start..start + len {
-                        walks.nodes[live] = tree.nodes.as_ptr();
-                        walks.rows[live] = self.cells[row(index) * self.slots..][..self.slots].as_ptr();
-                        walks.ids[live] = live as u8;
-                        live += 1;
-                    }
-                }
-                let sets = |id: u8| &*tree(first + usize::from(id) / len).sets;
-                // SAFETY: each live walk starts at the root of a borrowed tree, on a whole row of `slots`
-                // cells, and `slots` exceeds that tree's number of features.
-                unsafe {
-                    match step {
-                        Step::PLAIN => walks.finish::<{ Step::PLAIN }, false>(live, steps, sets),
-                        Step::GAPS => walks.finish::<{ Step::GAPS }, false>(live, steps, sets),
-                        Step::SETS => walks.finish::<{ Step::SETS }, false>(live, steps, sets),
-                        Step::ANY => walks.finish::<{ Step::GAPS | Step::SETS }, true>(live, steps, sets),
-                        _ => walks.finish::<{ Step::GAPS | Step::SETS }, false>(live, steps, sets),
-                    }
-                }
-                let mut leaves = [0; WALKS];
-                for (index, ends) in trees.clone().zip(walks.ends.chunks(len)) {
-                    let root = tree(index).nodes.as_ptr().addr();
-                    leaves
-                        .iter_mut()
-                        .zip(ends)
-                        .for_each(|(leaf, end)| *leaf = ((end - root) / size_of::<Node>()) as u32);
-                    visit(index, start, &leaves[..len]);
-                }
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The node that a row goes to next.
-///
-/// # Safety
-/// `node` must be in a tree, and `row` have a NaN and then a cell for each of that tree's features.
-#[inline(always)]
-unsafe fn step<'t, T: Float, const STEP: u8>(
-    node: *const Node,
-    row: *const T,
-    sets: impl FnOnce() -> &'t [u32],
-) -> *const Node {
-    // SAFETY: `TreeBuilder` makes only trees in which both children of a split exist and its slot is at most
-    // the number of features. A leaf tests the NaN, fails, and jumps by zero. Checked reads would add two
-    // branches to a step of a dozen instructions.
-    unsafe {
-        let goes_left = (*node).goes_left::<STEP>((*row.add((*node).slot())).into(), sets);
-        node.add(select_unpredictable(goes_left, 1, (*node).jump as usize))
-    }
-}
-
-/// Where each walk is, on which row; and by its id, the address at which it ended.
-struct Walks<T> {
-    nodes: [*const Node; WALKS],
-    rows: [*const T; WALKS],
-    ids: [u8; WALKS],
-    ends: [usize; WALKS],
-}
-
-impl<T: Float> Walks<T> {
-    fn new() -> Self {
-        Self {
-            nodes: [std::ptr::null(); WALKS],
-            rows: [std::ptr::null(); WALKS],
-            ids: [0; WALKS],
-            ends: [0; WALKS],
-        }
-    }
-
-    /// Takes the first `live` walks to their leaves. With `POOLS`, those at a pooled set wait for the pass
-    /// that drops finished walks, which keeps branches out of the steps. The first such pass comes after
-    /// `first_steps`, which grows to the depth that nearly all walks go beyond.
-    ///
-    /// # Safety
-    /// Each must point to a node of a tree, and to a row with a NaN and then a cell for each of its features.
+    /// Takes every walk to its leaf, and writes by its number the place of that in memory, counted in nodes.
+    /// `sets` gives the pool of a walk's tree.
     #[inline(never)]
-    unsafe fn finish<'t, const STEP: u8, const POOLS: bool>(
-        &mut self,
-        mut live: usize,
-        first_steps: &mut usize,
-        sets: impl Fn(u8) -> &'t [u32],
-    ) {
-        let (most, mut steps, mut taken) = (live - live / 8, *first_steps, 0);
-        while live > 0 {
-            for spare in live..live.next_multiple_of(GROUP) {
-                (self.nodes[spare], self.rows[spare], self.ids[spare]) =
-                    (self.nodes[0], self.rows[0], self.ids[0]);
+    pub fn finish(&mut self, cpu: Cpu, sets: &dyn Fn(usize) -> &'a [u32], leaves: &mut [u32; WALKS]) {
+        let (started, mut ended) = (self.live, 0);
+        vectorised!(cpu, simd => while self.live > 0 {
+            let at_leaves = self.read_nodes(simd);
+            if self.has_pools {
+                self.answer_pools(simd, sets);
             }
-            for _ in 0..steps {
-                let groups =
-                    self.nodes.as_chunks_mut::<GROUP>().0.iter_mut().zip(self.rows.as_chunks::<GROUP>().0);
-                for (nodes, rows) in groups.take(live.div_ceil(GROUP)) {
-                    for (node, &row) in nodes.iter_mut().zip(rows) {
-                        // SAFETY: the walk is as the caller gave it, or as `step` left it.
-                        let (next, waits) =
-                            unsafe { (step::<T, STEP>(*node, row, || &[]), (**node).has_pooled_set()) };
-                        *node = select_unpredictable(POOLS && waits, *node, next);
-                        prefetch(*node);
-                    }
-                }
+            // Dropping the walks that have ended costs as much as a step, and they can wait on their leaves.
+            match 3 * at_leaves >= self.live {
+                true => self.step::<_, true>(simd, &mut ended),
+                false => self.step::<_, false>(simd, &mut ended),
             }
-            let mut kept = 0;
-            for index in 0..live.min(WALKS) {
-                let (mut node, row, id) = (self.nodes[index], self.rows[index], self.ids[index]);
-                // SAFETY: as above.
-                let is_live = unsafe {
-                    if POOLS && (*node).has_pooled_set() {
-                        node = step::<T, { Step::ANY }>(node, row, || sets(id));
-                    }
-                    (*node).jump > 0
-                };
-                self.ends[usize::from(id)] = node.addr();
-                (self.nodes[kept % WALKS], self.rows[kept % WALKS], self.ids[kept % WALKS]) = (node, row, id);
-                kept += usize::from(is_live);
+        });
+        for &end in &self.ends.0[..started] {
+            leaves[end as usize % WALKS] = ((end >> NUMBER_BITS) / size_of::<Node>() as u64) as u32;
+        }
+        (self.has_sets, self.has_pools, self.bytes) = (false, false, 0);
+    }
+
+    #[inline(always)]
+    fn vectors(&self) -> usize {
+        self.live.div_ceil(LANES).min(WALKS / LANES)
+    }
+
+    /// Reads each live walk's node, and finds the cell that it tests. Returns about how many are leaves.
+    #[inline(always)]
+    fn read_nodes<S: Simd>(&mut self, simd: S) -> usize {
+        let (live, first_cell) = (self.live, self.cells.as_ptr().expose_provenance() as u64);
+        let (mut at_leaves, mut upcoming) = (0, self.upcoming);
+        // Spare lanes repeat the first walk.
+        for words in [&mut self.nodes, &mut self.tags] {
+            let first = words.0[0];
+            words.at(live).fill(first);
+        }
+        for vector in 0..self.vectors() {
+            if let Some((line, later)) = upcoming.split_first_chunk::<LINE>() {
+                prefetch(line);
+                upcoming = later;
             }
-            if kept >= most && !POOLS {
-                *first_steps = taken + steps + STRIDE;
+            let addresses = &self.nodes.vectors()[vector];
+            // SAFETY: each walk starts at the root of a borrowed tree and moves only to children, which
+            // `TreeBuilder` has checked to exist. A leaf tests the NaN, fails, and jumps by zero.
+            let node = |lane: usize| unsafe { *pointer::<[u64; 2]>(addresses[lane] as usize) };
+            let nodes = Nodes::load(each_of(
+                u64x2::splat(simd, 0),
+                #[inline(always)]
+                |lane| u64x2::load_array(simd, node(lane)),
+            ));
+            let rows = (u64x8::load_array(simd, self.tags.vectors()[vector]) >> NUMBER_BITS) + first_cell;
+            self.places.vectors()[vector] = (rows + (nodes.slots() << size_of::<T>().ilog2())).to_array();
+            self.payloads.vectors()[vector] = nodes.payloads.to_array();
+            self.links.vectors()[vector] = nodes.links.to_array();
+            at_leaves += nodes.are_leaves().to_bitmask().count_ones() as usize;
+        }
+        self.upcoming = upcoming;
+        at_leaves
+    }
+
+    /// Moves each live walk to a child. With `DROPS`, those that are on a leaf go to `ends`.
+    #[inline(always)]
+    fn step<S: Simd, const DROPS: bool>(&mut self, simd: S, ended: &mut usize) {
+        let (live, vectors, has_sets, is_cached) =
+            (self.live, self.vectors(), self.has_sets, self.bytes <= CACHED_BYTES);
+        let (mut kept, mut done) = (0usize, *ended);
+        for vector in 0..vectors {
+            let (payloads, links) = (self.payloads.vectors()[vector], self.links.vectors()[vector]);
+            let nodes =
+                Nodes { payloads: u64x8::load_array(simd, payloads), links: u64x8::load_array(simd, links) };
+            let values = T::widen(
+                simd,
+                each(
+                    #[inline(always)]
+                    |lane| self.value(vector * LANES + lane),
+                ),
+            );
+            let here = u64x8::load_array(simd, self.nodes.vectors()[vector]);
+            let next = here + (nodes.steps(values, has_sets) << size_of::<Node>().ilog2());
+            if !is_cached && vector >= 2 {
+                // These were stored a while ago, so reading them back does not wait.
+                let moved =
+                    self.nodes.at(if DROPS { kept.saturating_sub(2 * LANES) } else { (vector - 2) * LANES });
+                moved.iter().for_each(|&node| prefetch(pointer::<Node>(node as usize)));
             }
-            (live, taken, steps) = (kept, taken + steps, STRIDE);
+            if !DROPS {
+                self.nodes.vectors()[vector] = next.to_array();
+                continue;
+            }
+            let (tags, is_leaf) = (u64x8::load_array(simd, self.tags.vectors()[vector]), nodes.are_leaves());
+            let is_live = mask64x8::from_bitmask(simd, !(u64::MAX << (live - vector * LANES).min(LANES)));
+            keep(next, is_live & !is_leaf, self.nodes.at(kept));
+            kept += keep(tags, is_live & !is_leaf, self.tags.at(kept));
+            done +=
+                keep(here << NUMBER_BITS | tags & (WALKS as u64 - 1), is_live & is_leaf, self.ends.at(done));
+        }
+        if DROPS {
+            (self.live, *ended) = (kept, done);
+        }
+    }
+
+    /// The cell that a walk's node tests, once the step has found its place.
+    #[inline(always)]
+    fn value(&self, walk: usize) -> T {
+        // SAFETY: `start` checked that the row is whole and has a cell for each of the tree's features, and
+        // `TreeBuilder` that no split tests another. Checked reads would double the instructions of a step.
+        unsafe { *pointer::<T>(self.places.0[walk] as usize) }
+    }
+
+    /// Replaces each node whose set is in a pool by one that gives the walk the same answer.
+    #[inline(always)]
+    fn answer_pools<S: Simd>(&mut self, simd: S, sets: &dyn Fn(usize) -> &'a [u32]) {
+        for first in (0..self.live).step_by(64) {
+            let mut waiting = 0;
+            for start in (first..self.live.min(first + 64)).step_by(LANES) {
+                let links = u64x8::from_slice(simd, self.links.at(start));
+                waiting |=
+                    Nodes { payloads: links, links }.have_pooled_sets().to_bitmask() << (start - first);
+            }
+            while waiting != 0 {
+                let walk = first + waiting.trailing_zeros() as usize;
+                let node = Node { payload: self.payloads.0[walk], link: self.links.0[walk] };
+                let node = node.answered(self.value(walk).into(), sets(self.tags.0[walk] as usize % WALKS));
+                (self.payloads.0[walk], self.links.0[walk], waiting) =
+                    (node.payload, node.link, waiting & (waiting - 1));
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use super::gather::{Picker, SHORT_ROW, SPREAD, WINDOW, pick_bytes};
 use super::shuffle::{STEP, Shuffle};
 use crate::Column;
 use crate::data::PackedRows;
-use crate::lanes::each;
+use crate::lanes::{each, keep};
 
 const MOST_FEATURES: usize = 64;
 
@@ -102,8 +102,7 @@ pub(super) fn list<S: Simd>(
             if let Some(shuffle) = shuffle { each(|step| shuffle.feature_at(places[step])) } else { places },
         );
         let is_listed = (features.simd_lt(32).select(low, high) >> (features & 31) & 1).simd_eq(1);
-        features.compress(is_listed).store_slice(&mut chosen[count..][..STEP]);
-        (count, start) = (count + is_listed.to_bitmask().count_ones() as usize, start + STEP as u32);
+        (count, start) = (count + keep(features, is_listed, &mut chosen[count..]), start + STEP as u32);
     }
     wanted
 }

@@ -107,7 +107,8 @@ impl TreeBuilder {
         self.leaf_impurities.push(summary.impurity);
         self.depth = self.depth.max(self.next_depth);
         if let Some((split, depth)) = self.open.pop() {
-            self.nodes[split].jump = (self.nodes.len() - split) as u32;
+            let jump = self.nodes.len() - split;
+            self.nodes[split].set_jump(jump);
             self.next_depth = depth;
         } else {
             self.complete += 1;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 pub use builder::{Summary, TreeBuilder};
 pub use node::{Levels, MOST_FEATURES, Rule};
-pub(crate) use node::{Node, Step};
+pub(crate) use node::{Node, Nodes};
 use packed::Packed;
 pub use stats::NodeStats;
 
@@ -80,7 +80,7 @@ impl Tree {
     /// A split's left and right child, or `None` for a leaf.
     #[inline]
     pub fn children(&self, node: usize) -> Option<[usize; 2]> {
-        let jump = self.nodes[node].jump as usize;
+        let jump = self.nodes[node].jump();
         (jump > 0).then_some([node + 1, node + jump])
     }
 
@@ -107,7 +107,7 @@ impl Tree {
     /// Whether a split sends this value of its feature to the left.
     #[inline]
     pub fn goes_left(&self, node: usize, value: f64) -> bool {
-        self.nodes[node].goes_left::<{ Step::ANY }>(value, || &self.sets)
+        self.nodes[node].goes_left::<true>(value, &self.sets)
     }
 
     /// The nodes, from the root to a leaf, of the row whose features `value` gives.
@@ -128,6 +128,24 @@ impl Tree {
             }
             None if self.shape.criterion.is_for_classes() => visit(node.payload as usize, 1.0),
             None => visit(0, f64::from_bits(node.payload)),
+        }
+    }
+
+    /// Adds the values of each leaf in turn to the next `channels` sums.
+    #[inline(always)]
+    pub(crate) fn add_leaf_values(&self, leaves: &[u32], sums: &mut [f64], channels: usize) {
+        let (nodes, has_classes) = (&*self.nodes, self.shape.criterion.is_for_classes());
+        if !has_classes && self.entries.is_empty() {
+            let sums = sums.iter_mut().zip(leaves);
+            return sums.for_each(|(sum, &leaf)| *sum += f64::from_bits(nodes[leaf as usize].payload));
+        }
+        for (row, &leaf) in leaves.iter().enumerate() {
+            match nodes[leaf as usize] {
+                node if node.pooled().is_none() => sums[row * channels + node.payload as usize] += 1.0,
+                _ => {
+                    self.leaf_values(leaf as usize, |channel, value| sums[row * channels + channel] += value)
+                }
+            }
         }
     }
 

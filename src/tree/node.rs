@@ -1,6 +1,9 @@
-//! A node in 16 bytes, and the one step that takes a row from a split to a child.
+//! A node in 16 bytes, and the step that takes a row, or eight at once, from a split to a child.
 
 use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd::{f64x8, mask64x8, u64x2, u64x8};
 
 use crate::real::{Real, TWO_52};
 
@@ -39,19 +42,6 @@ impl Rule {
     }
 }
 
-/// How much a step must be ready for. A walk picks the least that its trees and rows need.
-pub(crate) struct Step;
-
-impl Step {
-    /// Thresholds, and no gaps.
-    pub const PLAIN: u8 = 0;
-    pub const GAPS: u8 = 1;
-    /// Category sets that fit in their nodes, and those that do not.
-    pub const SETS: u8 = 2;
-    pub const POOLS: u8 = 4;
-    pub const ANY: u8 = Self::GAPS | Self::SETS | Self::POOLS;
-}
-
 /// At a threshold, gaps go left. At a pooled set, the pool holds bits rather than a list.
 const VARIANT: u32 = 1;
 const CATEGORY: u32 = 2;
@@ -70,10 +60,8 @@ const NO_THRESHOLD: u64 = 0b11 << 62;
 pub(crate) struct Node {
     /// A threshold, the bits of a set of levels, a leaf's number or class, or a range of a pool.
     pub payload: u64,
-    /// The slot, above the flags.
-    code: u32,
-    /// The distance to the right child.
-    pub jump: u32,
+    /// The distance to the right child in the high half, and in the low half the slot above the flags.
+    pub link: u64,
 }
 
 fn pack(range: Range<usize>) -> u64 {
@@ -82,11 +70,11 @@ fn pack(range: Range<usize>) -> u64 {
 
 impl Node {
     pub fn leaf(payload: u64) -> Self {
-        Self { payload, code: 0, jump: 0 }
+        Self { payload, link: 0 }
     }
 
     pub fn pooled_leaf(entries: Range<usize>) -> Self {
-        Self { payload: pack(entries), code: POOLED, jump: 0 }
+        Self { payload: pack(entries), link: POOLED.into() }
     }
 
     /// A split whose jump is not yet known.
@@ -110,24 +98,41 @@ impl Node {
                 }
             }
         };
-        Self { payload, code: (rule.feature() as u32 + 1) << FLAG_BITS | flags, jump: 0 }
+        Self { payload, link: ((rule.feature() as u32 + 1) << FLAG_BITS | flags).into() }
+    }
+
+    #[inline(always)]
+    fn code(&self) -> u32 {
+        self.link as u32
+    }
+
+    /// The distance to the right child; 0 at a leaf.
+    #[inline(always)]
+    pub fn jump(&self) -> usize {
+        (self.link >> 32) as usize
+    }
+
+    /// Completes a split.
+    #[inline(always)]
+    pub fn set_jump(&mut self, jump: usize) {
+        self.link |= (jump as u64) << 32;
     }
 
     /// One more than the feature tested; 0 at a leaf.
     #[inline(always)]
     pub fn slot(&self) -> usize {
-        (self.code >> FLAG_BITS) as usize
+        (self.code() >> FLAG_BITS) as usize
     }
 
     #[inline(always)]
     pub fn pooled(&self) -> Option<Range<usize>> {
         let start = (self.payload >> 32) as usize;
-        (self.code & POOLED != 0).then_some(start..start + self.payload as u32 as usize)
+        (self.code() & POOLED != 0).then_some(start..start + self.payload as u32 as usize)
     }
 
     pub fn rule(&self, sets: &[u32]) -> Option<Rule> {
-        let (feature, variant) = (self.slot().checked_sub(1)?, self.code & VARIANT != 0);
-        if self.code & CATEGORY == 0 {
+        let (feature, variant) = (self.slot().checked_sub(1)?, self.code() & VARIANT != 0);
+        if self.code() & CATEGORY == 0 {
             return Some(Rule::Threshold {
                 feature,
                 threshold: f64::from_bits(self.payload),
@@ -150,8 +155,8 @@ impl Node {
     /// At a category split, one more than the highest level that goes left.
     #[inline]
     pub fn level_end(&self, sets: &[u32]) -> Option<usize> {
-        (self.code & CATEGORY != 0).then(|| match self.pooled().map(|range| &sets[range]) {
-            Some(words @ [.., last]) if self.code & VARIANT != 0 => {
+        (self.code() & CATEGORY != 0).then(|| match self.pooled().map(|range| &sets[range]) {
+            Some(words @ [.., last]) if self.code() & VARIANT != 0 => {
                 32 * words.len() - last.leading_zeros() as usize
             }
             Some(levels) => levels.last().map_or(0, |&last| last as usize + 1),
@@ -159,38 +164,90 @@ impl Node {
         })
     }
 
+    /// Whether this value goes left. `SETS` may be false if the tree has no category splits.
     #[inline(always)]
-    pub fn goes_left<'a, const STEP: u8>(&self, value: f64, sets: impl FnOnce() -> &'a [u32]) -> bool {
-        let mut left = value <= f64::from_bits(self.payload);
-        if STEP & Step::GAPS != 0 {
-            left |= value.is_nan() & (self.code & VARIANT != 0);
+    pub fn goes_left<const SETS: bool>(&self, value: f64, sets: &[u32]) -> bool {
+        if SETS && self.code() & (CATEGORY | POOLED) == CATEGORY | POOLED {
+            return self.pool_holds(value, sets);
         }
-        if STEP & Step::SETS != 0 {
-            // Adding 2^52 leaves a code in the low bits.
-            let level = (value.smaller(INLINE_LEVELS.into()) + TWO_52).to_bits() as u32;
-            left |= self.payload.wrapping_shr(level) as u32 & (self.code / CATEGORY) & 1 == 1;
-        }
-        if STEP & Step::POOLS != 0 && self.has_pooled_set() {
-            left = self.pool_holds((value + TWO_52).to_bits().wrapping_sub(TWO_52.to_bits()), sets());
-        }
-        left
+        let is_listed = self.payload.wrapping_shr(inline_level(value).to_bits() as u32) as u32
+            & (self.code() / CATEGORY)
+            & 1
+            == 1;
+        (value <= f64::from_bits(self.payload))
+            | (value.is_nan() & (self.code() & VARIANT != 0))
+            | (SETS & is_listed)
     }
 
+    /// For a split whose set is in the pool: one with all levels or none, which sends this value the same way.
     #[inline(always)]
-    pub fn has_pooled_set(&self) -> bool {
-        self.code & (CATEGORY | POOLED) == CATEGORY | POOLED
+    pub fn answered(self, value: f64, sets: &[u32]) -> Self {
+        let payload = NO_THRESHOLD | 0u64.wrapping_sub(self.pool_holds(value, sets).into());
+        Self { payload, link: self.link & !u64::from(VARIANT) }
     }
 
     #[inline]
-    fn pool_holds(&self, level: u64, sets: &[u32]) -> bool {
+    fn pool_holds(&self, value: f64, sets: &[u32]) -> bool {
+        let level = (value + TWO_52).to_bits().wrapping_sub(TWO_52.to_bits());
         let (set, Ok(level)) = (&sets[self.pooled().unwrap_or_default()], u32::try_from(level)) else {
             return false;
         };
-        if self.code & VARIANT != 0 {
+        if self.code() & VARIANT != 0 {
             set.get(level as usize / 32).is_some_and(|word| word >> (level % 32) & 1 == 1)
         } else {
             set.binary_search(&level).is_ok()
         }
+    }
+}
+
+/// A number whose low bits are the value's level in a set that fits in its node.
+#[inline(always)]
+fn inline_level<R: Real>(value: R) -> R {
+    value.smaller(value.like(INLINE_LEVELS.into())) + TWO_52
+}
+
+/// A node in each lane.
+#[derive(Clone, Copy)]
+pub(crate) struct Nodes<S: Simd> {
+    pub payloads: u64x8<S>,
+    pub links: u64x8<S>,
+}
+
+impl<S: Simd> Nodes<S> {
+    /// From each node's two words.
+    #[inline(always)]
+    pub fn load([a, b, c, d, e, f, g, h]: [u64x2<S>; 8]) -> Self {
+        let (payloads, links) =
+            a.combine(b).combine(c.combine(d)).deinterleave(e.combine(f).combine(g.combine(h)));
+        Self { payloads, links }
+    }
+
+    #[inline(always)]
+    pub fn slots(self) -> u64x8<S> {
+        (self.links & u64::from(u32::MAX)) >> FLAG_BITS
+    }
+
+    #[inline(always)]
+    pub fn are_leaves(self) -> mask64x8<S> {
+        (self.links >> 32).simd_eq(0)
+    }
+
+    #[inline(always)]
+    pub fn have_pooled_sets(self) -> mask64x8<S> {
+        (self.links & u64::from(CATEGORY | POOLED)).simd_eq(u64::from(CATEGORY | POOLED))
+    }
+
+    /// How far these values go by [`Node::goes_left`]. No set may be in a pool, and none at all unless `has_sets`.
+    #[inline(always)]
+    pub fn steps(self, values: f64x8<S>, has_sets: bool) -> u64x8<S> {
+        let are_gaps_left = (self.links & u64::from(VARIANT)).simd_eq(u64::from(VARIANT));
+        let mut left =
+            values.simd_le(self.payloads.bitcast::<f64x8<S>>()) | (values.is_nan() & are_gaps_left);
+        if has_sets {
+            let is_listed = self.payloads >> (inline_level(values).bitcast::<u64x8<S>>() & 63);
+            left |= (is_listed & self.links >> CATEGORY.ilog2() & 1).simd_eq(1);
+        }
+        left.select(u64x8::splat(values.simd, 1), self.links >> 32)
     }
 }
 

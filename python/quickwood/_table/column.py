@@ -11,7 +11,7 @@ from . import times
 from .cells import CellError, as_number, clean, is_gap_word, object_array, parse_number, quote
 from .label_json import label_from_json, label_to_json
 from .levels import LevelCodes
-from .matrix import narrow
+from .matrix import FLOAT32, FLOAT64, narrow
 from .raw import EXACT_INTEGERS, Raw, Typed, as_coded
 
 NUMBER_KINDS = ("number", "boolean")
@@ -50,6 +50,10 @@ class Column:
     def _codes(self) -> LevelCodes:
         return LevelCodes(list(self.labels or ()))
 
+    @cached_property
+    def _has_small_codes(self) -> bool:
+        return self.labels is not None and len(self.labels) <= 2**24
+
     def show(self, value: float) -> str:
         """An encoded value as the user would write it.
 
@@ -87,7 +91,8 @@ class Column:
             return self._encode_typed(raw)
         coded = as_coded(raw)
         find = self.encode_cell if self.labels is None else self._codes.find
-        return narrow(np.array([*map(find, coded.cells), math.nan])).take(coded.codes)
+        values = np.array([*map(find, coded.cells), math.nan], FLOAT32 if self._has_small_codes else FLOAT64)
+        return (values if self._has_small_codes else narrow(values)).take(coded.codes)
 
     def _encode_typed(self, raw: Typed) -> np.ndarray:
         values = raw.values

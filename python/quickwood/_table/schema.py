@@ -109,14 +109,16 @@ class Schema:
     def _has_times(self) -> bool:
         return any(column.kind in TIME_KINDS for column in self._special.values())
 
+    def is_encoded(self, X: Any) -> bool:
+        """A quick test for the commonest X that the core can take as it is."""
+        if type(X) is not np.ndarray or not self._takes_arrays or X.ndim != 2:
+            return False
+        dtype, (n_rows, n_features) = X.dtype, X.shape
+        is_float = dtype is FLOAT64 or dtype is FLOAT32
+        return is_float and n_features == self._n_features and n_rows > 0 and X.flags.aligned
+
     def encode(self, X: Any, *, owner: str) -> Matrix:
         """X as the core takes it (CSR if sparse). `owner` names the estimator in messages."""
-        if type(X) is np.ndarray and self._takes_arrays and X.ndim == 2:
-            dtype, (n_rows, n_features) = X.dtype, X.shape
-            is_float = dtype is FLOAT64 or dtype is FLOAT32
-            if is_float and n_features == self._n_features and n_rows and X.flags.aligned:
-                return X
-
         table = self._open(X, owner)
         if self._numeric and (numbers := table.numbers()) is not None:
             return canonical(numbers, sparse.csr_array) if sparse.issparse(numbers) else dense(numbers)

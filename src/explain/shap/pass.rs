@@ -12,7 +12,6 @@ use super::plan::{Edge, Plan};
 use crate::cpu::vectorised;
 use crate::error::table;
 use crate::lanes::{Lanes, each};
-use crate::tree::Step;
 use crate::{Control, Cpu, Float, Matrix, Result};
 
 /// Rows in a vector.
@@ -89,9 +88,9 @@ impl Plan<'_> {
         let mut values = table(self.tours.len(), width, Rows::ZERO)?;
         for (tour, values) in self.tours.iter().zip(values.chunks_mut(width.max(1))) {
             match self.tree.has_category_splits {
-                true => vectorised!(Cpu::default(), pass.tour::<{ Step::ANY }>(&tour.stops, values, control)),
+                true => vectorised!(Cpu::default(), pass.tour::<true>(&tour.stops, values, control)),
                 false => {
-                    vectorised!(Cpu::default(), pass.tour::<{ Step::GAPS }>(&tour.stops, values, control))
+                    vectorised!(Cpu::default(), pass.tour::<false>(&tour.stops, values, control))
                 }
             }?;
         }
@@ -101,7 +100,7 @@ impl Plan<'_> {
 
 impl Pass<'_> {
     #[inline(always)]
-    fn tour<const STEP: u8>(
+    fn tour<const SETS: bool>(
         &mut self,
         stops: &[(u32, f64)],
         values: &mut [Rows],
@@ -111,7 +110,7 @@ impl Pass<'_> {
         for (index, &(node, value)) in stops.iter().enumerate() {
             control.check()?;
             let edge = self.plan.edges[node as usize];
-            self.enter::<STEP>(node, edge);
+            self.enter::<SETS>(node, edge);
             if self.plan.tree.children(node as usize).is_some() {
                 self.descend(edge);
                 open += 1;
@@ -129,7 +128,7 @@ impl Pass<'_> {
 
     /// Finds an edge's effects, and which rows follow it.
     #[inline(always)]
-    fn enter<const STEP: u8>(&mut self, node: u32, edge: Edge) {
+    fn enter<const SETS: bool>(&mut self, node: u32, edge: Edge) {
         let (level, earlier, m) = (edge.level as usize, edge.earlier as usize, self.plan.points.len());
         let z = self.path[earlier].1 * edge.ratio;
         self.path[level] = (edge, z);
@@ -148,7 +147,7 @@ impl Pass<'_> {
             *follows = Lanes(each(
                 #[inline(always)]
                 |lane| {
-                    let takes = split.goes_left::<STEP>(cells.0[lane], || &tree.sets) == is_left;
+                    let takes = split.goes_left::<SETS>(cells.0[lane], &tree.sets) == is_left;
                     if takes { followed.0[lane] } else { 0.0 }
                 },
             ));
