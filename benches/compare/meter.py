@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 # A call is repeated until ENOUGH seconds are spent, or until it has had RUNS runs and AT_LEAST seconds.
-ENOUGH, RUNS, AT_LEAST = 1.0, 5, 0.05
+ENOUGH, RUNS, AT_LEAST = 1.0, 5, 0.5
 SET_UP_LIMIT = 300.0
 
 

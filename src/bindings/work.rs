@@ -6,7 +6,9 @@ use pyo3::prelude::*;
 
 use crate::{Control, Result};
 
-/// Work of fewer steps, of about a nanosecond each, ends before sleeping threads would wake.
+/// Work of fewer steps, of about a nanosecond each, ends before another thread could make use of the GIL.
+const FEWEST_DETACHED_STEPS: usize = 10_000;
+/// Work of fewer steps ends before sleeping threads would wake.
 const FEWEST_SHARED_STEPS: usize = 100_000;
 /// Work of fewer steps is over too soon to need interrupting.
 const FEWEST_SUPERVISED_STEPS: usize = 30_000_000;
@@ -44,6 +46,9 @@ pub(super) fn run_reporting<T: Send>(
     progress: Option<Py<PyAny>>,
     work: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
+    if steps < FEWEST_DETACHED_STEPS {
+        return Ok(work(Control::SERIAL)?);
+    }
     let threads = if steps < FEWEST_SHARED_STEPS { 1 } else { threads(n_jobs) };
     if steps < FEWEST_SUPERVISED_STEPS {
         return Ok(py.detach(|| crate::run(threads, work))?);

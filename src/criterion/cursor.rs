@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::classes::{ClassTerm, node_terms};
 use super::{Formula, Ledger, Samples, Score, Weights};
+use crate::memory::prefetch;
 
 /// A split of a node's rows, which starts with all of them on the right.
 pub(crate) trait Cursor {
@@ -22,6 +23,8 @@ pub(crate) trait Seek<'a>: Cursor {
     fn new(ledger: &'a Ledger, samples: Samples<'a>, buffer: &'a mut Vec<f64>) -> Self;
     /// Makes the left side's sum in each channel what `sum` gives.
     fn seek(&mut self, sum: impl Fn(usize) -> f64);
+    /// Starts loading a row that will soon be pushed.
+    fn prefetch(&self, row: usize);
 }
 
 /// Applies a formula for numbers afresh to each split. The weight and the first output stay in registers.
@@ -93,6 +96,11 @@ impl<'a, F: Formula> Seek<'a> for BySums<'a, F> {
     fn seek(&mut self, sum: impl Fn(usize) -> f64) {
         self.first = [sum(0), sum(1)];
         self.others.iter_mut().zip(2..).for_each(|(other, channel)| *other = sum(channel));
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, row: usize) {
+        self.planes.iter().for_each(|plane| prefetch(plane.as_ptr().wrapping_add(row)));
     }
 }
 
@@ -166,5 +174,14 @@ impl<'a, T: ClassTerm> Seek<'a> for ByTerms<'a, T> {
             self.terms[1] += T::term(self.ledger, total - *left);
         }
         self.weight /= self.ledger.n_outputs as f64;
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, row: usize) {
+        prefetch(self.classes.as_ptr().wrapping_add(row));
+        match self.weights {
+            Weights::Counts(counts) => prefetch(counts.as_ptr().wrapping_add(row)),
+            Weights::Scaled(weights) => prefetch(weights.as_ptr().wrapping_add(row)),
+        }
     }
 }

@@ -8,11 +8,16 @@ use crate::{Control, Cpu, Result};
 #[derive(Debug, Clone)]
 pub(crate) enum Layout {
     Dense(PackedRows),
-    /// Row `i` is zero but for the `(feature, rank)` pairs `entries[starts[i]..starts[i + 1]]`.
-    Sparse {
-        starts: Vec<usize>,
-        entries: Vec<(u32, u32)>,
-    },
+    Sparse(SparseRows),
+}
+
+/// Row `i` is zero but for the features and ranks from `starts[i]` up to `starts[i + 1]`.
+#[derive(Debug, Clone)]
+pub(crate) struct SparseRows {
+    pub starts: Vec<usize>,
+    /// Both are padded, so that any row can be read in whole vectors.
+    pub features: Vec<u32>,
+    pub ranks: Vec<u32>,
 }
 
 /// Where a feature's rank lies in a row: within the four bytes from `byte` on, little-endian.
@@ -31,6 +36,14 @@ pub(crate) struct RowView<'a> {
 }
 
 impl<'a> RowView<'a> {
+    /// Starts loading the first and the last of a row's cache lines.
+    #[inline(always)]
+    pub fn prefetch(self, row: u32) {
+        let start = self.bytes.as_ptr().wrapping_add(row as usize * self.stride);
+        prefetch(start);
+        prefetch(start.wrapping_add(self.stride - 1));
+    }
+
     /// `N` bytes of a row, from `offset` on. They may run past its end by up to the padding.
     #[inline(always)]
     pub fn read<const N: usize>(self, row: u32, offset: usize) -> &'a [u8; N] {
@@ -126,13 +139,13 @@ impl Layout {
         let mut starts = vec![0; n_rows + 1];
         columns.iter().flat_map(|column| &column.rows).for_each(|&row| starts[row as usize] += 1);
         (1..=n_rows).for_each(|row| starts[row] += starts[row - 1]);
-        let mut entries = vec![(0, 0); starts[n_rows]];
+        let (mut features, mut by_row) = (vec![0; starts[n_rows] + 16], vec![0; starts[n_rows] + 16]);
         for (feature, column) in columns.iter().enumerate() {
             with_ranks!(&column.ranks, ranks => for (&row, &rank) in column.rows.iter().zip(ranks) {
                 starts[row as usize] -= 1;
-                entries[starts[row as usize]] = (feature as u32, rank as _);
+                (features[starts[row as usize]], by_row[starts[row as usize]]) = (feature as u32, rank as _);
             });
         }
-        Self::Sparse { starts, entries }
+        Self::Sparse(SparseRows { starts, features, ranks: by_row })
     }
 }

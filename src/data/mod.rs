@@ -12,6 +12,6 @@ pub use binning::Binning;
 pub(crate) use coarse::{Coarsening, FEWEST_COARSE_ROWS};
 pub use features::{Column, FeatureOptions, Features};
 pub(crate) use features::{Ranks, with_ranks};
-pub(crate) use layout::{Field, Layout, PackedRows};
+pub(crate) use layout::{Field, Layout, PackedRows, SparseRows};
 pub use matrix::{Compressed, Dense, Float, Matrix};
 pub use targets::{Outputs, Targets};

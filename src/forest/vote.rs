@@ -157,16 +157,21 @@ impl Forest {
         control: Control,
     ) -> Result<()> {
         let (n_trees, channels) = (self.members.len(), self.shape().outputs.channels());
-        block.walk_all((n_trees, |tree| self.tree(tree)), control, |tree, start, leaves| {
-            let (tree, sums) = (self.tree(tree), &mut sums[start * channels..]);
-            match voting {
-                Voting::Soft => tree.add_leaf_values(leaves, sums, channels),
-                Voting::Hard => leaves
-                    .iter()
-                    .zip(sums.chunks_mut(channels))
-                    .for_each(|(&leaf, sums)| voting.add(tree, leaf as usize, sums)),
-            }
-        })?;
+        block.walk_all(
+            (n_trees, |tree| self.tree(tree)),
+            control,
+            #[inline(always)]
+            |tree, start, leaves| {
+                let (tree, sums) = (self.tree(tree), &mut sums[start * channels..]);
+                match voting {
+                    Voting::Soft => tree.add_leaf_values(leaves, sums, channels),
+                    Voting::Hard => leaves
+                        .iter()
+                        .zip(sums.chunks_mut(channels))
+                        .for_each(|(&leaf, sums)| voting.add(tree, leaf as usize, sums)),
+                }
+            },
+        )?;
         sums.iter_mut().for_each(|sum| *sum /= n_trees as f64);
         Ok(())
     }

@@ -115,6 +115,21 @@ impl<T: Float> Block<T> {
             }
             return Ok(());
         }
+        match n_rows {
+            // Naming the number takes the loops over rows out of the work for each tree.
+            1 => self.walk_dense((n_trees, tree), (1, row), control, visit),
+            _ => self.walk_dense((n_trees, tree), (n_rows, row), control, visit),
+        }
+    }
+
+    #[inline(always)]
+    fn walk_dense<'t>(
+        &self,
+        (n_trees, tree): (usize, impl Fn(usize) -> &'t Tree),
+        (n_rows, row): (usize, impl Fn(usize) -> usize),
+        control: Control,
+        mut visit: impl FnMut(usize, usize, &[u32]),
+    ) -> Result<()> {
         // Few rows are interleaved across trees instead.
         let rows_at_once = n_rows.div_ceil(n_rows.div_ceil(WALKS).max(1)).max(1);
         let trees_at_once = WALKS / rows_at_once;
@@ -127,13 +142,15 @@ impl<T: Float> Block<T> {
             for start in (0..n_rows).step_by(rows_at_once) {
                 control.check()?;
                 let len = rows_at_once.min(n_rows - start);
-                trees.clone().for_each(|index| walks.start(tree(index), len, |offset| row(start + offset)));
+                for index in trees.clone() {
+                    walks.start(tree(index), len, |offset| row(start + offset));
+                }
                 walks.finish(
                     cpu,
                     &|walk| &tree(if trees_at_once > 1 { first + walk / len } else { first }).sets,
                     &mut leaves,
                 );
-                for (index, leaves) in trees.clone().zip(leaves.chunks_mut(len)) {
+                for (index, leaves) in trees.clone().zip(leaves.chunks_exact_mut(len)) {
                     let root = (tree(index).nodes.as_ptr().addr() / size_of::<Node>()) as u32;
                     leaves.iter_mut().for_each(|leaf| *leaf = leaf.wrapping_sub(root));
                     visit(index, start, leaves);

@@ -28,14 +28,14 @@ pub(super) fn is_cheaper<'t, T: Float>(
     slots: usize,
 ) -> bool {
     let lanes = vectorised!(Cpu::default(), simd => lanes_of(simd)) / size_of::<T>();
-    // In instructions for each row. The average walk is about two thirds as long as the longest.
-    let (mut trying, mut walking) = (3 * slots, 0);
+    // In tenths of a nanosecond for each row, as measured. Listing the tests is shared by all the rows.
+    let (mut trying, mut walking) = (5 * slots, 0);
     for tree in trees {
         if tree.has_category_splits || tree.n_nodes() > 1 << 12 {
             return false;
         }
-        trying += tree.n_nodes() * 4 / lanes + tree.n_nodes() * 30 / n_rows + 10;
-        walking += 7 * tree.depth() + 25;
+        trying += tree.n_nodes() * 7 / (2 * lanes) + tree.n_nodes() * 100 / n_rows + 8;
+        walking += 8 * tree.usual_depth + 25;
     }
     trying < walking
 }

@@ -120,16 +120,17 @@ impl<'a, T: Float> Walks<'a, T> {
     pub fn finish(&mut self, cpu: Cpu, sets: &dyn Fn(usize) -> &'a [u32], leaves: &mut [u32; WALKS]) {
         let (started, mut ended) = (self.live, 0);
         vectorised!(cpu, simd => while self.live > 0 {
-            let at_leaves = self.read_nodes(simd);
-            if self.has_pools {
-                self.answer_pools(simd, sets);
-            }
-            // Dropping the walks that have ended costs as much as a step, and they can wait on their leaves.
-            match 3 * at_leaves >= self.live {
-                true => self.step::<_, true>(simd, &mut ended),
-                false => self.step::<_, false>(simd, &mut ended),
-            }
-        });
+                   let at_leaves = self.read_nodes(simd);
+                   if self.has_pools {
+                       self.answer_pools(simd, sets);
+                   }
+                   // Dropping the walks that have ended costs as much as a step, and they can wait on their leaves.
+        // The last few wait for each other: a step of so few takes as long as one.
+                   match 3 * at_leaves >= self.live && (self.live > 2 * LANES || at_leaves >= self.live) {
+                       true => self.step::<_, true>(simd, &mut ended),
+                       false => self.step::<_, false>(simd, &mut ended),
+                   }
+               });
         for &end in &self.ends.0[..started] {
             leaves[end as usize % WALKS] = ((end >> NUMBER_BITS) / size_of::<Node>() as u64) as u32;
         }

@@ -49,7 +49,7 @@ impl<'a> Reader<'a> {
     pub fn read(&self, feature: usize, (rows, n_rows): (&[u32], usize), out: &mut [u32]) {
         let (column, pairs) = (&self.columns[feature], out.iter_mut().zip(rows));
         match self.by_row {
-            Layout::Sparse { .. } => sparse::expand(column, rows, out),
+            Layout::Sparse(_) => sparse::expand(column, rows, out),
             Layout::Dense(packed) if n_rows < self.fewest_by_column => {
                 let rank = packed.reader(feature);
                 pairs.for_each(|(out, &row)| *out = rank(row));
@@ -131,7 +131,11 @@ impl<'a> Source<'a> {
             }
         } else {
             let starts = picker.starts.to_array();
-            for (out, &row) in pairs {
+            for (index, (out, &row)) in pairs.enumerate() {
+                // This loop is too long for the CPU to start many rows' reads by itself.
+                if let Some(&later) = self.rows.get(index + 16).filter(|_| stride <= 2 * SHORT_ROW) {
+                    view.prefetch(later);
+                }
                 let window = |lane: usize| u32::from_le_bytes(*view.read(row, starts[lane] as usize));
                 *out = picker.ranks(u32x8::load_array(simd, each(window)));
             }

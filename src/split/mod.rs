@@ -40,7 +40,7 @@ use sweep::Sorted;
 
 use crate::cpu::vectorised;
 use crate::criterion::{Formula, Ledger, Medians, Samples, Seek, Stock, with_formula};
-use crate::data::Layout;
+use crate::data::{Layout, SparseRows};
 use crate::rng::derive;
 use crate::sort::{key, pair, position, sort_pairs};
 use crate::tree::Rule;
@@ -228,17 +228,22 @@ impl<'a> Splitter<'a> {
         self.packing.clear();
         match self.reader.by_row {
             Layout::Dense(rows) => self.search_dense(simd, rows, samples, place, control)?,
-            Layout::Sparse { starts, entries } => self.search_sparse((starts, entries), samples, control)?,
+            Layout::Sparse(rows) => self.search_sparse(rows, samples, control)?,
         }
         Ok(self.contest.decide(self.ledger.weight))
     }
 
-    fn search_sparse(&mut self, rows: sparse::Rows, samples: Samples, control: Control) -> Result<()> {
+    fn search_sparse(&mut self, rows: &SparseRows, samples: Samples, control: Control) -> Result<()> {
         let (mut reader, draw) = (std::mem::take(&mut self.sparse), (self.key, self.params.max_features));
-        reader.draw((self.reader.columns, rows), samples.rows(), draw, |feature, pairs| {
-            std::mem::swap(&mut self.pairs, pairs);
-            self.search_pairs(samples, feature, control)
-        })?;
+        reader.draw(
+            (self.reader.columns, rows, self.params.cpu),
+            samples.rows(),
+            draw,
+            |feature, pairs| {
+                std::mem::swap(&mut self.pairs, pairs);
+                self.search_pairs(samples, feature, control)
+            },
+        )?;
         self.sparse = reader;
         Ok(())
     }

@@ -48,6 +48,7 @@ impl Shuffle {
             (0..4).fold(factor, |x, _| x.wrapping_mul(2u32.wrapping_sub(factor.wrapping_mul(x))))
         };
         let rounds = self.rounds.map(|(factor, term)| (invert(factor), term));
+        #[inline(always)]
         move |feature| {
             let undo = |x: u32, &(inverse, term): &(u32, u32)| {
                 (x ^ x >> self.shift).wrapping_sub(term).wrapping_mul(inverse)

@@ -1,14 +1,18 @@
 //! Reads a node's ranks from sparse data, in time that follows the non-zeros.
 
-use super::shuffle::Shuffle;
+use std::ops::Range;
 
-use crate::data::with_ranks;
+use fearless_simd::prelude::*;
+use fearless_simd::u32x16;
+
+use super::shuffle::{STEP, Shuffle};
+use crate::cpu::vectorised;
+use crate::lanes::{each, keep};
+
+use crate::data::{SparseRows, with_ranks};
 use crate::memory::{prefetch, room};
 use crate::sort::{key, pair, position, sort_pairs};
-use crate::{Column, Result};
-
-/// The sparse layout's row starts and `(feature, rank)` entries.
-pub(super) type Rows<'a> = (&'a [usize], &'a [(u32, u32)]);
+use crate::{Column, Cpu, Result};
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct SparseReader {
@@ -16,9 +20,10 @@ pub(super) struct SparseReader {
     positions: Vec<u32>,
     first: u32,
     found: Vec<u32>,
-    /// The node's entries: `(place of the feature in the draw, index in `entries`)`, and `(rank, position)`.
+    /// For some of the node's entries: the place of the feature in the draw, the rank, and the row's position.
+    entries: [Vec<u32>; 3],
+    /// Their places, paired with their indices.
     places: Vec<u64>,
-    entries: Vec<u64>,
     spare: Vec<u64>,
     pairs: Vec<u64>,
 }
@@ -27,19 +32,21 @@ impl SparseReader {
     /// Gives `visit` each of the first `wanted` features that vary, with its non-zero `(rank, position)` pairs.
     pub fn draw(
         &mut self,
-        (columns, (starts, entries)): (&[Column], Rows),
+        (columns, rows, cpu): (&[Column], &SparseRows, Cpu),
         samples: &[u32],
         (node_key, wanted): (u64, usize),
         mut visit: impl FnMut(u32, &mut Vec<u64>) -> Result<()>,
     ) -> Result<()> {
         let (shuffle, mut left) = (Shuffle::new(node_key, columns.len()), wanted.min(columns.len()));
-        // Sorting an entry costs about ten times as much as looking one up, and reaching a column 64 lookups.
-        let by_column = (left * (64 + entries.len() / columns.len()) / 10).max(columns.len() / 4);
-        let row = |&row: &u32| &entries[starts[row as usize]..starts[row as usize + 1]];
-        let is_by_row = samples
-            .iter()
-            .try_fold(by_column, |budget, sample| budget.checked_sub(row(sample).len()))
-            .is_some();
+        // An entry costs a third as much by row as by column, and reaching a row or a column as much as 64.
+        let by_column = 3 * left * (64 + rows.features.len() / columns.len()) + columns.len() / 4;
+        let n_entries = samples.iter().enumerate().try_fold(0, |sum, (index, &row)| {
+            Some(sum + rows.starts[row as usize + 1] - rows.starts[row as usize])
+                .filter(|sum| sum + 64 * index <= by_column)
+        });
+        // So many entries fall in at least about `n p / (n + p)` of `p` columns. A quarter more is kept in hand.
+        let share =
+            n_entries.map(|n| 1.25 * (left + 4) as f64 * (1.0 / n as f64 + 1.0 / columns.len() as f64));
         let mut offer = |feature: u32, pairs: &mut Vec<u64>| {
             if !pairs.is_empty()
                 && (pairs.len() < samples.len() || pairs.iter().any(|&pair| key(pair) != key(pairs[0])))
@@ -49,28 +56,28 @@ impl SparseReader {
             }
             Ok(left == 0)
         };
-        if is_by_row {
-            let place_of = shuffle.place_of();
-            self.places.clear();
-            self.entries.clear();
-            for (position, row) in samples.iter().map(row).enumerate() {
-                self.places.extend(
-                    row.iter().zip(self.entries.len()..).map(|(entry, index)| pair(place_of(entry.0), index)),
-                );
-                self.entries.extend(row.iter().map(|entry| pair(entry.1, position)));
-            }
-            sort_pairs(&mut self.places, &mut self.spare);
-            for run in self.places.chunk_by(|&a, &b| key(a) == key(b)) {
-                self.pairs.clear();
-                self.pairs.extend(run.iter().map(|&place| self.entries[position(place)]));
-                if offer(shuffle.feature_at(key(run[0])), &mut self.pairs)? {
-                    break;
+        if let Some(share) = share {
+            let mut places = 0..(share.min(1.0) * f64::from(shuffle.len())).ceil() as u32;
+            while !places.is_empty() {
+                vectorised!(cpu, simd => self.list(simd, (rows, samples), shuffle, &places));
+                sort_pairs(&mut self.places, &mut self.spare);
+                for run in self.places.chunk_by(|&a, &b| key(a) == key(b)) {
+                    let [_, ranks, positions] = &self.entries;
+                    self.pairs.clear();
+                    self.pairs.extend(
+                        run.iter()
+                            .map(|&entry| pair(ranks[position(entry)], positions[position(entry)] as usize)),
+                    );
+                    if offer(shuffle.feature_at(key(run[0])), &mut self.pairs)? {
+                        return Ok(());
+                    }
                 }
+                places = places.end..shuffle.len().min(3 * places.end);
             }
             return Ok(());
         }
         if self.first > i32::MAX as u32 || self.positions.is_empty() {
-            (self.positions, self.first) = (vec![0; starts.len()], 1);
+            (self.positions, self.first) = (vec![0; rows.starts.len()], 1);
         }
         let (positions, first) = (&mut self.positions[..], self.first);
         samples.iter().zip(first..).for_each(|(&row, position)| positions[row as usize] = position);
@@ -98,6 +105,42 @@ impl SparseReader {
             }
         }
         Ok(())
+    }
+
+    /// Lists the entries of these rows whose features have a place in this range.
+    #[inline(always)]
+    fn list<S: Simd>(
+        &mut self,
+        simd: S,
+        (rows, samples): (&SparseRows, &[u32]),
+        shuffle: Shuffle,
+        range: &Range<u32>,
+    ) {
+        let (place_of, mut len) = (shuffle.place_of(), 0);
+        let [places, ranks, positions] = &mut self.entries;
+        for (position, &row) in (0..).zip(samples) {
+            let (first, end) = (rows.starts[row as usize], rows.starts[row as usize + 1]);
+            let most = len + end - first + STEP;
+            let (places, ranks, positions) = (room(places, most), room(ranks, most), room(positions, most));
+            for start in (first..end).step_by(STEP) {
+                let features = &rows.features[start..][..STEP];
+                let found = u32x16::load_array(
+                    simd,
+                    each(
+                        #[inline(always)]
+                        |lane| place_of(features[lane]),
+                    ),
+                );
+                let is_entry =
+                    u32x16::load_array(simd, each(|lane| lane as u32)).simd_lt((end - start) as u32);
+                let is_kept = is_entry & (found - range.start).simd_lt(range.end - range.start);
+                positions[len..][..STEP].fill(position);
+                keep(u32x16::from_slice(simd, &rows.ranks[start..][..STEP]), is_kept, &mut ranks[len..]);
+                len += keep(found, is_kept, &mut places[len..]);
+            }
+        }
+        self.places.clear();
+        self.places.extend(places[..len].iter().enumerate().map(|(index, &place)| pair(place, index)));
     }
 }
 

@@ -35,6 +35,8 @@ pub struct TreeBuilder {
     open: Vec<(usize, usize)>,
     next_depth: usize,
     depth: usize,
+    /// The sum of the rows' depths.
+    steps: f64,
     /// How many whole trees the nodes so far make.
     complete: usize,
     has_category_splits: bool,
@@ -57,6 +59,7 @@ impl TreeBuilder {
             open: Vec::new(),
             next_depth: 0,
             depth: 0,
+            steps: 0.0,
             complete: 0,
             has_category_splits: false,
             is_sound: true,
@@ -106,6 +109,7 @@ impl TreeBuilder {
         self.leaf_weights.push(summary.weight);
         self.leaf_impurities.push(summary.impurity);
         self.depth = self.depth.max(self.next_depth);
+        self.steps += f64::from(summary.rows) * self.next_depth as i64 as f64;
         if let Some((split, depth)) = self.open.pop() {
             let jump = self.nodes.len() - split;
             self.nodes[split].set_jump(jump);
@@ -149,6 +153,7 @@ impl TreeBuilder {
             weight_unit,
             split_stats: self.split_stats.as_slice().into(),
             depth: self.depth,
+            usual_depth: (self.steps / self.leaf_rows.iter().sum::<f64>()).ceil() as usize,
             has_category_splits: self.has_category_splits,
         };
         self.clear();
@@ -168,7 +173,7 @@ impl TreeBuilder {
         self.leaf_impurities.clear();
         self.split_stats.clear();
         self.open.clear();
-        (self.next_depth, self.depth, self.complete) = (0, 0, 0);
+        (self.next_depth, self.depth, self.steps, self.complete) = (0, 0, 0.0, 0);
         (self.has_category_splits, self.is_sound) = (false, true);
     }
 }

@@ -43,6 +43,8 @@ pub struct Tree {
     /// The impurity and the channels of each split in turn, where they do not follow from the leaves'.
     split_stats: Box<[f64]>,
     depth: usize,
+    /// The training rows' mean depth.
+    pub(crate) usual_depth: usize,
     pub(crate) has_category_splits: bool,
 }
 
