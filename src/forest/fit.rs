@@ -98,6 +98,9 @@ impl<'a> Nursery<'a> {
         let is_balanced = self.bagging.sampling.as_ref().is_some_and(|sampling| sampling.balance_bags);
         self.weights.stock(bag, self.targets, is_balanced, stock);
         let plot = Plot { weight: stock.all().weight(), weight_unit: self.weights.unit, control };
+        // Pruning takes up to a fifth of the time that growing did.
+        let reserve = self.params.max_time.filter(|_| self.params.ccp_alpha > 0.0).unwrap_or_default() / 5;
+        let deadline = deadline.map(|deadline| deadline - reserve);
         let tree = grow((grower, self.ground()), stock, derive(seed.into(), 0), plot, deadline)?;
         control.count_tree();
         if self.params.ccp_alpha > 0.0 { tree.pruned(self.params.ccp_alpha) } else { Ok(tree) }

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import check_array
 
 from .cells import TIME_TYPES, CellError, as_number, builtin, clean, is_gap, named, object_array, quote
 from .containers import Table, open_table
@@ -39,9 +40,10 @@ def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """One finite, non-negative float64 weight per row, in a new array; None if none were given."""
     if sample_weight is None:
         return None
-    if isinstance(sample_weight, int | float | np.generic) or getattr(sample_weight, "ndim", None) == 0:
+    if isinstance(sample_weight, int | float | np.generic):
         sample_weight = np.full(n_rows, sample_weight)
-    if isinstance(sample_weight, np.ndarray) and sample_weight.ndim > 1:
+    if isinstance(sample_weight, np.ndarray) and sample_weight.ndim != 1:
+        check_array(sample_weight, ensure_2d=False, dtype=np.float64)  # which has its own error for no axes
         raise ValueError(f"sample_weight must be 1D, but has shape {sample_weight.shape}. Try .ravel().")
     weights = read_some_weights(sample_weight, n_rows)
     if not weights.any():
