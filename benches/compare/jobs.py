@@ -1,6 +1,7 @@
 """What each kind of workload times, written once for all engines."""
 
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ from sklearn.model_selection import GridSearchCV
 
 from . import engines, foreign
 from .engines import Engine
-from .meter import Meter, memory, settled_memory
+from .meter import AT_LEAST, Meter, memory, settled_memory
 
 WARM_UP_ROWS = 500
-BATCHES = 30  # small batches differ from call to call, so that no engine finds its path in the cache
+# Small batches differ from call to call, and are too many for a CPU to learn their branches by heart.
+MOST_BATCHES = 1_000
 
 
 def take(X: Any, rows: Any) -> Any:
@@ -82,8 +84,12 @@ def fit_and_predict(engine: Engine, meter: Meter) -> None:
 def serve(engine: Engine, meter: Meter) -> None:
     model, X, size = engine.fit(training(engine)), engine.data.X_test, engine.w.batch
     score(engine, meter, engine.predict(model, engine.rows(X)))
-    picks = np.random.default_rng(0).integers(len(X), size=(BATCHES if size < 1_000 else 1, size))
-    batches = [engine.rows(take(X, rows)) for rows in picks]
+    rng, batches, spent = np.random.default_rng(0), [], 0.0
+    while len(batches) < MOST_BATCHES and spent < AT_LEAST / 2:
+        batches.append(engine.rows(take(X, rng.integers(len(X), size=size))))
+        start = time.perf_counter()
+        engine.predict(model, batches[-1])
+        spent += time.perf_counter() - start
     meter.time("predict", lambda: [engine.predict(model, rows) for rows in batches], calls=len(batches))
 
 
