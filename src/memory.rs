@@ -42,3 +42,12 @@ pub(crate) fn room<T: Copy + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [
     }
     &mut buffer[..len]
 }
+
+/// Gives a buffer this length, with any contents. New memory comes from [`large_zeros`].
+#[inline]
+pub(crate) fn set_len<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) {
+    if buffer.capacity() < len {
+        *buffer = large_zeros(len);
+    }
+    buffer.resize(len, T::default());
+}

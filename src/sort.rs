@@ -1,5 +1,7 @@
 //! Sorting of `(key, position)` pairs, for ranking columns and for sweeping nodes.
 
+use crate::memory::set_len;
+
 /// Below this many pairs a comparison sort beats clearing and summing the radix tables.
 const FEW: usize = 256;
 const DIGIT_BITS: u32 = 11;
@@ -33,7 +35,7 @@ pub(crate) fn sort_pairs(pairs: &mut Vec<u64>, spare: &mut Vec<u64>) {
     let bits = 32 - varying.leading_zeros() - lowest;
     let passes = bits.div_ceil(DIGIT_BITS.min(pairs.len().ilog2()));
     let width = bits.div_ceil(passes);
-    spare.resize(pairs.len(), 0);
+    set_len(spare, pairs.len());
     let mut starts = [0u32; 1 << DIGIT_BITS];
     for pass in 0..passes {
         let mask = ((1 << width) - 1) & (starts.len() - 1);

@@ -172,3 +172,87 @@ fn when_large_nodes_read_coarse_columns() {
         );
     }
 }
+
+#[test]
+fn at_every_width_of_row() {
+    let mut rng = Rng::new(8);
+    // Rows on either side of the sizes at which they are read, and their features drawn, in another way.
+    for (width, distinct) in
+        [(31, 200), (33, 200), (64, 2), (64, 200), (65, 2), (65, 200), (40, 900), (130, 900)]
+    {
+        let mut cell = |feature: usize| match rng.below(if feature.is_multiple_of(5) { 900 } else { 20 }) {
+            0 if feature.is_multiple_of(7) => f64::NAN,
+            0..19 => rng.below(distinct) as f64,
+            _ => 0.0,
+        };
+        let cells: Vec<_> = (0..2500 * width).map(|index| cell(index % width)).collect();
+        let y = cells
+            .chunks(width)
+            .map(|row| ((row[1] + row[width - 1]) as usize * 2 / distinct + rng.below(5) / 4) as f64);
+        let (y, weights) = (y.collect(), vec![1.0; 2500]);
+        for (criterion, n_classes, max_features) in
+            [(Criterion::Gini, 5, 6), (Criterion::SquaredError, 0, width)]
+        {
+            let (cells, y, weights) = (cells.clone(), Vec::clone(&y), weights.clone());
+            let problem = Problem { width, cells, categorical: vec![], n_outputs: 1, n_classes, y, weights };
+            let params = TreeParams { max_features, ..TreeParams::new(criterion) };
+            let (starts, indices, values) = compress(&problem, false);
+            let sparse = Compressed::new([2500, width], false, &starts, &indices, &values).unwrap();
+            let tree = problem.fit(Matrix::Sparse(sparse), &params, Control::SERIAL);
+            for cpu in Cpu::available() {
+                let params = TreeParams { cpu, ..params.clone() };
+                assert!(
+                    problem.fit(problem.matrix(), &params, Control::SERIAL) == tree,
+                    "{width} {params:?}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn when_one_class_is_rare() {
+    let mut rng = Rng::new(9);
+    for criterion in [Criterion::Gini, Criterion::Entropy].repeat(4) {
+        let mut problem = Problem::new(&mut rng, 9000, criterion, false);
+        (problem.n_outputs, problem.n_classes) = (1, 2);
+        problem.y = (0..9000).map(|_| f64::from(rng.below(300) == 0)).collect();
+        let swept = TreeParams { kernel: Some(Kernel::Sweep), ..TreeParams::new(criterion) };
+        let trees = [&TreeParams::new(criterion), &swept]
+            .map(|params| problem.fit(problem.matrix(), params, Control::SERIAL));
+        assert!(trees[0] == trees[1]);
+    }
+}
+
+#[test]
+fn when_walks_of_several_trees_meet_sets_of_every_size() {
+    let (mut rng, n_rows) = (Rng::new(10), 700);
+    let mut cell = |levels: usize| if rng.below(9) == 0 { f64::NAN } else { rng.below(levels) as f64 };
+    let cells: Vec<_> = (0..n_rows).flat_map(|_| [6, 61, 90, 3000, 50].map(&mut cell)).collect();
+    let y = cells.chunks(5).map(|row| row.iter().map(|x| (x * 7.0).sin().max(0.0)).sum()).collect();
+    let problem = Problem {
+        width: 5,
+        cells,
+        categorical: vec![0, 1, 2, 3],
+        n_outputs: 1,
+        n_classes: 0,
+        y,
+        weights: vec![1.0; n_rows],
+    };
+    let grow = |max_features: usize| {
+        let params = TreeParams { max_features, ..TreeParams::new(Criterion::SquaredError) };
+        Forest::from(problem.fit(problem.matrix(), &params, Control::SERIAL))
+    };
+    let forest = Forest::join([1, 2, 5].map(grow).iter().cycle().take(300)).unwrap();
+    let unseen: Vec<_> = problem.cells.iter().map(|cell| cell + rng.below(3) as f64).collect();
+    for n_rows in [1, 2, 100, n_rows] {
+        let leaves = |row: &[f64]| -> Vec<_> {
+            (0..300)
+                .map(|tree| forest.tree(tree).path(|feature| row[feature]).last().unwrap() as u32)
+                .collect()
+        };
+        let (rows, expected): (_, Vec<_>) =
+            (&unseen[..5 * n_rows], unseen.chunks(5).take(n_rows).flat_map(leaves).collect());
+        assert_eq!(forest.apply(Matrix::from_rows(rows, 5).unwrap(), Control::SERIAL).unwrap(), expected);
+    }
+}

@@ -192,7 +192,7 @@ def test_sparse_refusals():
     with pytest.raises(ValueError, match="not supported with sparse inputs"):
         fit(X, [0])
     with pytest.raises(
-        NotImplementedError, match="Categorical features not supported with sparse.* Column 1"
+        NotImplementedError, match=r"Categorical features not supported with sparse.* Column 1"
     ):
         encode(fit(np.eye(3), [1])[0], X)
     X.indices[1] = 99

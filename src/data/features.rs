@@ -3,12 +3,13 @@
 use super::rank::Ranker;
 use super::{Binning, Coarsening, Compressed, Dense, FEWEST_COARSE_ROWS, Float, Layout, Matrix};
 use crate::error::ensure;
+use crate::memory::large_zeros;
 use crate::tree::MOST_FEATURES;
 use crate::{Control, Result};
 
 /// Rows are numbered in 32 bits, and so are a tree's nodes, of which there are twice as many.
 const MOST_ROWS: usize = i32::MAX as usize;
-/// Columns are lifted out of a row-major matrix in strips of at most this many bytes.
+/// Columns are lifted out of a row-major matrix in strips of this many bytes, or of four columns.
 const STRIP_BYTES: usize = 32 << 20;
 
 /// How to read the columns of a matrix.
@@ -47,9 +48,9 @@ pub(crate) use with_ranks;
 impl Ranks {
     pub(super) fn zeros(len: usize, n_ranks: usize) -> Self {
         match n_ranks {
-            ..=0x100 => Self::U8(vec![0; len]),
-            0x101..=0x1_0000 => Self::U16(vec![0; len]),
-            _ => Self::U32(vec![0; len]),
+            ..=0x100 => Self::U8(large_zeros(len)),
+            0x101..=0x1_0000 => Self::U16(large_zeros(len)),
+            _ => Self::U32(large_zeros(len)),
         }
     }
 }
@@ -341,7 +342,7 @@ fn rank_dense<T: Float>(
 ) -> Result<Vec<Column>> {
     let [n_rows, width] = Matrix::Dense(matrix).shape();
     // A strip is one cache line wide, unless that is too much memory or too few strips to share out.
-    let most = (64 / size_of::<T>()).min(STRIP_BYTES / size_of::<T>() / n_rows);
+    let most = (STRIP_BYTES / size_of::<T>() / n_rows).clamp(4, 64 / size_of::<T>());
     let strip = most.min(width.div_ceil(2 * control.threads())).max(1);
     let rank_strip = |(ranker, cells): &mut (Ranker, Vec<T>), start: usize| {
         let features = start..width.min(start + strip);

@@ -3,6 +3,7 @@
 use super::Float;
 use crate::Cpu;
 use crate::cpu::vectorised;
+use crate::memory::set_len;
 use crate::real::TWO_52;
 use crate::sort::{key, pair, position, sort_pairs};
 
@@ -26,7 +27,7 @@ pub(super) struct Ranker {
 
 impl Ranker {
     pub fn rank<T: Float>(&mut self, cells: &[T]) {
-        self.ranks.resize(cells.len(), 0);
+        set_len(&mut self.ranks, cells.len());
         if vectorised!(Cpu::default(), self.rank_small_integers(cells)) {
             return;
         }
@@ -132,8 +133,12 @@ fn rank_by_sorting<T: Float>(
     values: &mut Vec<f64>,
     (pairs, spare): (&mut Vec<u64>, &mut Vec<u64>),
 ) {
-    pairs.clear();
-    pairs.extend(cells.iter().enumerate().map(|(row, &cell)| pair(coarse_key(cell.into()), row)));
+    set_len(pairs, cells.len());
+    pairs
+        .iter_mut()
+        .zip(cells)
+        .enumerate()
+        .for_each(|(row, (entry, &cell))| *entry = pair(coarse_key(cell.into()), row));
     sort_pairs(pairs, spare);
     let is_coarse = size_of::<T>() > size_of::<f32>();
     // Where the key is the whole value, it spares a read at random.
@@ -148,7 +153,7 @@ fn rank_by_sorting<T: Float>(
             run.sort_unstable_by(|&a, &b| value(a).total_cmp(&value(b)));
         }
     }
-    values.resize(cells.len(), 0.0);
+    set_len(values, cells.len());
     let gaps = pairs.partition_point(|&pair| key(pair) == 0);
     pairs[..gaps].iter().for_each(|&pair| (ranks[position(pair)], values[0]) = (0, f64::NAN));
     let (mut count, mut previous) = (gaps.min(1), f64::NAN);

@@ -1,7 +1,7 @@
 //! The out-of-bag predictions of a forest, and their error after each tree, from one pass.
 
 use crate::error::{ensure, table};
-use crate::lanes::Lanes;
+use crate::lanes::each;
 use crate::{Control, Float, Forest, Matrix, Outputs, Result, Targets, Tree, Voting};
 
 /// Errors are summed in runs of at most this many rows. Blocks hold whole runs, so the order of the
@@ -82,9 +82,9 @@ impl Judge<'_> {
 
 /// A sum in eight strands, which do not wait for each other.
 fn sum(values: &[f64]) -> f64 {
-    let ((whole, rest), mut strands) = (values.as_chunks::<8>(), Lanes::ZERO);
-    whole.iter().for_each(|&values| strands += Lanes(values));
-    strands.0.iter().chain(rest).sum()
+    let (whole, rest) = values.as_chunks::<8>();
+    let strands = whole.iter().fold([0.0; 8], |sums, values| each(|lane| sums[lane] + values[lane]));
+    strands.iter().chain(rest).sum()
 }
 
 impl Forest {

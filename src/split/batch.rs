@@ -42,7 +42,7 @@ impl Splitter<'_> {
             }
         }
 
-        if self.can_compare(count) {
+        if self.can_compare::<S>(count) {
             with_formula!(self.params.criterion, F => {
                 kernel!(simd, self.compare::<S, F>(simd, rows, samples, count))
             }, _ => unreachable!("absolute error always sweeps"));
@@ -116,6 +116,7 @@ impl Splitter<'_> {
             None => {
                 let ranks = room(buffer, samples.len());
                 let may_have_gaps = source.gather(simd, packed, ranks);
+                self.stored = Some(*features);
                 let (batch, ranks) = (Batch::stored(ranks, source, may_have_gaps), &*ranks);
                 let buckets = match is_random {
                     true => Buckets::of_one_cut(&batch, &self.packing, self.kernel),

@@ -15,8 +15,6 @@ pub(crate) struct Split {
     pub(super) order: [u32; 2],
     /// A threshold chosen in advance.
     pub(super) threshold: Option<f64>,
-    /// If not zero, a bit for each row of a tiny node that goes left. The cut then has no rank or weight.
-    pub(super) left: u16,
 }
 
 impl Split {

@@ -94,6 +94,8 @@ pub(crate) struct Splitter<'a> {
     /// Each row's ranks in a batch, and in a feature that is searched alone.
     batch_ranks: Vec<[u32; LANES]>,
     ranks: Vec<u32>,
+    /// The features of that batch, if it is of this node.
+    stored: Option<[u32; LANES]>,
     packing: Packing,
     histogram: Histogram,
     levels: Levels,
@@ -145,6 +147,7 @@ impl<'a> Splitter<'a> {
             draw: Draw::new(reader),
             tiny: compare::Tiny::default(),
             batch_ranks: Vec::new(),
+            stored: None,
             ranks: Vec::new(),
             packing: Packing::default(),
             histogram: Histogram::default(),
@@ -218,7 +221,7 @@ impl<'a> Splitter<'a> {
             weight: [least, self.ledger.weight - least],
             bounds: place.bounds,
         };
-        (self.key, self.impurity) = (place.key, None);
+        (self.key, self.impurity, self.stored) = (place.key, None, None);
         if self.params.criterion == Criterion::AbsoluteError {
             self.medians.open(&self.ledger);
             self.impurity = Some(self.medians.impurity);

@@ -1,12 +1,13 @@
 //! Divides a node's rows by the split found, and words it as a rule on values.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::u32x16;
+use fearless_simd::{u32x8, u32x16};
 
 use super::gather::TILE;
-use super::{Split, Splitter};
+use super::{LANES, Splitter};
 use crate::cpu::kernel;
 use crate::criterion::{RUN, Stock};
 use crate::data::Layout;
@@ -21,11 +22,13 @@ pub(super) struct Buffers {
     bits: Vec<u16>,
     /// By rank: 1 for the levels that go right.
     sides: Vec<u8>,
+    /// The memory of an earlier rule's levels.
+    levels: Vec<u32>,
 }
 
 impl Default for Buffers {
     fn default() -> Self {
-        Self { keys: [0; TILE], bits: Vec::new(), sides: Vec::new() }
+        Self { keys: [0; TILE], bits: Vec::new(), sides: Vec::new(), levels: Vec::new() }
     }
 }
 
@@ -33,25 +36,31 @@ impl Splitter<'_> {
     /// Divides the node by the winner of the contest, and sets `division`.
     #[inline(always)]
     pub(super) fn partition<S: Simd>(&mut self, simd: S, stock: &mut Stock, node: Range<usize>) {
-        let Split { feature, left, .. } = self.contest.best;
-        let column = &self.reader.columns[feature as usize];
-        // Subtracting one wraps the gaps round to the far right.
-        let wrap = u32::from(column.has_missing() & !self.contest.best.cut.missing_left & !column.has_sets);
-        let (true, Layout::Dense(packed)) = (left > 0, self.reader.by_row) else {
-            return kernel!(simd, self.partition_by_rank(simd, stock, node, wrap));
+        if let Rule::Levels { left, .. } = &mut self.division.rule {
+            self.partition.levels = std::mem::take(left);
+        }
+        let (feature, cut) = (self.contest.best.feature as usize, &self.contest.best.cut);
+        let (column, is_left_heavier) =
+            (&self.reader.columns[feature], cut.weight > self.ledger.weight - cut.weight);
+        // A row's key is its rank. Subtracting one wraps the gaps round to the far right.
+        let wrap = u32::from(column.has_missing() & !cut.missing_left & !column.has_sets);
+        let last = if column.has_sets { 0 } else { cut.rank.saturating_sub(wrap).min(u32::MAX - 1) };
+        let (true, Layout::Dense(packed)) = (node.len() <= RUN && !column.has_sets, self.reader.by_row)
+        else {
+            return kernel!(simd, self.partition_many(simd, (stock, node), [last, wrap], is_left_heavier));
         };
-        let (samples, rank) = (stock.node(node.clone()), packed.reader(feature as usize));
-        let (mut low, mut high, mut saw_last, mut balance) = (0, u32::MAX, false, 0);
-        for (index, (&row, &count)) in samples.rows().iter().zip(samples.counts()).enumerate() {
-            let (key, on_left) =
-                (rank(row).wrapping_sub(wrap), 0u32.wrapping_sub(u32::from(left) >> index & 1));
+        // So few keys are compared sooner than they could be stored and read back as a vector.
+        let (rank, mut left) = (packed.reader(feature), 0);
+        let (mut low, mut high, mut saw_last) = (0, u32::MAX, false);
+        for &row in stock.node(node.clone()).rows().iter().rev() {
+            let key = rank(row).wrapping_sub(wrap);
+            let on_left = select_unpredictable(key <= last, u32::MAX, 0);
             (low, high) = (low.max(key & on_left), high.min(key | on_left));
-            (saw_last, balance) =
-                (saw_last | (key == u32::MAX), balance + 2 * i64::from(count & on_left) - i64::from(count));
+            (saw_last, left) = (saw_last | (key == u32::MAX), 2 * left + u16::from(key <= last));
         }
         stock.divide(simd, node, &[left]);
         (self.division.n_left, self.division.is_swapped) = (left.count_ones() as usize, false);
-        self.set_threshold([low, high], wrap, (balance > 0) & !saw_last);
+        self.set_threshold([low, high], wrap, is_left_heavier & !saw_last);
     }
 
     /// Words a split between two keys. With `are_gaps_free`, the node has none, and its left is the heavier side.
@@ -68,23 +77,32 @@ impl Splitter<'_> {
     }
 
     #[inline(always)]
-    fn partition_by_rank<S: Simd>(&mut self, simd: S, stock: &mut Stock, node: Range<usize>, wrap: u32) {
-        let (feature, cut, len) =
-            (self.contest.best.feature as usize, self.contest.best.cut, node.end - node.start);
+    fn partition_many<S: Simd>(
+        &mut self,
+        simd: S,
+        (stock, node): (&mut Stock, Range<usize>),
+        [last, wrap]: [u32; 2],
+        is_left_heavier: bool,
+    ) {
+        let (feature, len) = (self.contest.best.feature as usize, node.end - node.start);
         let column = &self.reader.columns[feature];
-        let is_left_heavier = cut.weight > self.ledger.weight - cut.weight;
         if column.has_sets {
             self.set_levels(is_left_heavier);
         }
-        let last = if column.has_sets { 0 } else { cut.rank.saturating_sub(wrap).min(u32::MAX - 1) };
-
-        let (Buffers { keys, bits, sides }, mut n_left) = (&mut self.partition, 0);
+        let lane = self.stored.and_then(|stored| {
+            let lanes = u32x8::load_array(simd, stored).simd_eq(feature as u32).to_bitmask();
+            (lanes > 0).then_some(lanes.trailing_zeros() as usize % LANES)
+        });
+        let (Buffers { keys, bits, sides, .. }, mut n_left) = (&mut self.partition, 0);
         let (bits, rows) = (room(bits, len.div_ceil(RUN)), stock.node(node.clone()).rows());
         // Counted from just above the cut, the right's keys come first, and the left's wrap round to the end.
         let (mut nearest, mut farthest) = (u32x16::splat(simd, u32::MAX), u32x16::splat(simd, 0));
         let (mut highest, mut index) = (farthest, u32x16::load_array(simd, each(|lane| lane as u32)));
-        for (rows, bits) in rows.chunks(TILE).zip(bits.chunks_mut(TILE / RUN)) {
-            self.reader.read(feature, (rows, len), &mut keys[..rows.len()]);
+        for (tile, (rows, bits)) in rows.chunks(TILE).zip(bits.chunks_mut(TILE / RUN)).enumerate() {
+            match lane {
+                Some(lane) => copy_lane(&self.batch_ranks[tile * TILE..][..rows.len()], lane, keys),
+                None => self.reader.read(feature, (rows, len), &mut keys[..rows.len()]),
+            }
             if column.has_sets {
                 keys[..rows.len()].iter_mut().for_each(|key| *key = sides[*key as usize].into());
             }
@@ -128,8 +146,16 @@ impl Splitter<'_> {
         let sides = room(&mut self.partition.sides, column.n_ranks());
         listed.iter().for_each(|&rank| sides[rank as usize] = 0);
         others.iter().for_each(|&rank| sides[rank as usize] = 1);
-        let mut left: Vec<_> = listed.iter().map(|&rank| column.value(rank) as u32).collect();
+        let mut left = std::mem::take(&mut self.partition.levels);
+        left.clear();
+        left.extend(listed.iter().map(|&rank| column.value(rank) as u32));
         left.sort_unstable();
         self.division.rule = Rule::Levels { feature: split.feature as usize, left };
     }
+}
+
+/// Apart from the vector kernels, where the compiler would make slow gathers of it.
+#[inline(never)]
+fn copy_lane(ranks: &[[u32; LANES]], lane: usize, out: &mut [u32]) {
+    out.iter_mut().zip(ranks).for_each(|(out, ranks)| *out = ranks[lane % LANES]);
 }

@@ -141,7 +141,7 @@ impl Table {
         let ranks = room(&mut self.ranks, n_rows);
         for (wide, keys) in ranks.iter_mut().zip(keys) {
             let rank = (u32x8::load_array_ref(simd, keys) >> ROW_BITS) + origin;
-            wide.0 = widen(rank.simd_lt(batch.low).select(rank - rank, rank)).to_array();
+            wide.0 = widen(rank.simd_lt(batch.low).select(u32x8::splat(simd, 0), rank)).to_array();
         }
         let rows: &mut [Words] = bytemuck::cast_slice_mut(aligned(&mut self.sums));
         for word in 0..width {

@@ -2,7 +2,7 @@
 
 use super::{Summary, Tree, TreeBuilder};
 use crate::error::table;
-use crate::lanes::Lanes;
+
 use crate::real::Real;
 use crate::{Criterion, Result};
 
@@ -54,8 +54,7 @@ impl Summary {
             self.values.push((channel, mean));
             between += match criterion {
                 Criterion::Poisson if mean > 0.0 => {
-                    let terms = Lanes([a * left_share, b * right_share]) * (Lanes([a, b]) / mean).ln();
-                    terms.0[0] + terms.0[1]
+                    a * left_share * (a / mean).portable_ln() + b * right_share * (b / mean).portable_ln()
                 }
                 _ => left_share * right_share * (a - b) * (a - b),
             };

@@ -10,7 +10,7 @@ from scipy import sparse
 from .cells import CellError, UnsupportedError, named, object_array, quote
 from .column import NUMBER, NUMBER_KINDS, TIME_KINDS, Column
 from .containers import Table, check_shape, is_keyed, open_table
-from .matrix import FLOAT32, FLOAT64, Matrix, canonical, dense, narrow, stack
+from .matrix import Matrix, canonical, dense, narrow, stack
 from .names import check_names, read_names, subject
 from .precision import Precision
 
@@ -114,7 +114,7 @@ class Schema:
         if type(X) is not np.ndarray or not self._takes_arrays or X.ndim != 2:
             return False
         dtype, (n_rows, n_features) = X.dtype, X.shape
-        is_float = dtype is FLOAT64 or dtype is FLOAT32
+        is_float = dtype.char in "fd" and dtype.isnative
         return is_float and n_features == self._n_features and n_rows > 0 and X.flags.aligned
 
     def encode(self, X: Any, *, owner: str) -> Matrix:

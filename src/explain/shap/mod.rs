@@ -3,9 +3,10 @@
 mod pass;
 mod plan;
 mod quadrature;
+mod rows;
 
-use pass::LANES;
 use plan::{Plan, covers, expectation};
+use rows::LANES;
 
 use crate::error::table;
 use crate::{Control, Float, Forest, Matrix, Result, Voting, predict};

@@ -9,14 +9,11 @@
 use std::ops::Range;
 
 use super::plan::{Edge, Plan};
+use super::rows::{LANES, Rows};
 use crate::cpu::vectorised;
 use crate::error::table;
-use crate::lanes::{Lanes, each};
+use crate::lanes::each;
 use crate::{Control, Cpu, Float, Matrix, Result};
-
-/// Rows in a vector.
-pub(super) const LANES: usize = 16;
-type Rows = Lanes<LANES>;
 
 /// What an edge does at one point, to a row that has followed the feature's earlier edges.
 #[derive(Clone, Copy, Default)]
@@ -50,7 +47,7 @@ struct Pass<'a> {
 /// In each lane: the first choice if the row follows, the second if it strays here, or else `otherwise`.
 #[inline(always)]
 fn choose(follows: &Rows, followed: &Rows, choices: [Rows; 2], otherwise: f64) -> Rows {
-    Lanes(each(|lane| {
+    Rows(each(|lane| {
         let strays = if followed.0[lane] > 0.0 { choices[1].0[lane] } else { otherwise };
         if follows.0[lane] > 0.0 { choices[0].0[lane] } else { strays }
     }))
@@ -71,7 +68,7 @@ impl Plan<'_> {
     ) -> Result<Vec<Rows>> {
         let (vectors, levels, m) = (rows.len().div_ceil(LANES), self.tree.depth() + 1, self.points.len());
         let vector = |feature: usize, start: usize| {
-            Lanes(each(|lane| matrix.get((start + lane).min(rows.end - 1), feature)))
+            Rows(each(|lane| matrix.get((start + lane).min(rows.end - 1), feature)))
         };
         let column = |&feature: &usize| rows.clone().step_by(LANES).map(move |start| vector(feature, start));
         let mut pass = Pass {
@@ -144,7 +141,7 @@ impl Pass<'_> {
         let (above, own) = self.follows.split_at_mut(level * self.vectors);
         let cells = &self.cells[edge.column as usize * self.vectors..][..self.vectors];
         for ((follows, followed), cells) in own.iter_mut().zip(&above[earlier * self.vectors..]).zip(cells) {
-            *follows = Lanes(each(
+            *follows = Rows(each(
                 #[inline(always)]
                 |lane| {
                     let takes = split.goes_left::<SETS>(cells.0[lane], &tree.sets) == is_left;
