@@ -18,6 +18,8 @@ struct Test<T> {
     threshold: T,
     children: [T; 2],
     slot: u32,
+    /// The splits in the node's subtree.
+    splits: u16,
     missing_left: bool,
 }
 
@@ -55,10 +57,21 @@ pub(super) fn try_all<'t, T: Float>(
 ) -> Result<()> {
     let number = |node: usize| T::at_most(node as f64);
     let tests = |tree: &Tree| -> Vec<_> {
+        let mut splits = vec![0; tree.n_nodes()];
+        for node in (0..tree.n_nodes()).rev() {
+            splits[node] = tree.children(node).map_or(0, |[left, right]| 1 + splits[left] + splits[right]);
+        }
         let test = |node: usize| {
             let Rule::Threshold { feature, threshold, missing_left } = tree.rule(node)? else { return None };
             let (threshold, children) = (T::at_most(threshold), tree.children(node)?.map(number));
-            Some(Test { node: number(node), threshold, children, slot: feature as u32 + 1, missing_left })
+            Some(Test {
+                node: number(node),
+                threshold,
+                children,
+                slot: feature as u32 + 1,
+                splits: splits[node],
+                missing_left,
+            })
         };
         (0..tree.n_nodes()).filter_map(test).collect()
     };
@@ -83,7 +96,8 @@ fn descend<S: Simd, T: Float>(simd: S, tests: &[Test<T>], columns: &[[T; TILE]],
     let (lanes, mut ends) = (T::Native::<S>::LEN, [T::default(); TILE]);
     for first in (0..TILE).step_by(VECTORS * lanes) {
         let mut nodes = [T::Native::<S>::splat(simd, T::default()); VECTORS];
-        for test in tests {
+        let mut index = 0;
+        while let Some(test) = tests.get(index) {
             let column = &columns[test.slot as usize][first..][..VECTORS * lanes];
             let (left, right) = (
                 T::Native::<S>::splat(simd, test.children[0]),
@@ -91,6 +105,16 @@ fn descend<S: Simd, T: Float>(simd: S, tests: &[Test<T>], columns: &[[T; TILE]],
             );
             let (here, threshold) =
                 (T::Native::<S>::splat(simd, test.node), T::Native::<S>::splat(simd, test.threshold));
+            // No row may have come this way.
+            let mut is_reached = nodes[0].simd_eq(here);
+            for nodes in &nodes[1..] {
+                is_reached |= nodes.simd_eq(here);
+            }
+            if !is_reached.any_true() {
+                index += usize::from(test.splits);
+                continue;
+            }
+            index += 1;
             if test.missing_left {
                 for (nodes, values) in nodes.iter_mut().zip(column.chunks_exact(lanes)) {
                     let next =

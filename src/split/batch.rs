@@ -104,7 +104,6 @@ impl Splitter<'_> {
         control: Control,
     ) -> Result<()> {
         let (features, used, is_random) = (&source.features, source.used, self.params.random_splits);
-
         let (mut random, mut streamed) = (None, None);
         if samples.len() >= self.reader.fewest_streamed && !is_random && self.kernel.is_none() {
             let batch = Batch::streamed(source, source.may_have_gaps(simd));
@@ -153,7 +152,6 @@ impl Splitter<'_> {
             floor: self.contest.floor(),
         };
         let mut cuts = Cuts::default();
-
         with_formula!(self.params.criterion, F => {
             kernel!(simd, self.histogram.search::<S, F>((&batch, &buckets), books, &mut cuts))
         }, _ => unreachable!("absolute error always sweeps"));

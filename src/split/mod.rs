@@ -63,7 +63,7 @@ pub(crate) struct Place {
 /// A node that was split.
 pub(crate) struct Division {
     pub rule: Rule,
-    /// The fall in impurity, times the tree's weight. For two rows it is known only if a limit needs it.
+    /// The fall in impurity, times the tree's weight. For two rows it is known only if a limit or the order of growth needs it.
     pub improvement: f64,
     pub n_left: usize,
     /// Whether the rows of the right now come first.
@@ -80,7 +80,6 @@ pub(crate) struct Splitter<'a> {
     may_compare: bool,
     /// Whether they also let any split of two rows stand, whatever it gains.
     may_part_two: bool,
-
     /// The one kernel to use, if there is no choice.
     kernel: Option<Kernel>,
     ledger: Ledger,
@@ -126,12 +125,12 @@ impl<'a> Splitter<'a> {
             && !is_lone.contains(&true)
             && params.criterion != Criterion::Poisson
             && params.min_weight_fraction_leaf + params.min_impurity_decrease == 0.0
-            && params.max_leaf_nodes.is_none();
+            && params.max_leaf_nodes.is_none()
+            && params.max_time.is_none();
         Self {
             reader,
             params,
             is_lone: if is_lone.contains(&true) { is_lone } else { Vec::new() },
-
             may_compare,
             may_part_two,
             kernel: if params.criterion == Criterion::AbsoluteError {
