@@ -113,15 +113,15 @@ impl Control<'_> {
 }
 
 /// Runs `work` on `threads` threads, of which the caller's is one: it starts while the others wake.
-pub fn run<T: Send>(threads: usize, work: impl FnOnce(Control) -> Result<T> + Send) -> Result<T> {
+pub fn run<T>(threads: usize, work: impl FnOnce(Control) -> Result<T>) -> Result<T> {
     if threads <= 1 {
         return work(Control::SERIAL);
     }
     work(Control { threads, pool: Some(&*pool(threads)?), ..Control::SERIAL })
 }
 
-/// Runs `work` on `threads` other threads, while the calling thread tells `supervisor` how many trees are grown, twenty times a
-/// second. When it answers `false`, the work ends with [`Error::Cancelled`].
+/// Runs `work` on `threads` other threads, while the calling thread tells `supervisor` how many trees are
+/// grown, twenty times a second. When it answers `false`, the work ends with [`Error::Cancelled`].
 pub fn run_supervised<T: Send>(
     threads: usize,
     work: impl FnOnce(Control) -> Result<T> + Send,

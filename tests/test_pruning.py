@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
+from sklearn.utils.class_weight import compute_sample_weight
 
 import quickwood as qw
 
@@ -180,6 +181,25 @@ def test_pruning_against_rows_finds_the_best_subtree(criterion):
     assert pruned.get_n_leaves() == leaves
 
 
+@pytest.mark.parametrize("class_weight", ["balanced", {0: 1, 1: 20}], ids=str)
+def test_pruning_against_rows_weighs_them_as_a_fit_does(class_weight):
+    X, y = table("squared_error", 4000)
+    y = (y > np.quantile(y, 0.95)).astype(int)
+    tree = tree_for("gini", class_weight=class_weight, max_depth=4).fit(X[:2000], y[:2000])
+    X, y = X[2000:], y[2000:]
+    weights = compute_sample_weight(class_weight, y)
+    pruned = tree.prune(X, y)
+    assert pruned.score(X, y, weights) >= tree.score(X, y, weights) > 0.6
+    assert_same_trees(pruned, tree.set_params(class_weight=None).prune(X, y, sample_weight=weights))
+    assert tree.prune(X, y).get_n_leaves() < pruned.get_n_leaves()
+
+
+def test_a_whole_weight_on_a_validation_row_is_that_many_copies():
+    tree = tree_for("squared_error").fit(*table("squared_error"))
+    (X, y), times = table("squared_error", seed=1), np.arange(300) % 4
+    assert_same_trees(tree.prune(X, y, sample_weight=times), tree.prune(X.repeat(times, 0), y.repeat(times)))
+
+
 def test_poisson_needs_counts_to_prune_against():
     X, y = table("poisson")
     with pytest.raises(ValueError, match="negative"):
@@ -200,6 +220,7 @@ def test_a_forests_trees_are_pruned():
         ({}, "exactly one"),
         ({"cp": 0.1, "n_leaves": 2}, "exactly one"),
         ({"X_val": [[0] * 5]}, "exactly one"),
+        ({"cp": 0.1, "sample_weight": 1}, "only with X_val"),
         ({"cp": -1}, "'cp'"),
         ({"ccp_alpha": "cv"}, "'ccp_alpha'"),
         ({"n_leaves": 0}, "'n_leaves'"),

@@ -94,7 +94,7 @@ def test_float_input_is_not_copied(dtype, layout):
 
 @posix
 @pytest.mark.parametrize("n_jobs", [1, 2])
-@pytest.mark.parametrize("work", ["fit", "predict"])
+@pytest.mark.parametrize("work", ["fit", "fit a chain", "predict"])
 def test_another_thread_can_run_and_interrupt(work, n_jobs):
     """The timer needs the GIL to send its signal, and the work would otherwise take minutes."""
     X, y = table()
@@ -108,6 +108,10 @@ def test_another_thread_can_run_and_interrupt(work, n_jobs):
             timer.start()
             if slow:
                 slow.predict(np.broadcast_to(X[0], (20_000_000, 5)))
+            elif work == "fit a chain":  # few rows, but as many levels
+                forest.set_params(n_estimators=1, bootstrap=False).fit(
+                    np.c_[:200_000], np.arange(200_000) % 2
+                )
             else:
                 forest.set_params(n_estimators=5_000_000).fit(X, y)
     finally:

@@ -17,10 +17,10 @@ from ._explain.shap import ExplainsPredictions
 from ._interop import readers
 from ._manual import documented
 from ._nodes import Tree
-from ._problem import known_codes
+from ._problem import Problem, known_codes
 from ._pruning import CV, STD_ERRORS, PruningTable, make_folds
 from ._show import Description, ShowsTree, describe_cart
-from ._table import Schema, read_numbers
+from ._table import Schema, read_numbers, read_weights
 
 _NOT_METADATA = {"check_input": metadata_routing.UNUSED}
 
@@ -126,6 +126,7 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
         ccp_alpha: float | None = None,
         cp: float | None = None,
         n_leaves: int | None = None,
+        sample_weight: Any = None,
     ) -> Self:
         """A pruned copy of this fitted tree, without refitting. Give one of:
 
@@ -133,12 +134,15 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
         - `cp`: that price as a share of the root's impurity, in the manner of rpart;
         - `n_leaves`: the most leaves to keep;
         - `X_val` and `y_val`: rows that the tree has not seen, on which the result has the least loss.
+          As in `fit`, they are weighed by `class_weight` and by any `sample_weight`.
         """
         model, owner = self._fitted_model(), f"{type(self).__name__}.prune"
         if sum(way is not None for way in (X_val, ccp_alpha, cp, n_leaves)) != 1 or (X_val is None) != (
             y_val is None
         ):
             raise ValueError("prune takes exactly one of: ccp_alpha, cp, n_leaves, or X_val with y_val.")
+        if sample_weight is not None and X_val is None:
+            raise ValueError("prune takes sample_weight only with X_val and y_val, whose rows it weighs.")
         pruned: Any = copy.copy(self)
         if isinstance(self.ccp_alpha, str):
             pruned.ccp_alpha = getattr(self, "ccp_alpha_", 0.0)
@@ -153,18 +157,26 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
             check(owner, "n_leaves", n_leaves, (whole(1),))
             model = model.pruned_to(n_leaves)
         else:
-            matrix = self._schema.encode(X_val, owner=owner)
-            if self._labels is None:
-                targets = read_numbers(y_val, matrix.shape[0], owner=owner)
-            else:
-                targets = known_codes(y_val, matrix.shape[0], self._labels, owner)
-                if np.isnan(targets).all():
-                    raise ValueError(f"y_val holds none of the tree's classes, {self._labels[0].tolist()}.")
-                targets += np.cumsum([0, *map(len, self._labels[:-1])])
-            model = model.pruned_against(native(matrix), targets)
+            model = model.pruned_against(*self._read_validation(X_val, y_val, sample_weight, owner))
         kept = {name: vars(self)[name] for name in ("classes_", "max_features_") if name in vars(self)}
         pruned._adopt_tree(self._schema, self._labels, self.n_outputs_, model, **kept)
         return pruned
+
+    def _read_validation(self, X: Any, y: Any, sample_weight: Any, owner: str) -> tuple[Any, Any, Any]:
+        """Rows to prune against, their targets and their weights, as the core takes them."""
+        matrix = self._schema.encode(X, owner=owner)
+        n_rows = matrix.shape[0]
+        weights = read_weights(1.0 if sample_weight is None else sample_weight, n_rows)
+        if self._labels is None:
+            return native(matrix), read_numbers(y, n_rows, owner=owner), weights
+        codes = known_codes(y, n_rows, self._labels, owner)
+        if np.isnan(codes).all():
+            raise ValueError(f"y_val holds none of the tree's classes, {self._labels[0].tolist()}.")
+        # A row of an unknown class is wrong in every subtree, so it has no say in the balance of the classes.
+        known = np.nan_to_num(codes).astype(np.uint32), self._labels, weights * ~np.isnan(codes).all(axis=1)
+        problem = Problem(self._schema, matrix, *known)
+        problem.weigh_classes(getattr(self, "class_weight", None), by_weight=False)
+        return native(matrix), codes + np.cumsum([0, *map(len, self._labels[:-1])]), problem.weights
 
 
 @documented

@@ -1,13 +1,13 @@
 //! A fitted forest. A single tree is a forest of one.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 
 use super::input::{Input, Table, Vector, table, with_matrix};
 use super::tree::Nodes;
-use super::work::run;
+use super::work::{run, run_bounded};
 use crate::{Bag, Error, Float, Forest, Matrix, Member, Sampler, Voting};
 
 #[pyclass(frozen, module = "quickwood._core")]
@@ -18,10 +18,15 @@ pub(super) fn voting(is_hard: bool) -> Voting {
 }
 
 impl Model {
-    /// About how many steps it takes to predict a matrix.
+    /// The most steps that it takes to predict a matrix. A leaf may have a value in every channel.
     pub fn steps<T: Float>(&self, matrix: &Matrix<T>) -> usize {
         let [n_rows, width] = matrix.shape();
-        n_rows.saturating_mul(self.0.total_depth() + width / 4 + self.0.shape().outputs.channels())
+        n_rows.saturating_mul(
+            self.0.total_depth()
+                + width / 4
+                + self.0.members().len() * self.0.shape().outputs.channels() / 4
+                + self.0.shape().outputs.channels(),
+        )
     }
 
     fn member(&self, index: usize) -> PyResult<&Member> {
@@ -99,7 +104,7 @@ impl Model {
         is_hard: bool,
         n_jobs: Option<isize>,
     ) -> PyResult<Table<'py, f64>> {
-        let means = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.predict(x, voting(is_hard), control))?);
+        let means = with_matrix!(x, x => run_bounded(py, n_jobs, self.steps(&x), |control| self.0.predict(x, voting(is_hard), control))?);
         Ok(table(py, means, self.0.shape().outputs.channels()))
     }
 
@@ -111,13 +116,12 @@ impl Model {
         is_hard: bool,
         n_jobs: Option<isize>,
     ) -> PyResult<Vector<'py, isize>> {
-        let classes = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.predict_classes(x, voting(is_hard), control))?);
+        let classes = with_matrix!(x, x => run_bounded(py, n_jobs, self.steps(&x), |control| self.0.predict_classes(x, voting(is_hard), control))?);
         Ok(PyArray1::from_slice(py, &classes.into_iter().map(|class| class as isize).collect::<Vec<_>>()))
     }
 
     fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Table<'py, u32>> {
-        let leaves =
-            with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.apply(x, control))?);
+        let leaves = with_matrix!(x, x => run_bounded(py, n_jobs, self.steps(&x), |control| self.0.apply(x, control))?);
         Ok(table(py, leaves, self.0.members().len()))
     }
 
@@ -147,8 +151,14 @@ impl Model {
     }
 
     /// The first tree, pruned against validation rows.
-    fn pruned_against(&self, py: Python, x: Input, y: PyReadonlyArray2<f64>) -> PyResult<Self> {
-        let y = y.as_slice()?;
+    fn pruned_against(
+        &self,
+        py: Python,
+        x: Input,
+        y: PyReadonlyArray2<f64>,
+        weights: PyReadonlyArray1<f64>,
+    ) -> PyResult<Self> {
+        let y = (y.as_slice()?, weights.as_slice()?);
         let tree = with_matrix!(x, x => run(py, Some(1), self.steps(&x), |control| self.0.tree(0).pruned_against(x, y, control))?);
         Ok(Self(tree.into()))
     }

@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 
 use super::input::{Input, with_matrix};
 use super::model::Model;
-use super::work::{run, run_reporting};
+use super::work::{run, run_bounded, run_reporting};
 use crate::prune::{Fold, PruningTable};
 use crate::{
     Bagging, Binning, ClassSampling, Criterion, FeatureOptions, Features, Forest, SampleSize, Sampling,
@@ -190,7 +190,7 @@ impl Training {
         };
         let features = with_matrix!(x, matrix => {
             let steps = matrix.shape().into_iter().fold(10, usize::saturating_mul);
-            run(py, n_jobs, steps, |control| Features::new(matrix, &options, control))?
+            run_bounded(py, n_jobs, steps, |control| Features::new(matrix, &options, control))?
         });
         Ok(Self { features, targets, weights })
     }

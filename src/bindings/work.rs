@@ -10,7 +10,7 @@ use crate::{Control, Result};
 const FEWEST_DETACHED_STEPS: usize = 10_000;
 /// Work of fewer steps ends before sleeping threads would wake.
 const FEWEST_SHARED_STEPS: usize = 100_000;
-/// Work of fewer steps is over too soon to need interrupting.
+/// Work that cannot take more steps than this is over too soon to need interrupting.
 const FEWEST_SUPERVISED_STEPS: usize = 30_000_000;
 
 /// The threads for `n_jobs`: as in joblib, but `None` is every usable core up to `OMP_NUM_THREADS`.
@@ -28,7 +28,24 @@ fn threads(n_jobs: Option<isize>) -> usize {
     }
 }
 
-/// Does work of about this many steps.
+/// Does work of at most this many steps.
+pub(super) fn run_bounded<T: Send>(
+    py: Python,
+    n_jobs: Option<isize>,
+    steps: usize,
+    work: impl FnOnce(Control) -> Result<T> + Send,
+) -> PyResult<T> {
+    match steps {
+        ..FEWEST_DETACHED_STEPS => Ok(work(Control::SERIAL)?),
+        FEWEST_SHARED_STEPS..FEWEST_SUPERVISED_STEPS => {
+            let threads = threads(n_jobs);
+            Ok(py.detach(|| crate::run(threads, work))?)
+        }
+        _ => run(py, n_jobs, steps, work),
+    }
+}
+
+/// Does work that usually takes about this many steps. It may take far more, as when a tree is one long chain.
 pub(super) fn run<T: Send>(
     py: Python,
     n_jobs: Option<isize>,
@@ -46,12 +63,8 @@ pub(super) fn run_reporting<T: Send>(
     progress: Option<Py<PyAny>>,
     work: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
-    if steps < FEWEST_DETACHED_STEPS {
-        return Ok(work(Control::SERIAL)?);
-    }
-    let threads = if steps < FEWEST_SHARED_STEPS { 1 } else { threads(n_jobs) };
-    if steps < FEWEST_SUPERVISED_STEPS {
-        return Ok(py.detach(|| crate::run(threads, work))?);
+    if steps < FEWEST_SHARED_STEPS {
+        return Ok(py.detach(|| work(Control::SERIAL))?);
     }
     let mut raised = None;
     let supervisor = |trees: usize| {
@@ -62,6 +75,7 @@ pub(super) fn run_reporting<T: Send>(
         raised = Python::try_attach(poll).and_then(PyResult::err);
         raised.is_none()
     };
+    let threads = threads(n_jobs);
     let result = py.detach(|| crate::run_supervised(threads, work, supervisor));
     raised.map_or_else(|| Ok(result?), Err)
 }

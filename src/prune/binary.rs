@@ -41,25 +41,25 @@ impl Tree {
         self.collapsed(|node| !is_split[node])
     }
 
-    /// The smallest subtree with the least loss on these rows. `targets` has each row's outputs in turn:
+    /// The smallest subtree with the least weighted loss on these rows. `targets` has each row's outputs in turn:
     /// numbers, or the channels of classes, with NaN for a class that the tree does not know.
     pub fn pruned_against<T: Float>(
         &self,
         matrix: Matrix<T>,
-        targets: &[f64],
+        (targets, weights): (&[f64], &[f64]),
         control: Control,
     ) -> Result<Self> {
         predict::check(&matrix, self.shape())?;
         let outputs = self.shape().outputs.count();
         ensure!(
-            targets.len() == matrix.shape()[0] * outputs,
+            targets.len() == matrix.shape()[0] * outputs && weights.len() == matrix.shape()[0],
             "X and y do not match the tree's {outputs} outputs"
         );
         ensure!(
             self.shape().criterion != Criterion::Poisson || targets.iter().all(|&y| y >= 0.0),
             "y holds negative values, which have no Poisson deviance"
         );
-        let rows = targets.chunks(outputs).enumerate().map(|(row, targets)| (row, targets, 1.0));
+        let rows = targets.chunks(outputs).enumerate().map(|(row, targets)| (row, targets, weights[row]));
         let losses = self.losses(rows, |row, feature| matrix.get(row, feature), 1.0, control)?;
         let collapses =
             reduced_error(&losses.parents, &losses.sums.iter().map(|sums| sums[0]).collect::<Vec<_>>());
