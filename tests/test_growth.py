@@ -164,3 +164,10 @@ def test_random_splits_of_an_unbounded_column_are_the_same_when_it_is_sparse(end
             tree.fit(form, np.arange(len(X))).tree_.threshold for form in (X, sparse.csc_array(X))
         )
         assert np.array_equal(dense, packed)
+
+
+@pytest.mark.parametrize("common", [[-1], [999], [149.5], [-1, 99.5, 999]], ids=str)
+def test_common_values_take_one_bin_each_wherever_they_lie(common):
+    x = np.r_[np.arange(300.0), np.repeat(common, 700)][:, None]
+    leaves = tree_for("squared_error", max_bins=6 + len(common)).fit(x, x[:, 0]).apply(x)
+    assert sorted(np.unique(leaves, return_counts=True)[1]) == [50] * 6 + [700] * len(common)

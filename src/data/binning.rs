@@ -33,17 +33,31 @@ impl Binning {
     }
 }
 
-/// Each bin takes its share of the rows that are left, so one very common value does not use up several.
+/// A *common* value, which has more than a bin's share of the rows, gets a bin to itself. Each other bin takes its
+/// share of the other rows that are left.
 fn equal_counts(counts: &[f64], bins: usize) -> Vec<usize> {
-    let (mut starts, mut left, mut held) = (vec![0], counts.iter().sum::<f64>(), 0.0);
+    let (mut falling, mut left, mut common) = (counts.to_vec(), counts.iter().sum::<f64>(), 0);
+    falling.sort_unstable_by(|a, b| b.total_cmp(a));
+    while falling[common] * (bins - common) as f64 > left {
+        (left, common) = (left - falling[common], common + 1);
+    }
+    let (most_usual, mut starts, mut held, mut holds_common) = (falling[common], vec![0], 0.0, false);
     for (index, &count) in counts.iter().enumerate() {
-        let open = bins + 1 - starts.len();
-        if open > 1 && held > 0.0 && (held + count / 2.0 > left / open as f64 || counts.len() - index < open)
-        {
+        let (later, is_common) = (bins - starts.len(), count > most_usual);
+        // The later bins that the common values from here on do not need.
+        let is_full = match later.checked_sub(common) {
+            Some(_) if is_common => true,
+            Some(spare @ 1..) => holds_common || held + count / 2.0 > left / (spare + 1) as f64,
+            _ => false,
+        };
+        if index > 0 && later > 0 && (is_full || counts.len() - index <= later) {
             starts.push(index);
-            left -= std::mem::take(&mut held);
+            (left, held, holds_common) = (left - held, 0.0, false);
         }
-        held += count;
+        match is_common {
+            true => (common, holds_common) = (common - 1, true),
+            false => held += count,
+        }
     }
     starts
 }
