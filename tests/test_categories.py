@@ -133,3 +133,14 @@ def test_codes_in_the_place_of_words_are_refused(cells):
     for repeats in (1, 20):
         with pytest.raises(ValueError, match=r"partner.*held words.*not codes"):
             tree.predict(pd.DataFrame({"partner": cells * repeats}))
+
+
+def test_the_order_of_the_rows_does_not_sway_a_split_of_many_levels_and_classes():
+    for seed in range(30):
+        rng, tree = (
+            np.random.default_rng(seed),
+            qw.DecisionTreeClassifier(max_depth=1, categorical_features=[0]),
+        )
+        X, y = rng.integers(0, 15, (24, 1)), rng.integers(0, 8, 24)
+        nodes = [tree.fit(X[order], y[order]).tree_ for order in (slice(None), slice(None, None, -1))]
+        assert np.ptp([one.impurity[1:] @ one.n_node_samples[1:] for one in nodes]) < 1e-9

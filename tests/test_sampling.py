@@ -223,3 +223,8 @@ def test_hard_voting_counts_the_trees():
 def test_contradictions_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         qw.RandomForestClassifier(**options).fit(X, RARE)
+
+
+def test_class_weight_and_class_sampling_cannot_both_set_the_draws():
+    with pytest.raises(ValueError, match="Give only one"):
+        forest_for("gini", class_sampling="under", class_weight={1: 20}).fit(X, RARE)

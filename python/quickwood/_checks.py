@@ -75,7 +75,10 @@ def check(owner: str, name: str, value: Any, kinds: tuple[Kind, ...]) -> None:
             return
     *most, last = (kind.text for kind in kinds)
     allowed = f"{', '.join(most)} or {last}" if most else last
-    raise ParameterError(f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead.")
+    limit = " Ints must be below 2**63." if is_int(value) and value > _LARGEST else ""
+    raise ParameterError(
+        f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead." + limit
+    )
 
 
 def seed_from(random_state: Any) -> int:

@@ -105,7 +105,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
             if option and training.fingerprint() != vars(self)["_fingerprint"]:
                 raise ValueError(
                     f"{option} needs all the trees to be grown on the same rows, but warm_start is adding to "
-                    f"trees from other data. Set {option}=False, or fit afresh."
+                    f"trees from other data or other bins. Set {option}=False, or fit afresh."
                 )
         models = [] if earlier is None else [earlier]
         with _progress(self.verbose, None if isinstance(wanted, str) else wanted) as report:
@@ -171,6 +171,11 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
             for option in filter(asked.get, asked):
                 raise ValueError(f"{option} needs bootstrap=True: with bootstrap=False no rows are drawn.")
             return None
+        if class_sampling is not None and class_weight is not None and not balance_bags:
+            raise ValueError(
+                "class_weight sets how often each class is drawn, and so does class_sampling. Give only one: "
+                "class_sampling={label: rows} can draw any numbers."
+            )
         class_rows = None
         if isinstance(class_sampling, Mapping) and problem.labels is not None:
             class_rows = by_class(class_sampling, problem.labels[0], "class_sampling", whole(0))

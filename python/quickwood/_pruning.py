@@ -38,7 +38,9 @@ def make_folds(cv: Any, problem: Problem, seed: int) -> list[list[np.ndarray]]:
         if len(folds) != n_rows:
             raise ValueError(f"cv gives the folds of {len(folds)} rows, but X has {n_rows}.")
         folds = _by_number(np.arange(n_rows), read_groups(folds, n_rows, "cv"))
-    if not folds or not all(hasattr(fold, "__len__") and len(fold) == 2 for fold in folds):
+    if not folds:
+        raise ValueError("cv gives no folds. A generator is spent after one fit: pass the splitter itself.")
+    if not all(hasattr(fold, "__len__") and len(fold) == 2 for fold in folds):
         raise ValueError("cv must give (train, test) pairs of row indices, or each row's fold number.")
     return [[_indices(part, n_rows) for part in fold] for fold in folds]
 

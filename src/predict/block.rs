@@ -13,7 +13,6 @@ pub(crate) struct Block<T> {
     cells: Vec<T>,
     slots: usize,
     n_rows: usize,
-
     /// Holds the rows instead, if they are nearly all zeros.
     wide: Option<WideRows>,
 }
@@ -37,7 +36,6 @@ impl<T: Float> Block<T> {
             Matrix::Dense(dense) => {
                 let cells = &mut self.cells[..self.n_rows * self.slots];
                 dense.copy_rows(rows, &mut cells[1..], self.slots);
-
                 work(self)
             }
             Matrix::Sparse(sparse) if self.wide.is_some() => {
@@ -55,7 +53,6 @@ impl<T: Float> Block<T> {
                     }
                 };
                 write(self, |value| value);
-
                 let result = work(self);
                 write(self, |_| T::default());
                 result

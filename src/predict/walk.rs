@@ -118,23 +118,29 @@ impl<'a, T: Float> Walks<'a, T> {
     /// `sets` gives the pool of a walk's tree.
     #[inline(never)]
     pub fn finish(&mut self, cpu: Cpu, sets: &dyn Fn(usize) -> &'a [u32], leaves: &mut [u32; WALKS]) {
-        let (started, mut ended) = (self.live, 0);
-        vectorised!(cpu, simd => while self.live > 0 {
-                   let at_leaves = self.read_nodes(simd);
-                   if self.has_pools {
-                       self.answer_pools(simd, sets);
-                   }
-                   // Dropping the walks that have ended costs as much as a step, and they can wait on their leaves.
-        // The last few wait for each other: a step of so few takes as long as one.
-                   match 3 * at_leaves >= self.live && (self.live > 2 * LANES || at_leaves >= self.live) {
-                       true => self.step::<_, true>(simd, &mut ended),
-                       false => self.step::<_, false>(simd, &mut ended),
-                   }
-               });
+        let started = self.live;
+        vectorised!(cpu, simd => self.descend(simd, sets));
         for &end in &self.ends.0[..started] {
             leaves[end as usize % WALKS] = ((end >> NUMBER_BITS) / size_of::<Node>() as u64) as u32;
         }
         (self.has_sets, self.has_pools, self.bytes) = (false, false, 0);
+    }
+
+    #[inline(always)]
+    fn descend<S: Simd>(&mut self, simd: S, sets: &dyn Fn(usize) -> &'a [u32]) {
+        let mut ended = 0;
+        while self.live > 0 {
+            let at_leaves = self.read_nodes(simd);
+            if self.has_pools {
+                self.answer_pools(simd, sets);
+            }
+            // Dropping the walks that have ended costs as much as a step, and they can wait on their leaves.
+            // The last few wait for each other: a step of so few takes as long as one.
+            match 3 * at_leaves >= self.live && (self.live > 2 * LANES || at_leaves >= self.live) {
+                true => self.step::<_, true>(simd, &mut ended),
+                false => self.step::<_, false>(simd, &mut ended),
+            }
+        }
     }
 
     #[inline(always)]
@@ -159,7 +165,7 @@ impl<'a, T: Float> Walks<'a, T> {
             }
             let addresses = &self.nodes.vectors()[vector];
             // SAFETY: each walk starts at the root of a borrowed tree and moves only to children, which
-            // `TreeBuilder` has checked to exist. A leaf tests the NaN, fails, and jumps by zero.
+            // `TreeBuilder` has checked to exist. A leaf has none, and moves by zero.
             let node = |lane: usize| unsafe { *pointer::<[u64; 2]>(addresses[lane] as usize) };
             let nodes = Nodes::load(each_of(
                 u64x2::splat(simd, 0),

@@ -114,7 +114,6 @@ impl<S: Simd> Buckets<S> {
             .then_some(Self { kernel: Kernel::Network, count: rows, shift });
         let mut coarse = match forced {
             Some(Kernel::Count) => return count,
-
             Some(Kernel::Network) => return network,
             Some(Kernel::Sweep) => return None,
             Some(Kernel::Bound) => 4,

@@ -5,7 +5,6 @@ use fearless_simd::u8x32;
 
 use super::Place;
 use super::gather::{self, Reader};
-
 use super::narrow;
 use super::shuffle::{STEP, Shuffle};
 use crate::data::{Layout, PackedRows};

@@ -75,7 +75,12 @@ impl Scratch {
     /// Keys the levels by their mean targets' projection on the axis along which those differ most.
     pub fn project(&mut self, levels: &mut [Level], indices: &[u32], (ledger, samples): (&Ledger, Samples)) {
         let axis = room(&mut self.sums, ledger.totals.len());
-        axis.iter_mut().zip(0..).for_each(|(part, channel)| *part = Rng::new(channel).uniform());
+        for (channel, part) in axis.iter_mut().enumerate() {
+            // A node numbers its classes as it meets them, and the order of the rows must not matter.
+            *part =
+                Rng::new(if ledger.has_classes() { ledger.present[channel].into() } else { channel as u64 })
+                    .uniform();
+        }
         for step in 0..=POWER_STEPS {
             if !ledger.has_classes() {
                 axis[0] = 0.0;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, mask64x8, u64x2, u64x8};
+use fearless_simd::{f64x8, mask64x8, u32x16, u64x2, u64x8};
 
 use crate::real::{Real, TWO_52};
 
@@ -247,7 +247,9 @@ impl<S: Simd> Nodes<S> {
             let is_listed = self.payloads >> (inline_level(values).bitcast::<u64x8<S>>() & 63);
             left |= (is_listed & self.links >> CATEGORY.ilog2() & 1).simd_eq(1);
         }
-        left.select(u64x8::splat(values.simd, 1), self.links >> 32)
+        // Whatever the value, a leaf stays where it is.
+        let jumps = self.links >> 32;
+        left.select(jumps.bitcast::<u32x16<S>>().min(1).bitcast(), jumps)
     }
 }
 

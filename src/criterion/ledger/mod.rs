@@ -67,7 +67,6 @@ impl Ledger {
             is_whole: true,
             totals: Vec::new(),
             planes: Vec::new(),
-
             present: vec![0; classes + 1],
             class_counts: vec![0; classes],
             class_tallies: vec![[0; 4]; classes],
