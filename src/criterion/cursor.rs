@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use super::classes::{ClassTerm, node_terms};
 use super::{Formula, Ledger, Samples, Score, Weights};
 use crate::memory::prefetch;
+use crate::sort::position;
 
 /// A split of a node's rows, which starts with all of them on the right.
 pub(crate) trait Cursor {
@@ -12,9 +13,19 @@ pub(crate) trait Cursor {
     fn rewind(&mut self);
     /// Moves a row to the left.
     fn push(&mut self, row: usize);
+    /// Starts loading what is needed to push two rows: one soon, and one later.
+    fn prefetch(&self, rows: [usize; 2]);
     fn score(&self) -> Score<f64>;
     /// What the left and the right would predict, for monotonic constraints.
     fn predictions(&self) -> [f64; 2];
+
+    /// Prepares for the rows that follow in a list of `(rank, row)` pairs.
+    #[inline(always)]
+    fn look_ahead(&self, pairs: &[u64], index: usize) {
+        if let Some(&later) = pairs.get(index + 16) {
+            self.prefetch([position(pairs[index + 4]), position(later)]);
+        }
+    }
 }
 
 /// A cursor that can jump to any sums.
@@ -23,8 +34,6 @@ pub(crate) trait Seek<'a>: Cursor {
     fn new(ledger: &'a Ledger, samples: Samples<'a>, buffer: &'a mut Vec<f64>) -> Self;
     /// Makes the left side's sum in each channel what `sum` gives.
     fn seek(&mut self, sum: impl Fn(usize) -> f64);
-    /// Starts loading a row that will soon be pushed.
-    fn prefetch(&self, row: usize);
 }
 
 /// Applies a formula for numbers afresh to each split. The weight and the first output stay in registers.
@@ -65,6 +74,11 @@ impl<F: Formula> Cursor for BySums<'_, F> {
     }
 
     #[inline(always)]
+    fn prefetch(&self, [_, row]: [usize; 2]) {
+        self.planes.iter().for_each(|plane| prefetch(plane.as_ptr().wrapping_add(row)));
+    }
+
+    #[inline(always)]
     fn score(&self) -> Score<f64> {
         if self.others.is_empty() {
             F::score(self.ledger, &self.first[..])
@@ -96,11 +110,6 @@ impl<'a, F: Formula> Seek<'a> for BySums<'a, F> {
     fn seek(&mut self, sum: impl Fn(usize) -> f64) {
         self.first = [sum(0), sum(1)];
         self.others.iter_mut().zip(2..).for_each(|(other, channel)| *other = sum(channel));
-    }
-
-    #[inline(always)]
-    fn prefetch(&self, row: usize) {
-        self.planes.iter().for_each(|plane| prefetch(plane.as_ptr().wrapping_add(row)));
     }
 }
 
@@ -146,6 +155,15 @@ impl<T: ClassTerm> Cursor for ByTerms<'_, T> {
     }
 
     #[inline(always)]
+    fn prefetch(&self, [_, row]: [usize; 2]) {
+        prefetch(self.classes.as_ptr().wrapping_add(row));
+        match self.weights {
+            Weights::Counts(counts) => prefetch(counts.as_ptr().wrapping_add(row)),
+            Weights::Scaled(weights) => prefetch(weights.as_ptr().wrapping_add(row)),
+        }
+    }
+
+    #[inline(always)]
     fn score(&self) -> Score<f64> {
         Score { weight: self.weight, gain: T::gain(self.ledger, self.weight, self.terms[0], self.terms[1]) }
     }
@@ -174,14 +192,5 @@ impl<'a, T: ClassTerm> Seek<'a> for ByTerms<'a, T> {
             self.terms[1] += T::term(self.ledger, total - *left);
         }
         self.weight /= self.ledger.n_outputs as f64;
-    }
-
-    #[inline(always)]
-    fn prefetch(&self, row: usize) {
-        prefetch(self.classes.as_ptr().wrapping_add(row));
-        match self.weights {
-            Weights::Counts(counts) => prefetch(counts.as_ptr().wrapping_add(row)),
-            Weights::Scaled(weights) => prefetch(weights.as_ptr().wrapping_add(row)),
-        }
     }
 }

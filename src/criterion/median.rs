@@ -3,6 +3,7 @@
 use std::hint::select_unpredictable;
 
 use super::{Cursor, Ledger, Score};
+use crate::memory::prefetch;
 use crate::real::to_integer;
 use crate::sort::{pair, position, sort_pairs};
 
@@ -133,6 +134,16 @@ impl Cursor for &mut Medians {
     #[inline(always)]
     fn push(&mut self, row: usize) {
         self.outputs.iter_mut().for_each(|output| output.add(row));
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, [soon, later]: [usize; 2]) {
+        for Output { rows, left, .. } in &self.outputs {
+            prefetch(&rows[later]);
+            // The higher branches are few enough to stay in cache.
+            let leaf = left.len() / 2 + rows[soon].0;
+            (0..left.len().ilog2().saturating_sub(11)).for_each(|level| prefetch(&left[leaf >> level]));
+        }
     }
 
     #[inline(always)]

@@ -63,15 +63,25 @@ impl Draw {
         let (first, rest) = samples.split_at(samples.len().min(ROWS_COMPARED));
         let shuffle = (wanted < reader.columns.len()).then(|| Shuffle::new(place.key, reader.columns.len()));
         if let Some(table) = &reader.narrow {
+            let mut varying = table.varying(simd, rows, first);
+            let mut unknown = if rest.is_empty() { 0 } else { table.all & !varying & !place.known };
             // The features that may vary in the rest are taken to, until one is drawn.
-            let varying = table.varying(simd, rows, first);
-            let unknown = if rest.is_empty() { 0 } else { table.all & !varying & !place.known };
-            let count = narrow::list(simd, varying | unknown, shuffle, wanted, &mut self.chosen);
-            if unknown == 0 || self.chosen[..count].iter().all(|feature| unknown >> feature & 1 == 0) {
-                return count;
+            loop {
+                let count = narrow::list(simd, varying | unknown, shuffle, wanted, &mut self.chosen);
+                let mut drawn = self.chosen[..if unknown == 0 { 0 } else { count }].iter();
+                let Some(&feature) = drawn.find(|&feature| unknown >> feature & 1 == 1) else { return count };
+                if samples.len() < reader.fewest_streamed {
+                    // One pass settles every feature at once.
+                    (varying, unknown) = (table.varying(simd, rows, samples), 0);
+                    place.known = !varying;
+                } else {
+                    match reader.varies(feature as usize, unread(samples)) {
+                        true => varying |= 1 << feature,
+                        false => place.known |= 1 << feature,
+                    }
+                    unknown ^= 1 << feature;
+                }
             }
-            place.known = !table.varying(simd, rows, samples);
-            return narrow::list(simd, !place.known, shuffle, wanted, &mut self.chosen);
         }
         while self.constants.len() as u64 > place.known {
             self.constants.pop().into_iter().for_each(|feature| self.is_constant[feature as usize] = false);
@@ -127,18 +137,13 @@ impl Draw {
     fn test<S: Simd>(&mut self, simd: S, feature: u32, node: &mut Node, is_needed: bool) -> usize {
         let (index, mut varies) = (feature as usize, self.differs(feature as usize));
         if !node.rest.is_empty() && !(varies | self.is_constant[index] | !is_needed) {
-            let Node { reader, rows, samples, rest } = *node;
+            let Node { reader, rows, samples, .. } = *node;
             if rows.stride <= gather::SHORT_ROW {
                 // One pass settles every feature at once.
                 self.compare(simd, rows, samples);
                 (node.rest, varies) = (&[], self.differs(index));
             } else {
-                let (first, mut ranks) = (rows.reader(index)(samples[0]), [0; ROWS_COMPARED]);
-                varies = rest.chunks(ROWS_COMPARED).any(|some| {
-                    ranks = [first; ROWS_COMPARED];
-                    reader.read(index, (some, samples.len()), &mut ranks[..some.len()]);
-                    ranks != [first; ROWS_COMPARED]
-                });
+                varies = reader.varies(index, unread(samples));
             }
             if !varies {
                 self.constants.push(feature);
@@ -147,6 +152,11 @@ impl Draw {
         }
         varies.into()
     }
+}
+
+/// The last of a node's rows that were compared whole and those after it, and the size of the node.
+fn unread(samples: &[u32]) -> (&[u32], usize) {
+    (&samples[ROWS_COMPARED - 1..], samples.len())
 }
 
 #[derive(Clone, Copy)]

@@ -44,6 +44,16 @@ impl<'a> Reader<'a> {
         Self { columns, narrow, has_gaps, by_row: &features.by_row, fewest_by_column, fewest_streamed }
     }
 
+    /// Whether a feature has more than one rank in some rows of a node. It reads no further than it must.
+    pub fn varies(&self, feature: usize, (rows, n_rows): (&[u32], usize)) -> bool {
+        let (mut ranks, mut first) = ([0; 32], None);
+        rows.chunks(ranks.len()).any(|some| {
+            self.read(feature, (some, n_rows), &mut ranks);
+            let first = *first.get_or_insert(ranks[0]);
+            ranks[..some.len()].iter().fold(0, |bits, rank| bits | (rank ^ first)) != 0
+        })
+    }
+
     /// Writes one feature's rank in some rows, which are part of a node of `n_rows`.
     #[inline(never)]
     pub fn read(&self, feature: usize, (rows, n_rows): (&[u32], usize), out: &mut [u32]) {

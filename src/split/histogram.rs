@@ -273,9 +273,7 @@ impl Histogram {
         let (mut cursor, table) = (F::Cursor::new(ledger, samples, &mut self.left), self.table.rows());
         let (mut current, mut previous, mut rows) = (usize::MAX, 0, 0.0);
         for (index, &pair) in self.pairs.iter().enumerate() {
-            if let Some(&later) = self.pairs.get(index + 16) {
-                cursor.prefetch(position(later));
-            }
+            cursor.look_ahead(&self.pairs, index);
             let bucket = coarsening.bucket(key(pair)) as usize;
             if bucket != current {
                 let before = &table[bucket * self.table.width..];

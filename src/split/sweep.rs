@@ -6,7 +6,8 @@ use crate::criterion::{Cursor, Ledger};
 use crate::sort::{key, position};
 use crate::{Control, Result};
 
-/// Rows moved between checks for Ctrl-C and the deadline: a few milliseconds under absolute error.
+/// Rows moved between checks for Ctrl-C and the deadline: a few milliseconds under absolute error. Fewer
+/// also stay in cache.
 const CHECKED: usize = 1 << 14;
 
 /// One feature in one node.
@@ -43,6 +44,9 @@ pub(super) fn sweep(
             for (index, &pair) in below.iter().enumerate() {
                 if index % CHECKED == CHECKED - 1 {
                     control.check()?;
+                }
+                if below.len() >= CHECKED {
+                    sweep.cursor.look_ahead(below, index);
                 }
                 sweep.push(pair);
                 match below.get(index + 1) {
