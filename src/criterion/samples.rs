@@ -192,9 +192,15 @@ impl<'a> Samples<'a> {
         self.stock.factors.is_some()
     }
 
+    /// What each count is multiplied by; empty if weights are whole numbers.
+    #[inline(always)]
+    pub fn factors(self) -> &'a [f64] {
+        self.stock.factors.map_or(&[], |plane| self.numbers(plane))
+    }
+
     #[inline(always)]
     pub fn weights(self) -> impl Iterator<Item = f64> + 'a {
-        let factors = self.stock.factors.map_or(&[][..], |plane| self.numbers(plane));
+        let factors = self.factors();
         let counts = self.counts().iter().enumerate();
         counts.map(move |(row, &count)| f64::from(count) * factors.get(row).copied().unwrap_or(1.0))
     }

@@ -29,7 +29,7 @@ impl Summariser {
     #[inline(always)]
     pub fn summarise(&mut self, samples: Samples) -> &mut Summary {
         (self.summary.rows, self.summary.impurity) = (samples.len() as u32, 0.0);
-        self.summary.weight = samples.weights().fold(0.0, |sum, weight| sum + weight);
+        self.summary.weight = if samples.len() == 1 { samples.weights().sum() } else { samples.weight() };
         self.summary.values.clear();
         if self.criterion.is_for_classes() {
             let classes = samples.classes(0);
@@ -47,19 +47,29 @@ impl Summariser {
         &mut self.summary
     }
 
+    /// The rows must not all be of one class, unless there are several outputs.
     fn add_shares(&mut self, samples: Samples) {
         let summary = &mut self.summary;
-        for output in 0..self.n_outputs {
-            for (&class, weight) in samples.classes(output).iter().zip(samples.weights()) {
-                if self.class_weights[class as usize] == 0.0 {
-                    summary.values.push((class, 0.0));
+        if self.class_weights.len() == 2 && self.n_outputs == 1 && !samples.has_factors() {
+            // Whole numbers add in any order, so no row waits for the last.
+            let rows = samples.counts().iter().zip(samples.classes(0));
+            let second = rows.map(|(&count, &class)| u64::from(count) * u64::from(class)).sum::<u64>() as f64;
+            summary
+                .values
+                .extend([(0, (summary.weight - second) / summary.weight), (1, second / summary.weight)]);
+        } else {
+            for output in 0..self.n_outputs {
+                for (&class, weight) in samples.classes(output).iter().zip(samples.weights()) {
+                    if self.class_weights[class as usize] == 0.0 {
+                        summary.values.push((class, 0.0));
+                    }
+                    self.class_weights[class as usize] += weight;
                 }
-                self.class_weights[class as usize] += weight;
             }
-        }
-        summary.values.sort_unstable_by_key(|entry| entry.0);
-        for (class, share) in &mut summary.values {
-            *share = std::mem::take(&mut self.class_weights[*class as usize]) / summary.weight;
+            summary.values.sort_unstable_by_key(|entry| entry.0);
+            for (class, share) in &mut summary.values {
+                *share = std::mem::take(&mut self.class_weights[*class as usize]) / summary.weight;
+            }
         }
         summary.impurity = summary.class_impurity(self.criterion, self.n_outputs);
     }

@@ -5,11 +5,12 @@ use fearless_simd::{f64x8, u32x8, u64x8};
 
 use super::{Ledger, SCALED_WEIGHT};
 use crate::Criterion;
+use crate::cpu::kernel;
 use crate::criterion::classes::ClassTerm;
 use crate::criterion::{Entropy, Gini, Samples, numbers};
 use crate::lanes::each;
 use crate::memory::room;
-use crate::real::{Real, to_real, widen};
+use crate::real::{Real, to_integer, to_real, widen};
 
 /// The most whole counts in a node, over all outputs: squares of sums then stay exact.
 const MOST_WEIGHT: f64 = (1u64 << 26) as f64;
@@ -35,22 +36,62 @@ impl Ledger {
 
     /// Takes the node's weight from its total count. Unless `is_whole` then, also sets the rows' weights.
     #[inline(always)]
-    fn weigh(&mut self, samples: Samples, count: f64) {
+    fn weigh<S: Simd>(&mut self, simd: S, samples: Samples, count: f64) {
         (self.weight, self.weight_scale) = (count, 1.0);
         self.is_whole = !samples.has_factors() && count * self.n_outputs as f64 <= MOST_WEIGHT;
         if !self.is_whole {
-            self.scale_weights(samples);
+            kernel!(simd, self.scale_weights(simd, samples));
         }
     }
 
-    fn scale_weights(&mut self, samples: Samples) {
-        let plane = room(&mut self.planes, samples.len().div_ceil(8)).as_flattened_mut();
-        let (weights, padding) = plane.split_at_mut(samples.len());
-        weights.iter_mut().zip(samples.weights()).for_each(|(weight, own)| *weight = own);
-        self.weight_scale = SCALED_WEIGHT / self.n_outputs as f64 / weights.iter().sum::<f64>();
-        weights.iter_mut().for_each(|weight| *weight = (*weight * self.weight_scale).whole().larger(1.0));
-        self.weight = weights.iter().sum();
-        padding.fill(0.0);
+    #[inline(always)]
+    fn scale_weights<S: Simd>(&mut self, simd: S, samples: Samples) {
+        let (padded, zero) = (samples.padded(), f64x8::splat(simd, 0.0));
+        let (plane, factors) = (room(&mut self.planes, padded.len() / 8), padded.factors().as_chunks().0);
+        let (mut left, mut sum) = (rows_left(simd, samples), zero);
+        for (index, (weights, counts)) in plane.iter_mut().zip(padded.counts().as_chunks().0).enumerate() {
+            let factors = f64x8::load_array_ref(simd, factors.get(index).unwrap_or(&[1.0; 8]));
+            let own =
+                left.if_above(zero, to_real(widen(u32x8::load_array_ref(simd, counts))) * factors, zero);
+            (*weights, sum, left) = (own.to_array(), sum + own, left - 8.0);
+        }
+        // This sum is rounded, so its lanes are added in an order that is the same on every CPU.
+        self.weight_scale = SCALED_WEIGHT / self.n_outputs as f64 / sum.to_array().iter().sum::<f64>();
+        sum = zero;
+        for weights in plane {
+            let own = f64x8::load_array_ref(simd, weights);
+            let scaled = own.if_above(zero, (own * self.weight_scale).whole().larger(zero.like(1.0)), zero);
+            (*weights, sum) = (scaled.to_array(), sum + scaled);
+        }
+        self.weight = sum.reduce_sum();
+    }
+
+    /// Sums the scaled weights by class.
+    #[inline(always)]
+    fn total_classes<S: Simd>(&mut self, simd: S, samples: Samples) {
+        if let [first, second] = &mut self.totals[..] {
+            let (mut sum, zero) = (f64x8::splat(simd, 0.0), f64x8::splat(simd, 0.0));
+            for (classes, weights) in samples.padded().classes(0).as_chunks().0.iter().zip(&self.planes) {
+                let is_first =
+                    widen(u32x8::load_array_ref(simd, classes)).simd_eq(u64::from(self.present[0]));
+                sum += is_first.select(f64x8::load_array_ref(simd, weights), zero);
+            }
+            *first = sum.reduce_sum();
+            *second = self.weight - *first;
+            return;
+        }
+        // Four tallies in turn, or each row would wait for the last one of its class.
+        for output in 0..self.n_outputs {
+            for (row, (&class, &weight)) in
+                samples.classes(output).iter().zip(self.planes.as_flattened()).enumerate()
+            {
+                self.class_tallies[class as usize][row % 4] += to_integer(weight);
+            }
+        }
+        for (total, &class) in self.totals.iter_mut().zip(&self.present) {
+            *total =
+                std::mem::take(&mut self.class_tallies[class as usize]).iter().sum::<u64>() as i64 as f64;
+        }
     }
 
     #[inline(always)]
@@ -81,14 +122,9 @@ impl Ledger {
         if self.totals.len() == self.n_outputs {
             return false;
         }
-        self.weigh(samples, count);
+        self.weigh(simd, samples, count);
         if !self.is_whole {
-            self.totals.fill(0.0);
-            for output in 0..self.n_outputs {
-                for (&class, weight) in samples.classes(output).iter().zip(self.planes.as_flattened()) {
-                    self.totals[self.class_channels[class as usize] as usize] += weight;
-                }
-            }
+            kernel!(simd, self.total_classes(simd, samples));
         }
         if self.criterion == Criterion::Gini {
             Gini::prepare(self)
@@ -142,12 +178,11 @@ impl Ledger {
     #[inline(always)]
     fn open_numbers<S: Simd>(&mut self, simd: S, samples: Samples) -> bool {
         let (padded, zero, stride) = (samples.padded(), f64x8::splat(simd, 0.0), samples.len().div_ceil(8));
-        // Above zero in the lanes that hold rows of the node.
-        let rows_left = f64x8::load_array(simd, each(|lane| lane as f64)).out_of(samples.len() as f64);
+
         let (mut widest, mut highest, mut count) = (0.0, 0.0, zero);
         let weights = &mut room(&mut self.planes, (1 + self.n_outputs) * stride)[..stride];
         for (output, lowest) in self.lowest.iter_mut().enumerate() {
-            let (numbers, mut left) = (padded.numbers(output).as_chunks::<8>().0, rows_left);
+            let (numbers, mut left) = (padded.numbers(output).as_chunks::<8>().0, rows_left(simd, samples));
             let (mut low, mut high) = (zero.like(numbers[0][0]), zero.like(numbers[0][0]));
             count = zero;
             for ((y, counts), weights) in numbers.iter().zip(padded.counts().as_chunks().0).zip(&mut *weights)
@@ -163,7 +198,7 @@ impl Ledger {
         if widest < LEAST_RANGE {
             return false;
         }
-        self.weigh(samples, count.reduce_sum());
+        self.weigh(simd, samples, count.reduce_sum());
         // Measuring from the lowest target makes splits blind to the targets' offset.
         let is_poisson = self.criterion == Criterion::Poisson;
         let extent = if is_poisson { highest } else { widest };
@@ -196,4 +231,10 @@ impl Ledger {
         self.tolerance = 1e-13 * self.most_spread;
         true
     }
+}
+
+/// The rows from each lane of the first vector on: above zero in the lanes that hold rows of the node.
+#[inline(always)]
+fn rows_left<S: Simd>(simd: S, samples: Samples) -> f64x8<S> {
+    f64x8::load_array(simd, each(|lane| lane as f64)).out_of(samples.len() as f64)
 }
