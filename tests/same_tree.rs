@@ -256,3 +256,25 @@ fn when_walks_of_several_trees_meet_sets_of_every_size() {
         assert_eq!(forest.apply(Matrix::from_rows(rows, 5).unwrap(), Control::SERIAL).unwrap(), expected);
     }
 }
+
+#[test]
+fn when_random_cuts_fall_among_many_values() {
+    let mut rng = Rng::new(11);
+    for _ in 0..6 {
+        let problem = Problem::new(&mut rng, 5000, Criterion::SquaredError, false);
+        let params = TreeParams { random_splits: true, ..TreeParams::new(Criterion::SquaredError) };
+        let tree = problem.fit(problem.matrix(), &params, Control::SERIAL);
+        // The rows that reach a leaf by their values are those that were put there by their ranks.
+        let (leaves, mut rows) = (
+            Forest::from(tree.clone()).apply(problem.matrix(), Control::SERIAL).unwrap(),
+            tree.node_stats().rows,
+        );
+        leaves
+            .iter()
+            .zip(&problem.weights)
+            .for_each(|(&leaf, &weight)| rows[leaf as usize] -= u32::from(weight > 0.0));
+        assert!((0..tree.n_nodes()).all(|node| tree.children(node).is_some() || rows[node] == 0));
+        let swept = TreeParams { kernel: Some(Kernel::Sweep), ..params };
+        assert!(problem.fit(problem.matrix(), &swept, Control::SERIAL) == tree);
+    }
+}

@@ -1,5 +1,7 @@
 //! The ranked columns that all the trees of a fit share. Growth never reads a float feature again.
 
+use std::ops::Range;
+
 use super::rank::Ranker;
 use super::{Binning, Coarsening, Compressed, Dense, FEWEST_COARSE_ROWS, Float, Layout, Matrix};
 use crate::error::ensure;
@@ -84,6 +86,8 @@ pub struct Column {
     pub(crate) rows: Vec<u32>,
     pub(crate) zero_rank: u32,
     values: Values,
+    /// The value of every `1 << landmark_shift()`th rank after 0: few enough to stay in cache.
+    landmarks: Box<[f64]>,
     /// The highest value in each bin; empty if the column is not binned.
     tops: Vec<f64>,
     n_ranks: u32,
@@ -140,20 +144,23 @@ impl Column {
         }
     }
 
-    /// The last rank from `low` up to `high`, which it is not, whose value is at most `limit`. `low`'s is.
-    #[inline]
-    pub(crate) fn last_at_most(&self, limit: f64, [low, high]: [u32; 2]) -> u32 {
-        let others = low as usize + 1..high as usize;
-        low + match &self.values {
-            Values::F32(values) => values[others].partition_point(|&value| f64::from(value) <= limit),
-            Values::F64(values) => values[others].partition_point(|&value| value <= limit),
-        } as u32
+    /// A range of ranks that holds the last whose value is at most `limit`, found without reading the values.
+    #[inline(always)]
+    pub(crate) fn bracket(&self, limit: f64) -> Range<u32> {
+        let (passed, shift) =
+            (self.landmarks.partition_point(|&value| value <= limit) as u32, landmark_shift(self.n_ranks));
+        passed << shift..(passed + 1) << shift
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_binned(&self) -> bool {
+        !self.tops.is_empty()
     }
 
     /// The highest value that a rank stands for.
     #[inline]
     pub fn top(&self, rank: u32) -> f64 {
-        if self.tops.is_empty() { self.value(rank) } else { self.tops[rank as usize] }
+        if self.is_binned() { self.tops[rank as usize] } else { self.value(rank) }
     }
 
     /// The midpoint between two ranks, kept at or above the lower value and below the higher.
@@ -202,9 +209,11 @@ impl Column {
         if coarsening.shift > 0 && rows.is_none() && cells.len() >= FEWEST_COARSE_ROWS {
             coarse.extend(ranker.ranks.iter().map(|&rank| coarsening.bucket(rank) as u8));
         }
+        let landmarks = ranker.values.iter().copied().step_by(1 << landmark_shift(n_ranks)).skip(1).collect();
         Ok(Self {
             ranks,
             coarse,
+            landmarks,
             rows: kept,
             zero_rank,
             values,
@@ -215,6 +224,12 @@ impl Column {
             has_sets: is_categorical && (n_ranks > 2 || has_missing),
         })
     }
+}
+
+/// A column has at most 256 landmarks, at least 32 ranks apart.
+#[inline(always)]
+fn landmark_shift(n_ranks: u32) -> u32 {
+    n_ranks.ilog2().saturating_sub(7).max(5)
 }
 
 /// Counts the rows that have a say.

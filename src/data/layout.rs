@@ -44,6 +44,12 @@ impl<'a> RowView<'a> {
         prefetch(start.wrapping_add(self.stride - 1));
     }
 
+    /// A whole row, and enough after it to read four bytes from any of its own.
+    #[inline(always)]
+    pub fn padded(self, row: u32) -> &'a [u8] {
+        &self.bytes[row as usize * self.stride..][..self.stride + 4]
+    }
+
     /// `N` bytes of a row, from `offset` on. They may run past its end by up to the padding.
     #[inline(always)]
     pub fn read<const N: usize>(self, row: u32, offset: usize) -> &'a [u8; N] {

@@ -12,7 +12,7 @@ use super::{LANES, Place, Split, Splitter};
 use crate::cpu::kernel;
 use crate::criterion::{Samples, with_formula};
 use crate::data::PackedRows;
-use crate::lanes::each;
+use crate::lanes::{each, each_of};
 use crate::memory::room;
 use crate::real::widen;
 use crate::sort::pair;
@@ -128,8 +128,11 @@ impl Splitter<'_> {
                 };
                 self.packing.pack(simd, &self.ledger, samples, 0..samples.len());
                 if is_random {
-                    let cuts =
-                        random.insert(self.draw_cuts(source, [batch.low.to_array(), batch.high.to_array()]));
+                    let cuts = random.insert(self.draw_cuts(
+                        source,
+                        ranks,
+                        [batch.low.to_array(), batch.high.to_array()],
+                    ));
                     let last = u32x8::load_array(simd, each(|lane| cuts[lane].rank));
                     self.histogram.table.cut((&batch, ranks), last, &self.packing);
                 } else if buckets.kernel == Kernel::Network {
@@ -176,7 +179,7 @@ impl Splitter<'_> {
                 ..Split::default()
             };
             if let Some(random) = &random {
-                random[lane].restore(&mut split);
+                random[lane].restore(source.column(lane), &mut split);
             }
             self.contest.enter(split);
         }
@@ -184,12 +187,43 @@ impl Splitter<'_> {
     }
 
     /// Draws a cut for each lane, between its lowest and highest rank.
-    fn draw_cuts(&self, source: &Source, [low, high]: [[u32; LANES]; 2]) -> [RandomCut; LANES] {
-        let mut cuts = [RandomCut::default(); LANES];
-        for (lane, &feature) in source.features.iter().enumerate() {
-            let draw = || RandomCut::new(source.column(lane), [low[lane], high[lane]], self.key_of(feature));
-            cuts[lane] = if lane < source.used { draw() } else { cuts[0] };
+    fn draw_cuts(
+        &self,
+        source: &Source,
+        ranks: &[[u32; LANES]],
+        [low, high]: [[u32; LANES]; 2],
+    ) -> [RandomCut; LANES] {
+        /// With more rows, or few values, a binary search is quicker.
+        const MOST_LOOKED_UP: usize = 64;
+        let (mut cuts, used) = ([RandomCut::default(); LANES], source.used.min(LANES));
+        let columns: [_; LANES] = each_of(source.column(0), |lane| source.column(lane));
+        // These reads are mostly from memory, and overlap only if they come together.
+        let ends: [_; LANES] = each(|lane| [columns[lane].value(low[lane]), columns[lane].value(high[lane])]);
+        for lane in 0..used {
+            cuts[lane] = RandomCut::new(
+                columns[lane],
+                [low[lane], high[lane]],
+                ends[lane],
+                self.key_of(source.features[lane]),
+            );
         }
+        if ranks.len() <= MOST_LOOKED_UP
+            && columns.iter().any(|column| column.n_ranks() > 256)
+            && !columns.iter().any(|column| column.is_binned())
+        {
+            for lane in 0..used {
+                cuts[lane].settle_among(columns[lane], ranks.iter().map(|row| row[lane]));
+            }
+        } else {
+            // The lanes search in step, so that their reads from memory overlap.
+            while cuts[..used]
+                .iter_mut()
+                .zip(columns)
+                .fold(false, |more, (cut, column)| more | cut.halve(column))
+            {}
+        }
+        let first = cuts[0];
+        cuts[used..].fill(first);
         cuts
     }
 }

@@ -128,26 +128,33 @@ impl<'a> Source<'a> {
                 (Picker { starts, shifts, masks }, self.may_have_gaps(simd))
             }
         };
+        // Neighbouring features lie within one short stretch of even a long row.
+        let first = if stride <= SHORT_ROW { 0 } else { picker.starts.reduce_min() };
+        let is_short = stride <= SHORT_ROW || (picker.starts.reduce_max() - first) as usize + 4 <= SHORT_ROW;
         // Bytes past the end of the row are masked off, so whatever a shuffle gives for them will do.
-        let (picks, pairs) = ((picker.starts * SPREAD + WINDOW).bitcast(), out.iter_mut().zip(self.rows));
+        let (picks, pairs) =
+            (((picker.starts - first) * SPREAD + WINDOW).bitcast(), out.iter_mut().zip(self.rows));
         if can_shuffle::<S>() && stride <= SHORT_ROW / 2 {
             for (out, &row) in pairs {
                 let row = u8x32::from_slice(simd, view.read::<32>(row, 0));
                 *out = picker.ranks(row.swizzle_dyn(picks).bitcast());
             }
-        } else if can_shuffle::<S>() && stride <= SHORT_ROW {
+        } else if can_shuffle::<S>() && is_short {
             for (out, &row) in pairs {
-                *out = picker.ranks(pick_bytes(view.read(row, 0), picks));
+                *out = picker.ranks(pick_bytes(view.read(row, first as usize), picks));
             }
         } else {
             let starts = picker.starts.to_array();
             for (index, (out, &row)) in pairs.enumerate() {
                 // This loop is too long for the CPU to start many rows' reads by itself.
-                if let Some(&later) = self.rows.get(index + 16).filter(|_| stride <= 2 * SHORT_ROW) {
+                if let Some(&later) = self.rows.get(index + 16).filter(|_| stride <= 4 * SHORT_ROW) {
                     view.prefetch(later);
                 }
-                let window = |lane: usize| u32::from_le_bytes(*view.read(row, starts[lane] as usize));
-                *out = picker.ranks(u32x8::load_array(simd, each(window)));
+                let row = view.padded(row);
+                let window = |lane: usize| {
+                    row[starts[lane] as usize..][..4].try_into().expect("four bytes were taken")
+                };
+                *out = picker.ranks(u32x8::load_array(simd, each(|lane| u32::from_le_bytes(window(lane)))));
             }
         }
         may_have_gaps

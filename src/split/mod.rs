@@ -274,7 +274,10 @@ impl<'a> Splitter<'a> {
             let present =
                 self.pairs.iter().map(|&pair| key(pair)).chain(implicit).filter(|&rank| rank >= gaps);
             let range = present.fold([u32::MAX, 0], |[low, high], rank| [low.min(rank), high.max(rank)]);
-            RandomCut::new(column, range, self.key_of(feature))
+            let mut cut =
+                RandomCut::new(column, range, range.map(|rank| column.value(rank)), self.key_of(feature));
+            while cut.halve(column) {}
+            cut
         });
         if let Some(RandomCut { rank, .. }) = random {
             self.pairs
@@ -286,7 +289,7 @@ impl<'a> Splitter<'a> {
         let cut = self.sweep(samples, feature, (gaps == 1, implicit), control)?;
         let mut split =
             Split { feature, priority: shuffle::priority(self.key, feature), cut, ..Split::default() };
-        random.inspect(|random| random.restore(&mut split));
+        random.inspect(|random| random.restore(column, &mut split));
         self.contest.enter(split);
         Ok(())
     }
