@@ -22,6 +22,7 @@
 //! # Ok::<(), quickwood::Error>(())
 //! ```
 
+mod affinity;
 #[cfg(feature = "python")]
 mod bindings;
 pub mod classic;
@@ -47,7 +48,8 @@ mod tree;
 
 pub use cpu::Cpu;
 pub use data::{
-    Binning, Column, Compressed, Dense, FeatureOptions, Features, Float, Matrix, Outputs, Targets,
+    Binning, Column, Compressed, Dense, FeatureOptions, Features, Float, MOST_FREE_LEVELS, Matrix, Outputs,
+    Targets,
 };
 pub use error::{Error, Result};
 pub use forest::{

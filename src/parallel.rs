@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
+use crate::memory::{CollectFallibly, GrowFallibly, catch_exhaustion, with_capacity};
 use crate::{Error, Result};
 
 /// How often the supervisor is asked whether to go on.
@@ -41,13 +42,13 @@ impl Control<'_> {
         Self { threads: 1, ..self }
     }
 
-    /// Fails if the work was cancelled. Long loops call this at least every tenth of a second.
+    /// Fails if the work was cancelled, or memory has run out. Long loops call this at least every tenth of a second.
     #[inline]
     pub fn check(self) -> Result<()> {
         match self.signals {
             Some(signals) if signals.cancelled.load(Relaxed) => Err(Error::Cancelled),
             _ if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) => Err(Error::Cancelled),
-            _ => Ok(()),
+            _ => crate::memory::check(),
         }
     }
 
@@ -82,42 +83,57 @@ impl Control<'_> {
         let workers = items.size_hint().1.map_or(self.threads, |most| most.min(self.threads));
         let Some(pool) = self.pool.filter(|_| workers > 1) else {
             let mut scratch = None;
-            return items
-                .map(|item| self.check().and_then(|()| work(scratch.get_or_insert_with(&init), item)))
-                .collect();
+            let mut results = Vec::new();
+            for item in items {
+                self.check()?;
+                results.push_fallibly(work(scratch.get_or_insert_with(&init), item)?);
+            }
+            return Ok(results);
         };
         let (queue, failed) = (Mutex::new(items.enumerate()), AtomicBool::new(false));
-        let drain = |results: &mut Vec<(usize, Result<R>)>| {
+        let drain = |results: &mut Vec<(usize, R)>| {
             let mut scratch = None;
             while !failed.load(Relaxed) {
                 let Some((index, item)) = queue.lock().ok().and_then(|mut queue| queue.next()) else { break };
-                let result = self.check().and_then(|()| work(scratch.get_or_insert_with(&init), item));
-                if result.is_err() {
+                let done = catch_exhaustion(|| {
+                    self.check()?;
+                    results.push_fallibly((index, work(scratch.get_or_insert_with(&init), item)?));
+                    Ok(())
+                });
+                if let Err(error) = done {
                     failed.store(true, Relaxed);
+                    return Some((index, error));
                 }
-                results.push((index, result));
             }
+            None
         };
-        let mut shares: Vec<_> = (0..workers).map(|_| Vec::new()).collect();
+        // For each thread: its results, and the error that stopped it, with the indices of their items.
+        let mut shares: Vec<_> = (0..workers).map(|_| (Vec::new(), None)).collect();
         let (own, others) = shares.split_at_mut(1);
         pool.in_place_scope(|scope| {
-            for share in others {
-                scope.spawn(|_| drain(share));
+            for (results, error) in others {
+                scope.spawn(|_| *error = drain(results));
             }
-            drain(&mut own[0]);
+            own[0].1 = drain(&mut own[0].0);
         });
-        let mut results: Vec<_> = shares.into_iter().flatten().collect();
+        let errors = shares.iter_mut().filter_map(|(_, error)| error.take());
+        if let Some((_, first)) = errors.min_by_key(|&(index, _)| index) {
+            return Err(first);
+        }
+        let mut results = with_capacity(shares.iter().map(|(results, _)| results.len()).sum());
+        results.extend(shares.into_iter().flat_map(|(results, _)| results));
         results.sort_unstable_by_key(|&(index, _)| index);
-        results.into_iter().map(|(_, result)| result).collect()
+        Ok(results.into_iter().map(|(_, result)| result).collect_fallibly())
     }
 }
 
 /// Runs `work` on `threads` threads, of which the caller's is one: it starts while the others wake.
 pub fn run<T>(threads: usize, work: impl FnOnce(Control) -> Result<T>) -> Result<T> {
     if threads <= 1 {
-        return work(Control::SERIAL);
+        return catch_exhaustion(|| work(Control::SERIAL));
     }
-    work(Control { threads, pool: Some(&*pool(threads)?), ..Control::SERIAL })
+    let pool = pool(threads)?;
+    catch_exhaustion(|| work(Control { threads, pool: Some(&pool), ..Control::SERIAL }))
 }
 
 /// Runs `work` on `threads` other threads, while the calling thread tells `supervisor` how many trees are
@@ -132,7 +148,7 @@ pub fn run_supervised<T: Send>(
     let control = Control { threads, pool: Some(&pool), signals: Some(&signals), deadline: None };
     let (sender, receiver) = mpsc::channel();
     let result = pool.in_place_scope(|scope| {
-        scope.spawn(move |_| drop(sender.send(work(control))));
+        scope.spawn(move |_| drop(sender.send(catch_exhaustion(|| work(control)))));
         loop {
             match receiver.recv_timeout(POLL) {
                 Ok(result) => return result,
@@ -146,7 +162,7 @@ pub fn run_supervised<T: Send>(
             }
         }
     });
-    control.check().and(result)
+    if signals.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { result }
 }
 
 /// A pool, with the process that started its threads.
@@ -174,8 +190,9 @@ fn pool(threads: usize) -> Result<Rc<rayon::ThreadPool>> {
             let pool = rayon::ThreadPoolBuilder::new()
                 .num_threads(threads)
                 .thread_name(|index| format!("quickwood-{index}"))
+                .start_handler(|_| crate::affinity::widen())
                 .build()
-                .map_err(|error| Error::Invalid(format!("cannot start {threads} threads: {error}")))?;
+                .map_err(|error| Error::OutOfMemory(format!("cannot start {threads} threads: {error}")))?;
             Ok(Rc::clone(&cached.insert(Owned(std::process::id(), Rc::new(pool))).1))
         }
     })

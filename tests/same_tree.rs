@@ -10,13 +10,24 @@ fn for_each_case(seed: u64, has_categories: bool, check: impl Fn(&Problem, &Tree
     let mut rng = Rng::new(seed);
     for criterion in CRITERIA.into_iter().chain([Criterion::GainRatio]) {
         for n_rows in [3, 20, 60, 150, 400, 400, 1000, 7000] {
-            let problem = Problem::new(&mut rng, n_rows, criterion, has_categories);
+            let mut problem = Problem::new(&mut rng, n_rows, criterion, has_categories);
+            divide_levels(&mut problem, &mut rng);
             let mut params = limits(&mut rng, criterion);
             (params.max_features, params.random_splits) = ([1, 3, 99, 99][rng.below(4)], rng.below(5) == 0);
             if problem.n_outputs == 1 && problem.n_classes <= 2 && !has_categories && rng.below(3) == 0 {
                 params.monotonic = (0..problem.width).map(|_| rng.below(3) as i8 - 1).collect();
             }
             check(&problem, &params, &problem.fit(problem.matrix(), &params, Control::SERIAL));
+        }
+    }
+}
+
+/// Breaks the levels of some categories into many, at random, so that the rules for rare levels apply.
+fn divide_levels(problem: &mut Problem, rng: &mut Rng) {
+    for &feature in &problem.categorical {
+        let n_parts = [1, 1, 5, 60][rng.below(4)];
+        for cell in problem.cells[feature..].iter_mut().step_by(problem.width) {
+            *cell = *cell * n_parts as f64 + rng.below(n_parts) as f64;
         }
     }
 }

@@ -1,6 +1,6 @@
 """Exact decision trees and random forests, with scikit-learn's API and a Rust core."""
 
-from . import datasets, ensemble, tree
+from . import _threads, datasets, ensemble, tree
 from ._classic import (
     C45Classifier,
     CHAIDClassifier,
@@ -21,6 +21,8 @@ from ._forests import (
 from ._merge import merge
 from ._show import export_graphviz, export_rules, export_text, plot_tree
 from ._trees import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
+
+_threads.set_up()
 
 __all__ = [
     "C45Classifier",

@@ -3,11 +3,11 @@
 import math
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 
 from . import _core
@@ -18,6 +18,7 @@ from ._checks import (
     NONE,
     NOT_NEGATIVE,
     RANDOM_STATE,
+    UNSEEN,
     Rules,
     is_int,
     real,
@@ -27,8 +28,9 @@ from ._checks import (
 from ._estimator import Estimator
 from ._interop import Interoperable
 from ._nodes import paths
-from ._problem import Problem
-from ._table import Schema
+from ._problem import Problem, learn_afresh
+from ._scores import ScoresClasses, ScoresNumbers
+from ._table import Schema, learn_more
 
 CLASS_RULES: Rules = {
     "criterion": (words("gini", "entropy", "log_loss", "gain_ratio"),),
@@ -52,6 +54,7 @@ class Cart(Interoperable, Estimator):
     ccp_alpha: float | str = 0.0
     monotonic_cst: Any = None
     categorical_features: Any = "from_dtype"
+    unseen: str = "warn"
     max_bins: int | None = None
     binning: str = "quantile"
     max_time: float | None = None
@@ -68,6 +71,7 @@ class Cart(Interoperable, Estimator):
         "min_impurity_decrease": (NOT_NEGATIVE,),
         "ccp_alpha": (NOT_NEGATIVE,),
         "monotonic_cst": (LIST, NONE),
+        "unseen": UNSEEN,
         "max_bins": (whole(2), NONE),
         "binning": (words("quantile", "uniform", "kmeans"),),
         "max_time": (real("(", 0.0, math.inf, ")"), NONE),
@@ -88,14 +92,16 @@ class Cart(Interoperable, Estimator):
         return False
 
     def _read(self, X: Any, y: Any, sample_weight: Any, *, as_before: bool = False) -> Problem:
-        """The inputs of a fit. `as_before` holds them to the fitted columns and classes."""
+        """The inputs of a fit. `as_before` holds them to the fitted columns and classes, but not levels."""
         problem = Problem.read(
             X,
             y,
             sample_weight,
             owner=type(self).__name__,
             has_classes=isinstance(self, Classifier),
-            columns=self._schema if as_before else self.categorical_features,
+            learn_table=partial(learn_more, self._schema)
+            if as_before
+            else partial(learn_afresh, self.categorical_features),
             labels=self._labels if as_before else None,
         )
         if as_before and problem.n_outputs != self.n_outputs_:
@@ -104,8 +110,15 @@ class Cart(Interoperable, Estimator):
 
     def _rank(self, problem: Problem) -> _core.Training:
         self._check_directions(problem.schema)
+        problem.warn_if_aggregated()
         bins = None if self.max_bins is None else (self.max_bins, self.binning)
-        return problem.rank(bins, self.n_jobs)
+        return problem.rank(bins, problem.identifiers, self.n_jobs)
+
+    def _without_training_data(self) -> dict[str, Any]:
+        state = super()._without_training_data()
+        if state["_model"].holds_rows():
+            state["_model"] = state["_model"].without_origins()
+        return state
 
     def _check_directions(self, schema: Schema) -> None:
         """Refuse a constraint on an unordered category here, where the column's name is known."""
@@ -119,8 +132,9 @@ class Cart(Interoperable, Estimator):
                 "Use 0, or make it an ordered category."
             )
 
-    def _count_features(self, n_features: int) -> int:
-        """`max_features` as a count."""
+    def _count_features(self, n_columns: int, identifiers: list[int]) -> int:
+        """`max_features` as a count. Identifiers are never drawn, so they do not raise it."""
+        n_features = max(1, n_columns - len(identifiers))
         if self.max_features is None:
             return n_features
         if isinstance(self.max_features, str):
@@ -133,8 +147,9 @@ class Cart(Interoperable, Estimator):
             else max(1, int(self.max_features * n_features))
         )
 
-    def _growth(self, n_rows: int, n_features: int) -> dict[str, Any]:
-        """The options of growth as the core takes them, for this many rows with any weight."""
+    def _growth(self, problem: Problem) -> dict[str, Any]:
+        """The options of growth as the core takes them."""
+        n_rows, n_features = problem.n_counted, problem.schema.n_features
 
         def rows(size: float) -> int:
             return int(size) if is_int(size) else math.ceil(size * n_rows)
@@ -154,7 +169,7 @@ class Cart(Interoperable, Estimator):
             "min_samples_split": max(2, rows(self.min_samples_split)),
             "min_samples_leaf": rows(self.min_samples_leaf),
             "min_weight_fraction_leaf": self.min_weight_fraction_leaf,
-            "max_features": self._count_features(n_features),
+            "max_features": self._count_features(n_features, problem.identifiers),
             "max_leaf_nodes": self.max_leaf_nodes,
             "min_impurity_decrease": self.min_impurity_decrease,
             "ccp_alpha": 0.0 if isinstance(self.ccp_alpha, str) else self.ccp_alpha,
@@ -177,7 +192,7 @@ class Cart(Interoperable, Estimator):
         return tags
 
 
-class Classifier(ClassifierMixin, Cart):
+class Classifier(ScoresClasses, Cart):
     """The predictions of trees of classes."""
 
     def predict(self, X: Any) -> np.ndarray:
@@ -209,7 +224,7 @@ class Classifier(ClassifierMixin, Cart):
         return tags
 
 
-class Regressor(RegressorMixin, Cart):
+class Regressor(ScoresNumbers, Cart):
     """The predictions of trees of numbers."""
 
     class_weight = None

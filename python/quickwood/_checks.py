@@ -58,6 +58,7 @@ DICT = Kind("a dict", lambda value: isinstance(value, Mapping))
 LIST = Kind("a list", lambda value: isinstance(value, Iterable) and not isinstance(value, str | Mapping))
 NOT_NEGATIVE = real("[", 0.0, math.inf, ")")
 N_JOBS = (NONE, Kind("an int other than 0", lambda value: is_int(value) and 0 < abs(value) <= _LARGEST))
+UNSEEN = (words("warn", "error", "ignore"),)
 RANDOM_STATE = (
     NONE,
     whole(0, 2**32 - 1),

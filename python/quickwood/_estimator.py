@@ -5,12 +5,13 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from ._checks import Rules, check
-from ._table import Matrix, Schema
+from ._checks import BOOL, UNSEEN, Rules, check
+from ._table import Matrix, Schema, Use
 
 
 def native(matrix: Matrix) -> Any:
@@ -23,12 +24,20 @@ def native(matrix: Matrix) -> Any:
     return parts.shape, parts.format == "csr", starts, indices, np.ascontiguousarray(parts.data)
 
 
+def sparse_rows(values: np.ndarray, indices: np.ndarray, starts: np.ndarray, shape: tuple[int, int]) -> Any:
+    """A CSR matrix, or a CSR array if scikit-learn's `sparse_interface` asks for those."""
+    layout = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
+    return layout((values, indices, starts), shape=shape)
+
+
 class Estimator(BaseEstimator):
     """An estimator that is fitted on a table."""
 
     _rules: ClassVar[Rules] = {}
     # Private attributes that a new fit discards, with all those whose names end in an underscore.
     _fitted_privates: ClassVar[tuple[str, ...]] = ()
+
+    unseen: str
 
     _schema: Schema
     # The labels of each output, or None for numbers.
@@ -56,9 +65,11 @@ class Estimator(BaseEstimator):
         if labels is not None:
             state.setdefault("classes_", labels[0] if n_outputs == 1 else labels)
             state["n_classes_"] = len(labels[0]) if n_outputs == 1 else np.array([len(one) for one in labels])
-        for name in [n for n in vars(self) if n in self._fitted_privates or (n[-1] == "_" and n[0] != "_")]:
-            del self.__dict__[name]
+        # The new state goes in first, so that another thread never finds the model unfitted.
         self.__dict__.update(state)
+        for name in list(vars(self)):
+            if name not in state and (name in self._fitted_privates or (name[-1] == "_" and name[0] != "_")):
+                self.__dict__.pop(name, None)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_schema" in vars(self)
@@ -72,20 +83,40 @@ class Estimator(BaseEstimator):
                 "Call 'fit' with appropriate arguments before using this estimator."
             ) from None
 
+    def _fitted_model(self) -> Any:
+        """The native trees."""
+        raise NotImplementedError
+
+    def _use(self) -> Use:
+        """What the fitted trees need of a table."""
+        check(type(self).__name__, "unseen", self.unseen, UNSEEN)
+        return Use(self._fitted_model().uses, self.unseen)
+
     def _encode(self, X: Any) -> Any:
         """Rows to predict, as the core takes them."""
         schema = self._fitted_schema()
-        return X if schema.is_encoded(X) else native(schema.encode(X, owner=type(self).__name__))
+        if schema.is_encoded(X):
+            return X
+        return native(schema.encode(X, owner=type(self).__name__, use=self._use()))
 
-    def save(self, path: str | os.PathLike[str] | IO[bytes]) -> None:
+    def _without_training_data(self) -> dict[str, Any]:
+        """The attributes as `__getstate__` gives them, less what they hold for each training row."""
+        state: Any = self.__getstate__()
+        return dict(state)
+
+    def save(self, path: str | os.PathLike[str] | IO[bytes], training_data: bool = True) -> None:
         """Write the fitted model to a path or an open binary file, for `quickwood.load`.
+
+        With `training_data=False`, the file leaves out all that is kept for each training row: weights,
+        classes, groups, folds and out-of-bag predictions. What `quantiles=True` asked for stays.
 
         A save that fails leaves an earlier file at the path whole. The file holds no code: a parameter that
         is a function or a splitter must be set again before the loaded model is refitted.
         """
         from ._file import save  # which imports every estimator
 
-        save(self, path)
+        check(f"{type(self).__name__}.save", "training_data", training_data, (BOOL,))
+        save(self, path, training_data=training_data)
 
     @property
     def feature_types_(self) -> list[str]:

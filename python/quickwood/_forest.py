@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-import warnings
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar, Self
@@ -21,10 +21,17 @@ from ._explain.shap import ExplainsPredictions
 from ._interop import readers
 from ._out_of_bag import check_scorable, out_of_bag_state
 from ._problem import Problem, by_class
+from ._recoding import recoded
 from ._show import ShowsForest
 from ._table import read_groups
-from ._table.precision import Precision
+from ._table.union import unite_notes
+from ._tree_list import TreeList
 from ._trees import BaseDecisionTree
+from ._warning import warn
+
+_EDITING_STATE = ("_estimators", "_joined", "_unedited")
+_ROW_PREDICTIONS = ("oob_prediction_", "oob_decision_function_")
+_LISTING = threading.Lock()
 
 
 @contextlib.contextmanager
@@ -64,7 +71,9 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": False}
     _tree_class: ClassVar[type[BaseDecisionTree]]
     # `_estimators` is the list that users may change, and `_joined` its trees' models when `_model` was made.
-    _fitted_privates: ClassVar[tuple[str, ...]] = ("_estimators", "_joined")
+    # From a change until the trees are next needed, `_unedited` holds what was `_measured` on the old ones.
+    _fitted_privates: ClassVar[tuple[str, ...]] = _EDITING_STATE
+    _measured: ClassVar[tuple[str, ...]] = ("oob_score_", "oob_report_", *_ROW_PREDICTIONS)
     _rules: ClassVar[Rules] = {
         **Cart._rules,
         "n_estimators": (whole(1), words("auto")),
@@ -97,7 +106,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
         if self.oob_score and not callable(self.oob_score):
             check_scorable(problem)
         draws = self._weigh_and_plan(problem, groups)
-        growth, training = self._growth(problem.n_counted, problem.schema.n_features), rank(problem)
+        growth, training = self._growth(problem), rank(problem)
         seed, start = seed_from(self.random_state), 0
         if earlier is not None:
             start = vars(self)["_next_tree"]
@@ -107,7 +116,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
                     f"{option} needs all the trees to be grown on the same rows, but warm_start is adding to "
                     f"trees from other data or other bins. Set {option}=False, or fit afresh."
                 )
-        models = [] if earlier is None else [earlier]
+        models = [] if earlier is None else [recoded(earlier, self._schema, problem.schema, self.n_jobs)]
         with _progress(self.verbose, None if isinstance(wanted, str) else wanted) as report:
             if isinstance(wanted, str):
                 rows = native(problem.by_row)
@@ -139,9 +148,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
                 "when warm_start==True"
             )
         if self.n_estimators == n_trees:
-            warnings.warn(
-                "Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4
-            )
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
         return self.n_estimators - n_trees
 
     def _weigh_and_plan(self, problem: Problem, groups: Any) -> dict[str, Any] | None:
@@ -203,39 +210,58 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
         return self._tree_class.splitter == "random"
 
     def _fitted_model(self) -> _core.Model:
+        if "_unedited" in self.__dict__:
+            self._rejoin(vars(self)["_estimators"])
+        return super()._fitted_model()
+
+    def _note_edit(self, trees: TreeList) -> None:
+        """Set aside all that a change to `estimators_` makes stale. The trees are joined when next needed."""
         state = self.__dict__
-        if "_estimators" in state and _models_of(state["_estimators"]) != state["_joined"]:
-            self._rejoin(state["_estimators"])
-        return state["_model"] if "_model" in state else super()._fitted_model()
+        if state.get("_estimators") is trees:
+            measured = {name: state.pop(name) for name in self._measured if name in state}
+            state.setdefault("_unedited", measured)
+            state["n_estimators_"] = len(trees)
 
-    def _rejoin(self, trees: list[BaseDecisionTree]) -> None:
+    def _rejoin(self, trees: TreeList) -> None:
         """Follow a change that the user made to `estimators_`."""
+        state, models = self.__dict__, _models_of(trees)
+        if models == state["_joined"]:
+            state.update(state.pop("_unedited", {}), _estimators=trees, n_estimators_=len(trees))
+            return trees.watch_trees()
 
-        def codes(estimator: Cart) -> Any:
-            return estimator._fitted_schema(), [labels.tolist() for labels in estimator._labels or ()]
+        def classes(estimator: Cart) -> Any:
+            return [labels.tolist() for labels in estimator._labels or ()]
 
-        if not all(isinstance(tree, BaseDecisionTree) and codes(tree) == codes(self) for tree in trees):
+        def fits(tree: BaseDecisionTree) -> bool:
+            # A tree that was saved alone lacks the levels of the columns that it does not split.
+            uses, schema = tree._fitted_model().uses, tree._schema
+            has_columns = schema == self._schema or schema.withholding(uses) == self._schema.withholding(uses)
+            return has_columns and classes(tree) == classes(self)
+
+        if not all(isinstance(tree, BaseDecisionTree) and fits(tree) for tree in trees):
             raise ValueError(
                 "estimators_ must hold quickwood trees with this forest's columns, levels and classes. "
                 "quickwood.merge joins forests that differ in their levels or classes."
             )
-        models = _models_of(trees)
         model = _core.Model.join(models)
-        schemas = [self._schema, *(tree._schema for tree in trees)]
-        schema = self._schema.with_gaps(column for one in schemas for column in one.gappy)
-        schema = schema.with_precision(Precision.unite([one.precision for one in schemas]))
+        schema = unite_notes(self._schema, [self._schema, *(tree._schema for tree in trees)])
         # What was measured on the training rows does not hold for other trees.
-        kept = {name: vars(self)[name] for name in ("_seed", "_next_tree")}
-        kept["_fingerprint"] = (
-            vars(self)["_fingerprint"] if set(models) <= set(vars(self)["_joined"]) else None
-        )
+        kept = {name: state[name] for name in ("_seed", "_next_tree")}
+        kept["_fingerprint"] = state["_fingerprint"] if set(models) <= set(state["_joined"]) else None
         kept.update(_model=model, _estimators=trees, _joined=models, n_estimators_=len(trees))
         self._adopt(schema, self._labels, self.n_outputs_, **kept)
+        trees.watch_trees()
 
     def __getstate__(self) -> dict[str, Any]:
         if self.__sklearn_is_fitted__():
             self._fitted_model()
-        return {name: value for name, value in vars(self).items() if name not in ("_estimators", "_joined")}
+        return {name: value for name, value in vars(self).copy().items() if name not in _EDITING_STATE}
+
+    def _without_training_data(self) -> dict[str, Any]:
+        state = super()._without_training_data()
+        if self._fitted_model().holds_rows():
+            state["_fingerprint"] = None  # since the rows that each tree drew can no longer be told
+        return {name: value for name, value in state.items() if name not in _ROW_PREDICTIONS}
 
     @property
     def estimator(self) -> BaseDecisionTree:
@@ -256,11 +282,15 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
         if "_estimators" not in vars(self):
             places = [np.arange(len(labels), dtype=np.float64) for labels in self._labels or ()]
             state = {"classes_": places[0] if self.n_outputs_ == 1 else places} if places else {}
-            trees = [self.estimator for _ in range(len(model))]
+            trees = TreeList((self.estimator for _ in range(len(model))), self._note_edit)
             for index, tree in enumerate(trees):
                 tree.random_state, tree._is_member = model.seed(index), True
                 tree._adopt_tree(self._schema, self._labels, self.n_outputs_, model[index], **state)
-            self.__dict__.update(_joined=_models_of(trees), _estimators=trees)
+            trees.watch_trees()
+            # Several threads may get here at once, and all must end with the same list.
+            with _LISTING:
+                if "_estimators" not in vars(self):
+                    self.__dict__.update(_joined=_models_of(trees), _estimators=trees)
         estimators: list[BaseDecisionTree] = vars(self)["_estimators"]
         return estimators
 
@@ -269,7 +299,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
         # The list in place may be one that was refused, so it is not read through the property.
         held = vars(self).get("_estimators")
         if trees is not (self.estimators_ if held is None else held):
-            self._rejoin(list(trees))
+            self._rejoin(TreeList(trees, self._note_edit))
         self._fitted_model()
 
     @property

@@ -74,6 +74,17 @@ _PARAMETERS = {
         '"from_dtype", None, names, indices or a mask',
         "The columns to split as unordered categories. By default, the category, enum and text columns.",
     ),
+    "unseen": (
+        '"warn", "error" or "ignore"',
+        'What prediction does with a level that training never saw. "warn" treats it as missing, and warns '
+        'if a column has far more of them than its training counts foretold. "error" refuses any. "ignore" '
+        "is silent.",
+    ),
+    "frequency_weights": (
+        "bool",
+        "Whether `sample_weight` says how many rows each row stands for. If False, only the weights' "
+        "ratios matter.",
+    ),
     "max_bins": ("int or None", "Cut numeric features into at most this many bins first. None is exact."),
     "binning": ('"quantile", "uniform" or "kmeans"', "How `max_bins` places the bins."),
     "max_time": ("float or None", "Stop growing after this many seconds, and keep a valid model."),
@@ -107,7 +118,8 @@ _PARAMETERS = {
     ),
     "oob_score": (
         "bool or callable",
-        "Score each row by the trees that did not see it: by accuracy, R2, or `oob_score(y, predicted)`.",
+        "Score each row by the trees that did not see it: by accuracy, R2, or `oob_score(y, predicted)`. "
+        "A metric of probabilities, such as `roc_auc_score`, gets probabilities.",
     ),
     "voting": ('"soft" or "hard"', "Average the trees' probabilities, or count their votes."),
     "quantiles": ("bool", "Keep what `predict_quantiles` and `predict_interval` need."),

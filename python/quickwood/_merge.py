@@ -1,6 +1,8 @@
 """`merge`: one forest from several, whose classes and levels may differ."""
 
-import math
+import itertools
+import pickle
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -9,7 +11,7 @@ from sklearn.base import clone
 
 from . import _core
 from ._forest import Forest
-from ._table import Schema
+from ._recoding import Classes, recoded
 from ._table.cells import quote
 from ._table.union import unite_classes, unite_schemas
 
@@ -24,29 +26,30 @@ def merge(forests: Iterable[F]) -> F:
 
     It predicts the mean of their predictions, each weighted by its number of trees. The forests need the same
     columns, and may differ in their classes and in their columns' levels: a tree gives no probability to a
-    class that it never saw, and treats a level that it never saw as a gap. Forests that cannot be joined
-    raise ValueError with the reason.
+    class that it never saw, and treats a level that it never saw as a gap. Forests that cannot be joined,
+    or that repeat each other's trees, raise ValueError with the reason.
 
     The result has the class and parameters of the first forest, and no out-of-bag results or quantiles.
     """
     parts = _checked(forests)
     first, models = parts[0], [part._fitted_model() for part in parts]
-
-    def is_used(part: int, column: int) -> bool:
-        return any(column in models[part].nodes(tree).features() for tree in range(len(models[part])))
-
-    schema = unite_schemas([part._schema for part in parts], is_used)
+    _refuse_repeats(parts)
+    schema = unite_schemas([part._schema for part in parts], lambda part, column: models[part].uses(column))
     labels, classes = _unite_labels(parts)
     fingerprint = vars(first)["_fingerprint"]
-    recodings = [_recoding(part._schema, schema) for part in parts]
     # Equal fingerprints mean equal codes. If those also mean the same, the trees share their training rows.
     if (
         fingerprint is None
-        or any(vars(part)["_fingerprint"] != fingerprint or part._schema != schema for part in parts)
+        or any(
+            vars(part)["_fingerprint"] != fingerprint or not part._schema.codes_like(schema) for part in parts
+        )
         or any(new is not None and sum(new[0]) != len(new[1]) for new in classes)
     ):
         fingerprint = None
-        models = [_core.align(*job, first.n_jobs) for job in zip(models, recodings, classes, strict=True)]
+        models = [
+            recoded(model, part._schema, schema, first.n_jobs, own).without_origins()
+            for model, part, own in zip(models, parts, classes, strict=True)
+        ]
     model = _core.Model.join(models)
     merged: F = clone(first)
     merged.set_params(n_estimators=len(model), **{name: False for name in MEASURED if hasattr(first, name)})
@@ -100,7 +103,7 @@ def _traits(forest: Forest) -> dict[str, object]:
 
 def _unite_labels(
     parts: list[F],
-) -> tuple[list[np.ndarray] | None, list[tuple[list[int], list[int]] | None]]:
+) -> tuple[list[np.ndarray] | None, list[Classes | None]]:
     """The classes of each output, and for each forest their counts and the new channel of each of its own."""
     if parts[0]._labels is None:
         return None, [None] * len(parts)
@@ -116,11 +119,32 @@ def _unite_labels(
     return labels, [([len(classes) for classes in labels], own) for own in channels]
 
 
-def _recoding(old: Schema, new: Schema) -> dict[int, list[tuple[int, int]]]:
-    """For each column whose levels change, the old and new code of each level that the old schema knows."""
-    recoding = {}
-    for index, (was, now) in enumerate(zip(old.columns, new.columns, strict=True)):
-        if was != now and was.labels is not None and now.labels is not None:
-            codes = enumerate(map(was.encode_cell, now.labels))
-            recoding[index] = [(int(code), place) for place, code in codes if not math.isnan(code)]
-    return recoding
+def _refuse_repeats(parts: list[F]) -> None:
+    """Trees with the same seed and rows are the same trees, and would pass for independent ones."""
+    holders: dict[tuple[object, ...], list[int]] = defaultdict(list)
+    for place, part in enumerate(parts):
+        model = part._fitted_model()
+        fingerprint = vars(part)["_fingerprint"]
+        if fingerprint is None or model.seed(0) is None:
+            # The rows are not known, but the same seed on other rows would not give the same first tree.
+            marks: list[tuple[object, ...]] = [(vars(part)["_seed"], pickle.dumps(model[0]))]
+        else:
+            seeds = list(map(model.seed, range(len(model))))
+            # Among thousands of trees, single seeds of 32 bits meet by chance. Two in a row do not.
+            marks = [(fingerprint, *pair) for pair in itertools.pairwise(seeds)]
+            marks.append((fingerprint, "first", seeds[0]))
+        # Equal fingerprints are equal codes, which may still stand for other levels or classes.
+        for earlier in sorted({earlier for mark in marks for earlier in holders[mark]}):
+            if part._schema.codes_like(parts[earlier]._schema) and _classes_of(part) == _classes_of(
+                parts[earlier]
+            ):
+                raise ValueError(
+                    f"Forests {earlier} and {place} were grown with the same seed on the same rows, so they "
+                    "repeat each other's trees. Give each its own random_state."
+                )
+        for mark in marks:
+            holders[mark].append(place)
+
+
+def _classes_of(forest: Forest) -> list[list[object]]:
+    return [labels.tolist() for labels in forest._labels or ()]

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from . import _core
 from ._dependence import partial_dependence
-from ._estimator import native
+from ._estimator import native, sparse_rows
 from ._table import Schema
 
 
@@ -167,7 +167,7 @@ def paths(model: _core.Model, rows: Any, n_jobs: int | None) -> sparse.csr_matri
     """Which nodes of all the trees each row passes."""
     starts, nodes = (part.view(np.intp) for part in model.decision_paths(rows, n_jobs))
     shape = len(starts) - 1, sum(len(model.nodes(tree)) for tree in range(len(model)))
-    return sparse.csr_matrix((np.ones(len(nodes), np.intp), nodes, starts), shape=shape)
+    return sparse_rows(np.ones(len(nodes), np.intp), nodes, starts, shape)
 
 
 def by_output(channels: np.ndarray, n_classes: np.ndarray) -> np.ndarray:

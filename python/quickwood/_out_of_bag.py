@@ -1,23 +1,26 @@
 """Scores a forest on its own training rows, each by the trees that did not see it."""
 
-import warnings
+import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import r2_score
+from sklearn.metrics import r2_score, roc_auc_score
 
 from . import _core
 from ._estimator import native
-from ._explain.report import ClassReport, NumberReport
+from ._explain.report import ClassReport, NumberReport, count_outcomes
 from ._nodes import by_output
 from ._problem import Problem
+from ._warning import warn
 
 Metric = Callable[..., Any] | None
+_PROBABILITY_NAMES = frozenset(["y_score", "y_proba", "y_prob", "pred_decision"])
 
 
 def check_scorable(problem: Problem) -> None:
-    """Refuse the targets on which `score` fails too: they have no one usual accuracy."""
+    """Refuse the targets that have no one usual accuracy, as scikit-learn does."""
     if problem.n_outputs > 1 and any(len(labels) > 2 for labels in problem.labels or ()):
         raise ValueError(
             "The type of target cannot be used to compute OOB estimates by accuracy: y has several outputs "
@@ -33,10 +36,9 @@ def out_of_bag_state(ask: _core.Explainer, problem: Problem, metric: Metric) -> 
         is_scored &= problem.weights > 0
     n_rows = int(np.count_nonzero(is_scored))
     if (unseen := problem.n_counted - n_rows) > 0:
-        warnings.warn(
+        warn(
             f"Some inputs do not have OOB scores: {unseen} of {problem.n_counted} rows were drawn by every "
-            "tree. They are NaN, and left out of oob_score_. More trees may cover them.",
-            stacklevel=5,
+            "tree. They are NaN, and left out of oob_score_. More trees may cover them."
         )
     is_single = problem.n_outputs == 1
 
@@ -46,7 +48,7 @@ def out_of_bag_state(ask: _core.Explainer, problem: Problem, metric: Metric) -> 
         if metric is None or n_rows == 0:
             return float(usual() if n_rows else "nan"), name
         score = metric(*(part[:, 0] if is_single else part for part in (truth, predicted)))
-        return score, getattr(metric, "__name__", "score").replace("<lambda>", "score")
+        return score, getattr(_unwrapped(metric), "__name__", "score").replace("<lambda>", "score")
 
     report: ClassReport | NumberReport
     if problem.labels is None:
@@ -61,9 +63,15 @@ def out_of_bag_state(ask: _core.Explainer, problem: Problem, metric: Metric) -> 
         shares = by_output(means, np.array([len(labels) for labels in problem.labels]))
         state = {"oob_decision_function_": shares[:, 0] if is_single else shares.transpose(0, 2, 1)}
         truth, predicted = problem.y[is_scored].astype(np.intp), shares.argmax(axis=2)[is_scored]
-        score, name = scored(truth, predicted, "accuracy", (truth == predicted).all(axis=1).mean)
-        counts = list(map(_confusion, truth.T, predicted.T, map(len, problem.labels)))
-        parts = (problem.labels[0], counts[0]) if is_single else (list(problem.labels), counts)
+        given = predicted
+        if metric is not None and _wants_probabilities(metric):
+            # As scikit-learn's scorers do, give only the second of two classes.
+            given = shares[is_scored, :, -1] if shares.shape[2] <= 2 else shares[is_scored]
+            if shares.shape[2] > 2 and metric is roc_auc_score:
+                metric = partial(roc_auc_score, multi_class="ovr")
+        score, name = scored(truth, given, "accuracy", (truth == predicted).all(axis=1).mean)
+        outcomes = list(map(count_outcomes, truth.T, predicted.T))
+        parts = (problem.labels[0], outcomes[0]) if is_single else (list(problem.labels), outcomes)
         report = ClassReport(score, name, n_rows, curve, *parts)
     return {**state, "oob_score_": score, "oob_report_": report}
 
@@ -79,5 +87,12 @@ def _errors(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     return errors
 
 
-def _confusion(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
-    return np.bincount(truth * n_classes + predicted, minlength=n_classes**2).reshape(n_classes, n_classes)
+def _unwrapped(metric: Callable[..., Any]) -> Callable[..., Any]:
+    return metric.func if isinstance(metric, partial) else metric
+
+
+def _wants_probabilities(metric: Callable[..., Any]) -> bool:
+    """Whether a metric's second parameter has one of scikit-learn's names for scores or probabilities."""
+    function = inspect.unwrap(_unwrapped(metric))
+    names = list(inspect.signature(function).parameters) if inspect.isfunction(function) else []
+    return not _PROBABILITY_NAMES.isdisjoint(names[1:2])

@@ -1,6 +1,6 @@
 """The rows, targets and weights of one fit, read and checked."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,8 +13,11 @@ from ._checks import NOT_NEGATIVE, Kind, check
 from ._estimator import native
 from ._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
 from ._table.cells import builtin
+from ._table.names import subject
 from ._table.precision import Precision
+from ._table.rarity import Rarity, unite_rarities
 from ._table.targets import label_key
+from ._warning import warn
 
 
 @dataclass
@@ -31,21 +34,25 @@ class Problem:
 
     @staticmethod
     def read(
-        X: Any, y: Any, sample_weight: Any, *, owner: str, has_classes: bool, columns: Any, labels: Any = None
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        *,
+        owner: str,
+        has_classes: bool,
+        learn_table: Callable[..., tuple[Schema, Matrix]],
+        labels: list[np.ndarray] | None = None,
     ) -> "Problem":
-        """`columns` is `categorical_features`, or a Schema to hold X to. `labels` fixes the classes."""
-        if isinstance(columns, Schema):
-            schema, matrix = columns, columns.encode(X, owner=owner)
-            matrix = sparse.csc_array(matrix) if sparse.issparse(matrix) else matrix
-        else:
-            schema, matrix = learn(X, columns, owner=owner)
-            given = X if isinstance(X, np.ndarray) or sparse.issparse(X) else matrix
-            schema = schema.with_precision(Precision(given.dtype == np.float32))
+        """`learn_table(X, owner=owner)` gives the schema and the matrix. `labels` fixes the classes."""
+        schema, matrix = learn_table(X, owner=owner)
+        if sparse.issparse(matrix):
+            matrix = sparse.csc_array(matrix)
         n_rows = matrix.shape[0]
         if not has_classes:
             y = read_numbers(y, n_rows, owner=owner)
         elif labels is None:
             labels, y = read_labels(y, n_rows, owner=owner)
+            _warn_of_quantities(labels, n_rows)
         else:
             codes = known_codes(y, n_rows, labels, owner)
             if np.isnan(codes).any():
@@ -76,18 +83,46 @@ class Problem:
         """The targets as the core takes them."""
         return self.y if self.labels is None else (self.y, [len(labels) for labels in self.labels])
 
-    def schema_of(self, model: _core.Model, training: _core.Training, n_jobs: int | None) -> Schema:
-        """The schema, with a note of the splits of these trees that float32 cannot follow."""
-        if self.matrix.dtype == np.float32:
-            return self.schema
-        before = self.schema.precision
-        found = before._replace(merged=tuple(training.merged_splits(model, n_jobs)))
-        return self.schema.with_precision(Precision.unite([before, found])) if found.merged else self.schema
+    @cached_property
+    def rarities(self) -> dict[int, Rarity]:
+        """For each column that has levels, how rare they are among the rows that have any weight."""
+        rows = slice(None) if self.weights is None else self.weights > 0
+        counts = self.schema.level_counts.items()
+        return {index: Rarity.of(self.matrix[rows, index], n_levels) for index, n_levels in counts}
 
-    def rank(self, bins: tuple[int, str] | None, n_jobs: int | None) -> _core.Training:
+    @property
+    def identifiers(self) -> list[int]:
+        """The category columns in which no level repeats."""
+        return self.schema.with_notes(rarities=self.rarities).identifiers
+
+    def warn_if_aggregated(self) -> None:
+        """Warn if the columns that are ignored as identifiers look like the keys of a summary table."""
+        if not (identifiers := self.identifiers):
+            return
+        weights = self.weights
+        weights_are_counts = weights is not None and weights.max() > 1 and not np.any(weights % 1)
+        if weights_are_counts or len(identifiers) == self.schema.n_features:
+            names = None if self.schema.names is None else self.schema.names.tolist()
+            warn(
+                f"{subject(names, identifiers[0])} is ignored as an identifier, since none of "
+                "its levels occurs twice. If each row sums up several cases, fit on the cases, or give the "
+                "column as numeric codes. Otherwise drop it."
+            )
+
+    def schema_of(self, model: _core.Model, training: _core.Training, n_jobs: int | None) -> Schema:
+        """The schema, with notes on these rows and on the trees' splits that float32 cannot follow."""
+        precision = self.schema.precision
+        if self.matrix.dtype != np.float32:
+            found = precision._replace(merged=tuple(training.merged_splits(model, n_jobs)))
+            precision = Precision.unite([precision, found])
+        rarities = unite_rarities([self.schema.rarities, self.rarities])
+        return self.schema.with_notes(precision=precision, rarities=rarities)
+
+    def rank(self, bins: tuple[int, str] | None, ignored: list[int], n_jobs: int | None) -> _core.Training:
         """The problem as the core holds it, with numeric columns perhaps cut into bins in this way."""
-        levels = [(index, len(self.schema.columns[index].labels or ())) for index in self.schema.unordered]
-        return _core.Training(native(self.matrix), self.outcomes, self.weights, levels, bins, n_jobs)
+        counts = self.schema.level_counts
+        levels = [(index, counts[index]) for index in self.schema.unordered]
+        return _core.Training(native(self.matrix), self.outcomes, self.weights, levels, ignored, bins, n_jobs)
 
     def weigh_classes(self, class_weight: Any, *, by_weight: bool) -> None:
         """Multiply the weights by the classes'. `by_weight` balances the classes' weights, not their rows."""
@@ -125,6 +160,15 @@ class Problem:
         self.weights = weights
 
 
+def _warn_of_quantities(labels: list[np.ndarray], n_rows: int) -> None:
+    """scikit-learn's warning, on its terms, for whole numbers that were meant for a regressor."""
+    if n_rows > 20 and any(len(classes) > max(2, round(n_rows / 2)) for classes in labels):
+        warn(
+            "The number of unique classes is greater than 50% of the number of samples. `y` could "
+            "represent a regression problem, not a classification problem."
+        )
+
+
 def by_class(
     values: Mapping[Any, Any], labels: np.ndarray, name: str, kind: Kind, default: Any = None
 ) -> list[Any]:
@@ -149,3 +193,10 @@ def known_codes(y: Any, n_rows: int, known: list[np.ndarray], owner: str) -> np.
         places = {label_key(label): place for place, label in enumerate(expected)}
         columns.append(np.array([places.get(label_key(one), np.nan) for one in found], np.float64)[column])
     return np.stack(columns, axis=1)
+
+
+def learn_afresh(categorical_features: Any, X: Any, *, owner: str) -> tuple[Schema, Matrix]:
+    """The schema of a first fit, with a note of whether X came in float32, and the matrix."""
+    schema, matrix = learn(X, categorical_features, owner=owner)
+    given = X if isinstance(X, np.ndarray) or sparse.issparse(X) else matrix
+    return schema.with_notes(precision=Precision(given.dtype == np.float32)), matrix

@@ -87,9 +87,10 @@ class PruningTable:
         return len(self.alpha)
 
     def __repr__(self) -> str:
-        """The smallest trees, those around the chosen one, and the largest."""
-        size = len(self)
-        shown = {*range(12), *range(self.chosen - 5, self.chosen + 6), size - 2, size - 1}
+        """The smallest trees, those around the chosen one and the best, and the largest."""
+        size, best = len(self), int(np.argmin(self.cv_error))
+        shown = {*range(12), size - 2, size - 1}
+        shown.update(range(self.chosen - 5, self.chosen + 6), range(best - 2, best + 3))
         lines, skipped = (
             [f"{'alpha':>12} {'leaves':>8} {'train error':>12} {'cv error':>12} {'std error':>12}"],
             0,
@@ -105,6 +106,7 @@ class PruningTable:
             lines.append(
                 f"{self.alpha[row]:12.5g} {self.n_leaves[row]:8d} {errors}"
                 + "  <- chosen" * (row == self.chosen)
+                + "  <- lowest cv error" * (row == best != self.chosen)
             )
             skipped = 0
         return "\n".join(lines)

@@ -21,6 +21,7 @@ from ._problem import Problem, known_codes
 from ._pruning import CV, STD_ERRORS, PruningTable, make_folds
 from ._show import Description, ShowsTree, describe_cart
 from ._table import Schema, read_numbers, read_weights
+from ._tree_list import report_refit
 
 _NOT_METADATA = {"check_input": metadata_routing.UNUSED}
 
@@ -47,10 +48,7 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
         self._check_params()
         problem = self._read(X, y, sample_weight)
         problem.weigh_classes(getattr(self, "class_weight", None), by_weight=False)
-        growth, seed = (
-            self._growth(problem.n_counted, problem.schema.n_features),
-            seed_from(self.random_state),
-        )
+        growth, seed = self._growth(problem), seed_from(self.random_state)
         folds = make_folds(self.cv, problem, seed) if isinstance(self.ccp_alpha, str) else []
         training, state = self._rank(problem), dict[str, Any]()
         if isinstance(self.ccp_alpha, str):
@@ -61,6 +59,7 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
             model = training.fit_tree(growth, seed, self.n_jobs)
         schema = problem.schema_of(model, training, self.n_jobs)
         self._adopt_tree(schema, problem.labels, problem.n_outputs, model, **state)
+        report_refit(self)
         return self
 
     def _adopt_tree(
@@ -72,7 +71,7 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
         **state: Any,
     ) -> None:
         n_classes = np.array([1] * n_outputs if labels is None else [len(one) for one in labels], np.intp)
-        state.setdefault("max_features_", self._count_features(schema.n_features))
+        state.setdefault("max_features_", self._count_features(schema.n_features, schema.identifiers))
         self._adopt(
             schema, labels, n_outputs, _model=model, _tree=Tree(model, schema.n_features, n_classes), **state
         )
@@ -80,7 +79,9 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
     def _encode(self, X: Any) -> Any:
         # scikit-learn's forests hide column names from their trees, so users give those bare arrays.
         if self._is_member and (sparse.issparse(X) or (isinstance(X, np.ndarray) and not X.dtype.names)):
-            return native(self._fitted_schema().nameless.encode(X, owner=type(self).__name__))
+            return native(
+                self._fitted_schema().nameless.encode(X, owner=type(self).__name__, use=self._use())
+            )
         return super()._encode(X)
 
     def _splits_at_random(self) -> bool:
@@ -164,7 +165,7 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
 
     def _read_validation(self, X: Any, y: Any, sample_weight: Any, owner: str) -> tuple[Any, Any, Any]:
         """Rows to prune against, their targets and their weights, as the core takes them."""
-        matrix = self._schema.encode(X, owner=owner)
+        matrix = self._schema.encode(X, owner=owner, use=self._use())
         n_rows = matrix.shape[0]
         weights = read_weights(1.0 if sample_weight is None else sample_weight, n_rows)
         if self._labels is None:

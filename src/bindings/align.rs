@@ -8,7 +8,7 @@ use super::model::Model;
 use super::work::run;
 use crate::{Alignment, Outputs};
 
-/// A model that predicts the same from new codes, and does not know its trees' rows.
+/// A model that predicts the same from new codes.
 ///
 /// `levels` has the `(old, new)` codes of each column that changes. `classes` has the new number of classes
 /// of each output, and the new channel of each old one.
@@ -26,5 +26,5 @@ pub(super) fn align(
         None => (old.clone(), (0..old.channels() as u32).collect()),
     };
     let alignment = Alignment { levels, outputs, channels };
-    run(py, n_jobs, 100 * model.0.n_nodes(), |control| model.0.aligned(alignment, control)).map(Model)
+    run(py, n_jobs, 100 * model.0.n_nodes(), |control| model.0.aligned(alignment, control)).map(Model::from)
 }

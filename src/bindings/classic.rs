@@ -1,22 +1,31 @@
 //! Fits and reads the trees of the other families.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::OnceLock;
 
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyType};
 
+use super::file::python_bytes;
 use super::input::{Input, Table, Vector, table, with_matrix};
 use super::training::{TableRow, Training, binning, read_folds, table_rows, unknown};
-use super::work::run;
+use super::work::{run, run_alone};
 use crate::classic::{
     self, Branches, C45, Chaid, Cruise, Data, Gaps, Id3, Limits, M5, Node, Pruned, Quest, Sizing, Tree,
 };
 use crate::{Binning, Control, Result};
 
+/// The tree, and the features that it reads, once something has asked.
 #[pyclass(frozen, module = "quickwood._core")]
-pub(super) struct Multiway(Tree);
+pub(super) struct Multiway(Tree, OnceLock<HashSet<usize>>);
+
+impl From<Tree> for Multiway {
+    fn from(tree: Tree) -> Self {
+        Self(tree, OnceLock::new())
+    }
+}
 
 /// A family with its options.
 enum Family {
@@ -38,7 +47,7 @@ impl Family {
         let bins = || PyResult::Ok((get(options, "bins")?, binning(&get::<String>(options, "binning")?)?));
         let sizing = || {
             PyResult::Ok(match get::<Option<Vec<[PyReadonlyArray1<usize>; 2]>>>(options, "folds")? {
-                Some(folds) => Sizing::Validated(read_folds(&folds), number("std_errors")?),
+                Some(folds) => Sizing::Validated(read_folds(&folds)?, number("std_errors")?),
                 None => Sizing::Alpha(number("ccp_alpha")?),
             })
         };
@@ -91,11 +100,17 @@ impl Multiway {
     /// The tree that `__reduce__` encoded.
     #[new]
     fn new(py: Python, data: &[u8]) -> PyResult<Self> {
-        Ok(Self(py.detach(|| Tree::from_bytes(data))?))
+        run_alone(py, || Tree::from_bytes(data)).map(Self::from)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> (Bound<'py, PyType>, (Bound<'py, PyBytes>,)) {
-        (py.get_type::<Self>(), (PyBytes::new(py, &py.detach(|| self.0.to_bytes())),))
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Bound<'py, PyBytes>,))> {
+        let data = run_alone(py, || self.0.to_bytes())?;
+        Ok((py.get_type::<Self>(), (python_bytes(py, &data)?,)))
+    }
+
+    /// Whether any split or equation reads this column.
+    fn uses(&self, feature: usize) -> bool {
+        self.1.get_or_init(|| self.0.used_features()).contains(&feature)
     }
 
     /// The tree and, where cost-complexity prunes it, the price of a leaf and any table of its sizes.
@@ -111,11 +126,11 @@ impl Multiway {
         let limits = Limits { max_depth, min_split: get(options, "min_split")? };
         // Folds and pairs of features make even a small table slow, so all but the tiniest can be interrupted.
         let steps =
-            features.n_rows().saturating_mul(features.columns().len().saturating_pow(2)).saturating_mul(300);
+            features.n_rows().saturating_mul(features.n_features().saturating_pow(2)).saturating_mul(300);
         let Pruned { tree, alpha, table } = run(options.py(), n_jobs, steps, |control| {
             family.fit(Data::new(features, targets, weights.as_deref(), control)?, limits, control)
         })?;
-        Ok((Self(tree), alpha, table.as_ref().map_or(Vec::new(), table_rows)))
+        Ok((tree.into(), alpha, table.as_ref().map_or(Vec::new(), table_rows)))
     }
 
     fn __len__(&self) -> usize {

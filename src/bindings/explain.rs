@@ -6,8 +6,9 @@ use pyo3::prelude::*;
 use super::input::{Input, Table, Vector, table, with_matrix};
 use super::model::{Model, voting};
 use super::training::Outcomes;
-use super::work::run;
+use super::work::{run, run_attached};
 use crate::explain::{Importance, LeafTargets, Neighbours};
+use crate::memory::copied;
 
 /// The questions that can be asked of a model, beyond its predictions.
 #[pyclass(frozen, module = "quickwood._core")]
@@ -62,8 +63,10 @@ impl Explainer {
     }
 
     /// The rows' weights, with those of their classes, when the first tree was grown.
-    fn training_weights<'py>(&self, py: Python<'py>) -> Option<Vector<'py, f64>> {
-        Some(self.model.get().0.members()[0].origin.as_ref()?.bagging.weights.clone()?.into_pyarray(py))
+    fn training_weights<'py>(&self, py: Python<'py>) -> PyResult<Option<Vector<'py, f64>>> {
+        let origin = self.model.get().0.members()[0].origin.as_ref();
+        let weights = origin.and_then(|origin| origin.bagging.weights.as_deref());
+        Ok(run_attached(|| Ok(weights.map(copied)))?.map(|weights| weights.into_pyarray(py)))
     }
 
     /// The means and their standard errors.

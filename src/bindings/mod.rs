@@ -6,11 +6,12 @@ mod explain;
 mod file;
 mod input;
 mod model;
+mod threads;
 mod training;
 mod tree;
 mod work;
 
-use pyo3::exceptions::{PyKeyboardInterrupt, PyValueError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::Error;
@@ -19,6 +20,7 @@ impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(message) => PyValueError::new_err(message),
+            Error::OutOfMemory(message) => PyMemoryError::new_err(message),
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),
         }
     }
@@ -27,6 +29,7 @@ impl From<Error> for PyErr {
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add("MOST_FREE_LEVELS", crate::MOST_FREE_LEVELS)?;
     module.add("cpu", crate::Cpu::default().name())?;
     module.add_function(wrap_pyfunction!(align::align, module)?)?;
     module.add_class::<classic::Multiway>()?;
@@ -35,6 +38,10 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<training::Training>()?;
     module.add_class::<tree::Nodes>()?;
     module.add_function(wrap_pyfunction!(file::pack, module)?)?;
+    module.add_function(wrap_pyfunction!(file::write_file, module)?)?;
     module.add_function(wrap_pyfunction!(file::unpack, module)?)?;
+    module.add_function(wrap_pyfunction!(threads::threads, module)?)?;
+    module.add_function(wrap_pyfunction!(threads::limit_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(threads::unpin_workers, module)?)?;
     Ok(())
 }

@@ -1,17 +1,29 @@
 //! A fitted forest. A single tree is a forest of one.
 
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2};
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 
 use super::input::{Input, Table, Vector, table, with_matrix};
 use super::tree::Nodes;
-use super::work::{run, run_bounded};
+use super::work::{run, run_alone, run_attached, run_bounded, run_here};
+use crate::format::EncodedForest;
+use crate::memory::CollectFallibly;
 use crate::{Bag, Error, Float, Forest, Matrix, Member, Sampler, Voting};
 
+/// The trees, and the features that they split, once something has asked.
 #[pyclass(frozen, module = "quickwood._core")]
-pub(super) struct Model(pub Forest);
+pub(super) struct Model(pub Forest, OnceLock<HashSet<usize>>);
+
+impl From<Forest> for Model {
+    fn from(forest: Forest) -> Self {
+        Self(forest, OnceLock::new())
+    }
+}
 
 pub(super) fn voting(is_hard: bool) -> Voting {
     if is_hard { Voting::Hard } else { Voting::Soft }
@@ -29,6 +41,10 @@ impl Model {
         )
     }
 
+    pub fn encode(&self, py: Python) -> PyResult<EncodedForest<'_>> {
+        run(py, None, 20 * self.0.n_nodes(), |control| EncodedForest::new(&self.0, control))
+    }
+
     fn member(&self, index: usize) -> PyResult<&Member> {
         self.0.members().get(index).ok_or_else(|| PyIndexError::new_err(format!("there is no tree {index}")))
     }
@@ -39,12 +55,39 @@ impl Model {
     /// The model that `__reduce__` encoded.
     #[new]
     fn new(py: Python, data: &[u8]) -> PyResult<Self> {
-        Ok(Self(run(py, None, 5 * data.len(), |control| Forest::from_bytes(data, control))?))
+        run(py, None, 5 * data.len(), |control| Forest::from_bytes(data, control)).map(Self::from)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Bound<'py, PyBytes>,))> {
-        let data = run(py, None, 20 * self.0.n_nodes(), |control| self.0.to_bytes(control))?;
-        Ok((py.get_type::<Self>(), (PyBytes::new(py, &data),)))
+        let encoded = self.encode(py)?;
+        let data = PyBytes::new_with(py, encoded.size(), |mut rest| {
+            let mut fill = |part: &[u8]| {
+                rest.split_off_mut(..part.len()).expect("the size was measured").copy_from_slice(part);
+                Ok(())
+            };
+            run_here(py, None, encoded.size(), |control| encoded.write(&mut fill, control))
+        })?;
+        Ok((py.get_type::<Self>(), (data,)))
+    }
+
+    /// Whether any tree splits this column.
+    fn uses(&self, feature: usize) -> bool {
+        self.1.get_or_init(|| self.0.split_features()).contains(&feature)
+    }
+
+    /// Whether the model holds the weight, class or group of each training row.
+    fn holds_rows(&self) -> bool {
+        self.0
+            .members()
+            .iter()
+            .filter_map(|member| member.origin.as_ref())
+            .any(|origin| origin.bagging.holds_rows())
+    }
+
+    /// The same trees, without what would tell which rows they drew.
+    fn without_origins(&self) -> PyResult<Self> {
+        let members = self.0.members().iter().map(|member| Member { origin: None, ..member.clone() });
+        run_attached(|| Forest::new(members.collect_fallibly())).map(Self::from)
     }
 
     /// The numbers of features and outputs, and of each output's classes if it has any.
@@ -63,7 +106,7 @@ impl Model {
     /// The forest of all these models' trees, in order.
     #[staticmethod]
     fn join(models: Vec<PyRef<Self>>) -> PyResult<Self> {
-        Ok(Self(Forest::join(models.iter().map(|model| &model.0))?))
+        run_attached(|| Forest::join(models.iter().map(|model| &model.0))).map(Self::from)
     }
 
     fn __len__(&self) -> usize {
@@ -72,7 +115,7 @@ impl Model {
 
     /// One tree, as a model.
     fn __getitem__(&self, index: usize) -> PyResult<Self> {
-        Ok(Self(Forest::new(vec![self.member(index)?.clone()])?))
+        Ok(Forest::new(vec![self.member(index)?.clone()])?.into())
     }
 
     /// A view of one tree's nodes.
@@ -90,10 +133,9 @@ impl Model {
         let origin = self.member(index)?.origin.as_ref();
         let origin =
             origin.ok_or_else(|| Error::Invalid(format!("the rows of tree {index} are not known: it was pruned, added by hand, merged from other rows, \
-                 or grown on a Dask collection")))?;
-        let (sampler, mut bag) = (py.detach(|| Sampler::new(&origin.bagging))?, Bag::default());
-        bag.counts = crate::error::table(origin.bagging.n_rows, 1, 0)?;
-        py.detach(|| sampler.draw(origin.seed, &mut bag));
+                 grown on a Dask collection, or saved with training_data=False")))?;
+        let mut bag = Bag::default();
+        run_alone(py, || Sampler::new(&origin.bagging).map(|sampler| sampler.draw(origin.seed, &mut bag)))?;
         Ok(bag.counts.into_pyarray(py))
     }
 
@@ -116,8 +158,11 @@ impl Model {
         is_hard: bool,
         n_jobs: Option<isize>,
     ) -> PyResult<Vector<'py, isize>> {
-        let classes = with_matrix!(x, x => run_bounded(py, n_jobs, self.steps(&x), |control| self.0.predict_classes(x, voting(is_hard), control))?);
-        Ok(PyArray1::from_slice(py, &classes.into_iter().map(|class| class as isize).collect::<Vec<_>>()))
+        let classes = with_matrix!(x, x => run_bounded(py, n_jobs, self.steps(&x), |control| {
+            let classes = self.0.predict_classes(x, voting(is_hard), control)?;
+            Ok(classes.into_iter().map(|class| class as isize).collect_fallibly())
+        })?);
+        Ok(classes.into_pyarray(py))
     }
 
     fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Table<'py, u32>> {
@@ -142,12 +187,12 @@ impl Model {
 
     /// The first tree, pruned at `alpha`.
     fn pruned(&self, py: Python, alpha: f64) -> PyResult<Self> {
-        Ok(Self(py.detach(|| self.0.tree(0).pruned(alpha))?.into()))
+        Ok(Forest::from(run_alone(py, || self.0.tree(0).pruned(alpha))?).into())
     }
 
     /// The first tree, pruned to a number of leaves.
     fn pruned_to(&self, py: Python, leaves: usize) -> PyResult<Self> {
-        Ok(Self(py.detach(|| self.0.tree(0).pruned_to(leaves))?.into()))
+        Ok(Forest::from(run_alone(py, || self.0.tree(0).pruned_to(leaves))?).into())
     }
 
     /// The first tree, pruned against validation rows.
@@ -160,6 +205,6 @@ impl Model {
     ) -> PyResult<Self> {
         let y = (y.as_slice()?, weights.as_slice()?);
         let tree = with_matrix!(x, x => run(py, Some(1), self.steps(&x), |control| self.0.tree(0).pruned_against(x, y, control))?);
-        Ok(Self(tree.into()))
+        Ok(Forest::from(tree).into())
     }
 }

@@ -4,13 +4,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use numpy::{PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{Element, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::input::{Input, with_matrix};
 use super::model::Model;
-use super::work::{run, run_bounded, run_reporting};
+use super::work::{run, run_attached, run_bounded, run_reporting};
+use crate::memory::CollectFallibly;
 use crate::prune::{Fold, PruningTable};
 use crate::{
     Bagging, Binning, ClassSampling, Criterion, FeatureOptions, Features, Forest, SampleSize, Sampling,
@@ -95,7 +96,7 @@ impl Draws<'_> {
             replace: self.replace,
             size: self.rows.map(SampleSize::Rows).or(self.share.map(SampleSize::Share)).unwrap_or_default(),
             classes,
-            groups: self.groups.map(|groups| groups.as_array().to_vec()),
+            groups: self.groups.as_ref().map(owned).transpose()?,
             balance_bags: self.balance_bags,
         })
     }
@@ -110,10 +111,16 @@ pub(super) enum Outcomes<'py> {
 
 impl Outcomes<'_> {
     pub fn targets(&self) -> PyResult<Targets> {
-        Ok(match self {
-            Self::Numbers(values) => Targets::numbers(values.as_slice()?, values.shape()[1])?,
-            Self::Classes(labels, counts) => Targets::classes(labels.as_slice()?, counts)?,
-        })
+        match self {
+            Self::Numbers(array) => {
+                let values = array.as_slice()?;
+                run_attached(|| Targets::numbers(values, array.shape()[1]))
+            }
+            Self::Classes(array, counts) => {
+                let labels = array.as_slice()?;
+                run_attached(|| Targets::classes(labels, counts))
+            }
+        }
     }
 }
 
@@ -132,15 +139,12 @@ impl Training {
 
     /// About how many steps one tree takes: some ten levels, each a few steps for a row and feature.
     fn steps(&self, params: &TreeParams) -> usize {
-        30 * self.features.n_rows() * (2 + params.max_features.min(self.features.columns().len()))
+        30 * self.features.n_rows() * (2 + params.max_features.min(self.features.candidates.len()))
     }
 
     fn bagging(&self, draws: Option<Draws>) -> PyResult<Arc<Bagging>> {
-        Ok(Arc::new(Bagging::new(
-            &self.targets,
-            self.weights.as_deref(),
-            draws.map(Draws::sampling).transpose()?,
-        )?))
+        let sampling = draws.map(Draws::sampling).transpose()?;
+        run_attached(|| Bagging::new(&self.targets, self.weights.as_deref(), sampling)).map(Arc::new)
     }
 }
 
@@ -151,9 +155,13 @@ pub(super) fn table_rows(table: &PruningTable) -> Vec<TableRow> {
     table.0.iter().map(|row| (row.alpha, row.leaves, row.train_error, row.cv_error, row.std_error)).collect()
 }
 
-pub(super) fn read_folds(folds: &[[PyReadonlyArray1<usize>; 2]]) -> Vec<Fold> {
-    let rows = |rows: &PyReadonlyArray1<usize>| rows.as_array().to_vec();
-    folds.iter().map(|[train, test]| Fold { train: rows(train), test: rows(test) }).collect()
+pub(super) fn read_folds(folds: &[[PyReadonlyArray1<usize>; 2]]) -> PyResult<Vec<Fold>> {
+    folds.iter().map(|[train, test]| Ok(Fold { train: owned(train)?, test: owned(test)? })).collect()
+}
+
+/// A copy of an array, which other Python threads cannot change.
+fn owned<T: Element + Copy>(array: &PyReadonlyArray1<T>) -> PyResult<Vec<T>> {
+    run_attached(|| Ok(array.as_array().iter().copied().collect_fallibly()))
 }
 
 pub(super) fn binning(name: &str) -> PyResult<Binning> {
@@ -167,24 +175,27 @@ pub(super) fn binning(name: &str) -> PyResult<Binning> {
 
 #[pymethods]
 impl Training {
-    /// `categorical` pairs each unordered column with its number of levels.
+    /// `categorical` pairs each unordered column with its number of levels. No tree splits those in `ignored`.
     #[new]
+    #[allow(clippy::too_many_arguments)]
     fn new(
         py: Python,
         x: Input,
         y: Outcomes,
         weights: Option<PyReadonlyArray1<f64>>,
         categorical: Vec<(usize, usize)>,
+        ignored: Vec<usize>,
         bins: Option<(usize, String)>,
         n_jobs: Option<isize>,
     ) -> PyResult<Self> {
         let targets = y.targets()?;
         let bins = bins.map(|(count, name)| binning(&name).map(|binning| (count, binning))).transpose()?;
-        let weights = weights.map(|weights| weights.as_array().to_vec());
+        let weights = weights.as_ref().map(owned).transpose()?;
         let (categorical, n_levels): (Vec<_>, Vec<_>) = categorical.into_iter().unzip();
         let options = FeatureOptions {
             categorical: &categorical,
             n_levels: &n_levels,
+            ignored: &ignored,
             bins,
             weights: weights.as_deref(),
         };
@@ -202,7 +213,7 @@ impl Training {
 
     /// The columns that a model splits between values that float32 merges, with the share of rows affected.
     fn merged_splits(&self, py: Python, model: &Model, n_jobs: Option<isize>) -> PyResult<Vec<(usize, f64)>> {
-        let steps = self.features.n_rows() * self.features.columns().len() + 5 * model.0.n_nodes();
+        let steps = self.features.n_rows() * self.features.candidates.len() + 5 * model.0.n_nodes();
         run(py, n_jobs, steps, |control| model.0.merged_splits(&self.features, control))
     }
 
@@ -211,7 +222,7 @@ impl Training {
         let tree = run(py, n_jobs, self.steps(&params), |control| {
             Tree::fit(self.data(), weights, &params, seed, control)
         })?;
-        Ok(Model(tree.into()))
+        Ok(Forest::from(tree).into())
     }
 
     /// The tree pruned to within `std_errors` of the lowest cross-validated error, its alpha, and the table.
@@ -225,11 +236,11 @@ impl Training {
         n_jobs: Option<isize>,
     ) -> PyResult<(Model, f64, Vec<TableRow>)> {
         let (params, weights) = (growth.params()?, self.weights.as_deref());
-        let folds = read_folds(&folds);
+        let folds = read_folds(&folds)?;
         run(py, n_jobs, self.steps(&params) * (1 + folds.len()), |control| {
             let (tree, table) = Tree::fit_with_table(self.data(), weights, (&params, seed), &folds, control)?;
             let alpha = table.choose(std_errors).alpha;
-            Ok((Model(tree.pruned(alpha)?.into()), alpha, table_rows(&table)))
+            Ok((Forest::from(tree.pruned(alpha)?).into(), alpha, table_rows(&table)))
         })
     }
 
@@ -247,7 +258,7 @@ impl Training {
             (growth.params()?, self.bagging(draws)?, Range { start: trees[0], end: trees[1] });
         let steps = self.steps(&params).saturating_mul(trees.len());
         let fit = |control: crate::Control| Forest::fit(self.data(), &bagging, &params, seed, trees, control);
-        run_reporting(progress.py(), n_jobs, steps, Some(progress.unbind()), fit).map(Model)
+        run_reporting(progress.py(), n_jobs, steps, Some(progress.unbind()), fit).map(Model::from)
     }
 
     /// Grows trees until the out-of-bag loss on `x`, the training rows, is steady.
@@ -264,6 +275,6 @@ impl Training {
         with_matrix!(x, matrix => run_reporting(progress.py(), n_jobs, usize::MAX, Some(progress.unbind()), |control| {
             Forest::fit_until_steady(self.data(), &bagging, &params, seed, matrix, control)
         }))
-        .map(Model)
+        .map(Model::from)
     }
 }

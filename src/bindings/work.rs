@@ -1,9 +1,9 @@
 //! Runs work without the GIL, on the threads that `n_jobs` asks for, while listening for Ctrl-C.
 
-use std::sync::LazyLock;
-
 use pyo3::prelude::*;
 
+use super::threads::threads;
+use crate::memory::{catch_exhaustion, cushion};
 use crate::{Control, Result};
 
 /// Work of fewer steps, of about a nanosecond each, ends before another thread could make use of the GIL.
@@ -13,21 +13,6 @@ const FEWEST_SHARED_STEPS: usize = 100_000;
 /// Work that cannot take more steps than this is over too soon to need interrupting.
 const FEWEST_SUPERVISED_STEPS: usize = 30_000_000;
 
-/// The threads for `n_jobs`: as in joblib, but `None` is every usable core up to `OMP_NUM_THREADS`.
-fn threads(n_jobs: Option<isize>) -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, Into::into));
-    let cap = || {
-        std::env::var("OMP_NUM_THREADS").ok()?.split(',').next()?.trim().parse().ok().filter(|&cap| cap > 0)
-    };
-    match n_jobs {
-        None => CORES.min(cap().unwrap_or(usize::MAX)),
-        // Threads far beyond the cores would only cost memory.
-        Some(count @ 1..) => count.unsigned_abs().min(4 * *CORES),
-        Some(count) => (*CORES + 1).saturating_sub(count.unsigned_abs()).max(1),
-    }
-}
-
 /// Does work of at most this many steps.
 pub(super) fn run_bounded<T: Send>(
     py: Python,
@@ -36,13 +21,34 @@ pub(super) fn run_bounded<T: Send>(
     work: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
     match steps {
-        ..FEWEST_DETACHED_STEPS => Ok(work(Control::SERIAL)?),
-        FEWEST_SHARED_STEPS..FEWEST_SUPERVISED_STEPS => {
-            let threads = threads(n_jobs);
-            Ok(py.detach(|| crate::run(threads, work))?)
-        }
+        ..FEWEST_DETACHED_STEPS => run_attached(|| work(Control::SERIAL)),
+        FEWEST_DETACHED_STEPS..FEWEST_SUPERVISED_STEPS => run_here(py, n_jobs, steps, work),
         _ => run(py, n_jobs, steps, work),
     }
+}
+
+/// Does brief work without letting go of the GIL.
+#[inline]
+pub(super) fn run_attached<T>(work: impl FnOnce() -> Result<T>) -> PyResult<T> {
+    cushion::restore();
+    Ok(catch_exhaustion(work)?)
+}
+
+/// Does work on the calling thread alone.
+pub(super) fn run_alone<T: Send>(py: Python, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    run_here(py, None, 0, |_| work())
+}
+
+/// Starts work of about this many steps on the calling thread, which therefore does not listen for Ctrl-C.
+pub(super) fn run_here<T: Send>(
+    py: Python,
+    n_jobs: Option<isize>,
+    steps: usize,
+    work: impl FnOnce(Control) -> Result<T> + Send,
+) -> PyResult<T> {
+    cushion::restore();
+    let threads = if steps < FEWEST_SHARED_STEPS { 1 } else { threads(n_jobs) };
+    Ok(py.detach(|| crate::run(threads, work))?)
 }
 
 /// Does work that usually takes about this many steps. It may take far more, as when a tree is one long chain.
@@ -64,8 +70,9 @@ pub(super) fn run_reporting<T: Send>(
     work: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
     if steps < FEWEST_SHARED_STEPS {
-        return Ok(py.detach(|| work(Control::SERIAL))?);
+        return run_here(py, n_jobs, steps, work);
     }
+    cushion::restore();
     let mut raised = None;
     let supervisor = |trees: usize| {
         let poll = |py: Python| {

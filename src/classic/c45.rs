@@ -1,16 +1,12 @@
 //! C4.5 (Quinlan, 1993), with the later penalty on numeric thresholds: the variant that Weka calls J48.
 
-use std::borrow::Cow;
-
-use super::data::{Case, Column};
-use super::grow::{SLACK, Site, class_weights, grow, partition, split_ranks, summarise};
-use super::significance::normal_score;
+use super::data::Column;
+use super::grow::{SLACK, Site, grow, split_ranks};
+use super::pessimist::Pessimist;
 use super::tally::{Tally, information, sum, x_log_x};
 use super::{Branches, Data, Gaps, Limits, Node, Split, Tree};
+use crate::memory::copied;
 use crate::{Control, Result};
-
-/// A simpler tree is preferred unless it is expected to make this many more errors.
-const SIMPLICITY: f64 = 0.1 + SLACK;
 
 /// The options of C4.5.
 #[derive(Debug, Clone, Copy)]
@@ -36,11 +32,10 @@ impl C45 {
         data.expect(true)?;
         let limits = Limits { min_split: limits.min_split.max(2.0 * self.min_leaf), ..limits };
         let mut nodes =
-            grow(data, data.cases.clone(), limits, control, |site, tally| self.choose(site, tally))?;
+            grow(data, copied(&data.cases), limits, control, |site, tally| self.choose(site, tally))?;
         collapse(&mut nodes);
         if let Some(confidence) = self.confidence {
-            let pessimist = Pessimist { data, confidence, z: normal_score(confidence), control };
-            pessimist.prune(&mut nodes, self.raises_subtrees)?;
+            Pessimist::new(data, &nodes, confidence, control).prune(&mut nodes, self.raises_subtrees)?;
         }
         Ok(Tree::new(nodes, data.shape(), |_| false))
     }
@@ -146,116 +141,5 @@ fn collapse(nodes: &mut [Node]) {
         if below >= std::mem::replace(&mut errors[index], below) - 1e-3 {
             (node.split, node.children) = (None, Vec::new());
         }
-    }
-}
-
-/// Prunes by the upper confidence limit of each leaf's error rate.
-struct Pessimist<'a> {
-    data: &'a Data,
-    confidence: f64,
-    z: f64,
-    control: Control<'a>,
-}
-
-impl Pessimist<'_> {
-    /// From the leaves up, each node stays, becomes a leaf, or gives way to its heaviest child.
-    fn prune(&self, nodes: &mut Vec<Node>, raises_subtrees: bool) -> Result<()> {
-        let mut errors = vec![0.0; nodes.len()];
-        let mut stack = vec![(0, self.data.cases.clone(), false)];
-        while let Some((index, mut cases, has_pruned_children)) = stack.pop() {
-            self.control.check()?;
-            if !has_pruned_children {
-                // Below a raised subtree the rows are new, so they are counted again.
-                let Node { split, mut children, .. } = std::mem::take(&mut nodes[index]);
-                let mut node = summarise(self.data, &mut cases);
-                errors[index] = self.leaf_errors(node.weight, node.majority().1);
-                if let Some(split) = split {
-                    let split = self.widened(&split, &cases).into_owned();
-                    let parts = partition(self.data, &split, &cases);
-                    children.extend((nodes.len()..).take(parts.len() - children.len()));
-                    let size = children.iter().fold(nodes.len(), |size, child| size.max(child + 1));
-                    nodes.resize(size, Node::default());
-                    errors.resize(size, 0.0);
-                    stack.push((index, cases, true));
-                    stack.extend(children.iter().zip(parts).map(|(&child, part)| (child, part, false)));
-                    (node.split, node.children) = (Some(split), children);
-                }
-                nodes[index] = node;
-                continue;
-            }
-            let children = &nodes[index].children;
-            let (as_leaf, as_tree) =
-                (errors[index], children.iter().map(|&child| errors[child]).sum::<f64>());
-            let heavier = |best: usize, &next: &usize| {
-                if nodes[next].weight >= nodes[best].weight - SLACK { next } else { best }
-            };
-            let heaviest = children.iter().fold(children[0], heavier);
-            let raised =
-                if raises_subtrees { self.subtree_errors(nodes, heaviest, &cases)? } else { f64::INFINITY };
-            if as_leaf <= as_tree.min(raised) + SIMPLICITY {
-                (nodes[index].split, nodes[index].children) = (None, Vec::new());
-            } else if raised <= as_tree + SIMPLICITY {
-                nodes.swap(index, heaviest);
-                stack.push((index, cases, false));
-            } else {
-                errors[index] = as_tree;
-            }
-        }
-        Ok(())
-    }
-
-    /// The errors expected of the subtree at `root` if it held these cases.
-    fn subtree_errors(&self, nodes: &[Node], root: usize, cases: &[Case]) -> Result<f64> {
-        let (mut errors, mut stack) = (0.0, vec![(Some(&nodes[root]), Cow::Borrowed(cases))]);
-        while let Some((node, cases)) = stack.pop() {
-            self.control.check()?;
-            if let Some(Node { split: Some(split), children, .. }) = node {
-                let parts = partition(self.data, &self.widened(split, &cases), &cases);
-                let child = |branch: usize| children.get(branch).map(|&child| &nodes[child]);
-                stack
-                    .extend(parts.into_iter().enumerate().map(|(branch, part)| (child(branch), part.into())));
-            } else {
-                let weights = class_weights(self.data, &cases);
-                errors += self
-                    .leaf_errors(sum(&weights), sum(&weights) - weights.iter().copied().fold(0.0, f64::max));
-            }
-        }
-        Ok(errors)
-    }
-
-    /// A split, with a new last branch for each level of these cases that has none.
-    fn widened<'a>(&self, split: &'a Split, cases: &[Case]) -> Cow<'a, Split> {
-        let column = &self.data.columns[split.feature];
-        match &split.branches {
-            Branches::Levels(levels) if levels.len() + 1 < column.values.len() => {
-                let values = cases.iter().map(|case| column.value(case));
-                let new = values.filter(|&value| !value.is_nan() && split.branch(value).is_none());
-                let new: std::collections::BTreeSet<_> = new.map(|value| value as u32).collect();
-                let mut levels: Vec<_> =
-                    levels.iter().copied().chain(new.into_iter().zip(levels.len() as u32..)).collect();
-                levels.sort_unstable();
-                Cow::Owned(Split { branches: Branches::Levels(levels), ..*split })
-            }
-            _ => Cow::Borrowed(split),
-        }
-    }
-
-    /// The upper confidence limit of the errors of a leaf of weight `n` that gets `wrong` of it wrong.
-    fn leaf_errors(&self, n: f64, wrong: f64) -> f64 {
-        let z = self.z;
-        let wilson = |wrong: f64| {
-            if wrong + 0.5 >= n {
-                return n.max(wrong);
-            }
-            let f = (wrong + 0.5) / n;
-            n * (f + z * z / (2.0 * n) + z * (f * (1.0 - f) / n + z * z / (4.0 * n * n)).sqrt())
-                / (1.0 + z * z / n)
-        };
-        if wrong >= 1.0 {
-            return wilson(wrong);
-        }
-        // The normal approximation is poor below one error; the limit for none is exact.
-        let none = n * (1.0 - self.confidence.powf(1.0 / n));
-        none + wrong * (wilson(1.0) - none)
     }
 }

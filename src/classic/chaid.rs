@@ -8,6 +8,7 @@ use super::grow::{SLACK, Site, grow, split_ranks};
 use super::tally::{Tally, add, sum};
 use super::tree::heaviest;
 use super::{Data, Gaps, Limits, Split, Test, Tree};
+use crate::memory::copied;
 use crate::{Control, Result};
 
 /// Merging compares every pair, so more categories than this are first pooled with those most like them.
@@ -61,7 +62,7 @@ impl Chaid {
             let best = splits.reduce(|best, next| if next.0 < best.0 - 1e-9 { next } else { best });
             best.filter(|best| best.0 <= self.alpha_split.ln()).map(|best| best.1)
         };
-        Ok(Tree::new(grow(data, data.cases.clone(), limits, control, choose)?, data.shape(), |_| false))
+        Ok(Tree::new(grow(data, copied(&data.cases), limits, control, choose)?, data.shape(), |_| false))
     }
 
     /// The logarithm of a feature's p-value, and its split.

@@ -9,6 +9,7 @@ use super::grow::{Site, summarise};
 use super::significance::{normal_score, pearson};
 use super::tally::{Tally, sum};
 use super::{Data, Limits, Pruned, Sizing, Split};
+use crate::memory::CollectFallibly;
 use crate::{Control, Result, Rng};
 
 /// The shuffles of the classes, and the most rows, from which the 2D method's bias is measured.
@@ -88,7 +89,7 @@ fn coarsen(site: &Site, tally: &mut Tally) -> Vec<Coarse> {
             feature,
             is_unordered,
             n_groups,
-            groups: site.cases.iter().map(group).collect(),
+            groups: site.cases.iter().map(group).collect_fallibly(),
         });
     }
     features
@@ -145,7 +146,7 @@ fn score(table: &Tally) -> f64 {
 /// scores at which they win their share of the contests when the classes are shuffled.
 fn fair_boost(data: &Data, seed: u64, control: Control) -> f64 {
     let (mut rng, mut tally) = (Rng::new(seed), Tally::default());
-    let mut cases: Vec<_> = data.cases.iter().map(|&case| Case { weight: 1.0, ..case }).collect();
+    let mut cases: Vec<_> = data.cases.iter().map(|&case| Case { weight: 1.0, ..case }).collect_fallibly();
     rng.shuffle(&mut cases);
     cases.truncate(SHUFFLED_ROWS);
     let node = summarise(data, &mut cases);
@@ -154,7 +155,7 @@ fn fair_boost(data: &Data, seed: u64, control: Control) -> f64 {
     if n_ordered == 0 || n_ordered == features.len() {
         return 1.0;
     }
-    let mut classes: Vec<_> = cases.iter().map(|case| case.class).collect();
+    let mut classes: Vec<_> = cases.iter().map(|case| case.class).collect_fallibly();
     let mut needed = [0.0; SHUFFLES].map(|_| {
         rng.shuffle(&mut classes);
         cases.iter_mut().zip(&classes).for_each(|(case, &class)| case.class = class);

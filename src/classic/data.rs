@@ -1,6 +1,7 @@
 //! The ranked training data as these families read it: rank 0 is always a gap, and weightless rows are gone.
 
 use crate::error::ensure;
+use crate::memory::{CollectFallibly, GrowFallibly, copied, zeros};
 use crate::{Binning, Control, Features, Outputs, Result, Targets};
 
 /// The most classes that a tree takes: some methods solve problems that are square in them at every node.
@@ -40,7 +41,7 @@ pub(super) struct Column {
 
 impl Column {
     pub fn new(ranks: Vec<u32>, values: Vec<f64>, cases: &[Case], is_unordered: bool) -> Self {
-        let mut weights = vec![0.0; values.len()];
+        let mut weights = zeros(values.len());
         cases.iter().for_each(|case| weights[ranks[case.row as usize] as usize] += case.weight);
         let middle = values[values.len() / 2];
         let finite = || values.iter().copied().filter(|value| value.is_finite());
@@ -52,7 +53,7 @@ impl Column {
             if value.is_infinite() { 2.0 * value.signum() } else { value / unit - centre / unit }
         };
         Self {
-            scaled: values.iter().map(scale).collect(),
+            scaled: values.iter().map(scale).collect_fallibly(),
             ranks,
             values,
             weights,
@@ -64,7 +65,12 @@ impl Column {
 
     /// The same rows under new ranks, given the new rank for each old one and the new ranks' values.
     pub fn reranked(&self, new: &[u32], values: Vec<f64>, cases: &[Case], is_unordered: bool) -> Self {
-        Self::new(self.ranks.iter().map(|&rank| new[rank as usize]).collect(), values, cases, is_unordered)
+        Self::new(
+            self.ranks.iter().map(|&rank| new[rank as usize]).collect_fallibly(),
+            values,
+            cases,
+            is_unordered,
+        )
     }
 
     #[inline]
@@ -122,14 +128,20 @@ impl Data {
         );
         let case =
             |row: usize| Case { row: row as u32, class: 0, weight: weights.map_or(1.0, |all| all[row]) };
-        let cases: Vec<_> = (0..n_rows).map(case).filter(|case| case.weight > 0.0).collect();
+        let cases: Vec<_> = (0..n_rows).map(case).filter(|case| case.weight > 0.0).collect_fallibly();
         let total = weight_of(&cases);
         ensure!(
             total > 0.0 && total <= MOST_WEIGHT,
             "the weights count rows, so their sum must be above 0 and at most {MOST_WEIGHT:e}, not {total:e}"
         );
-        let columns = control.map(features.columns(), |column| Ok(read(column, n_rows, &cases)))?;
-        Ok(Self { columns, cases, targets: (0..n_rows).map(|row| targets.row(row)[0]).collect(), n_classes })
+        let columns = control
+            .map(0..features.n_features(), |feature| Ok(read(features.column(feature), n_rows, &cases)))?;
+        Ok(Self {
+            columns,
+            cases,
+            targets: (0..n_rows).map(|row| targets.row(row)[0]).collect_fallibly(),
+            n_classes,
+        })
     }
 
     /// Cuts each ordered column into at most as many bins as `bins` gives for it.
@@ -141,6 +153,28 @@ impl Data {
             }
         }
         self
+    }
+
+    /// The same cases in an order that their contents fix. Rounded sums over them then have the same bits however
+    /// the rows were shuffled.
+    pub(super) fn in_fixed_order(&self) -> Self {
+        let mut order = copied(&self.cases);
+        let ranks = |case: Case| self.columns.iter().map(move |column| column.rank(&case));
+        order.sort_unstable_by(|a, b| {
+            let by_target = self.target(a).total_cmp(&self.target(b));
+            by_target.then(a.weight.total_cmp(&b.weight)).then_with(|| ranks(*a).cmp(ranks(*b)))
+        });
+        let cases = (0..).zip(&order).map(|(row, &case)| Case { row, ..case }).collect_fallibly();
+        let reorder = |column: &Column| {
+            let ranks = order.iter().map(|case| column.rank(case) as u32).collect_fallibly();
+            Column::new(ranks, copied(&column.values), &cases, column.is_unordered)
+        };
+        Self {
+            columns: self.columns.iter().map(reorder).collect(),
+            targets: order.iter().map(|case| self.target(case)).collect_fallibly(),
+            n_classes: self.n_classes,
+            cases,
+        }
     }
 
     /// The numbers of features and of classes.
@@ -175,28 +209,28 @@ pub(super) fn weight_of(cases: &[Case]) -> f64 {
 pub(super) fn bin(values: &[f64], weights: &[f64], bins: usize, binning: Binning) -> (Vec<u32>, Vec<f64>) {
     let (mut ranks, mut tops) = (vec![0], vec![f64::NAN]);
     for &end in binning.starts(values, weights, bins)[1..].iter().chain([&values.len()]) {
-        ranks.resize(end + 1, tops.len() as u32);
+        ranks.resize_fallibly(end + 1, tops.len() as u32);
         tops.push(values[end - 1]);
     }
     (ranks, tops)
 }
 
 fn read(source: &crate::Column, n_rows: usize, cases: &[Case]) -> Column {
-    let mut ranks: Vec<_> = (0..n_rows).map(|row| source.rank(row)).collect();
-    let mut counts = vec![0.0; source.n_ranks()];
+    let mut ranks: Vec<_> = (0..n_rows).map(|row| source.rank(row)).collect_fallibly();
+    let mut counts = zeros::<f64>(source.n_ranks());
     cases.iter().for_each(|case| counts[ranks[case.row as usize] as usize] += case.weight);
     let known = usize::from(source.has_missing())..source.n_ranks();
-    let mut present: Vec<_> = known.filter(|&rank| counts[rank] > 0.0).collect();
+    let mut present: Vec<_> = known.filter(|&rank| counts[rank] > 0.0).collect_fallibly();
     let is_unordered = source.levels().is_some();
     // A split on an identifier fits the training rows perfectly and says nothing of new ones.
     let weight: f64 = present.iter().map(|&rank| counts[rank]).sum();
     if is_unordered && present.len() > MOST_SPARSE_LEVELS && weight < 2.0 * present.len() as f64 {
         present.clear();
     }
-    let (mut new, mut values) = (vec![0; source.n_ranks()], vec![f64::NAN]);
+    let (mut new, mut values) = (zeros(source.n_ranks()), vec![f64::NAN]);
     for rank in present {
         new[rank] = values.len() as u32;
-        values.push(source.value(rank as u32));
+        values.push_fallibly(source.value(rank as u32));
     }
     ranks.iter_mut().for_each(|rank| *rank = new[*rank as usize]);
     Column::new(ranks, values, cases, is_unordered)

@@ -7,6 +7,7 @@ use super::grow::{Site, split_ranks};
 use super::tally::{Tally, add_moments, sum};
 use super::tree::heaviest;
 use super::{Branches, Gaps, Split, Test};
+use crate::memory::CollectFallibly;
 
 /// A feature that was chosen to split on.
 #[derive(Debug, Clone, Copy)]
@@ -99,13 +100,13 @@ impl Cloud {
 
 impl<'a> Line<'a> {
     pub fn new(column: &Column, table: &'a Tally) -> Self {
-        let scaled = || table.keys.iter().map(|&rank| column.scaled[rank as usize]).collect();
+        let scaled = || table.keys.iter().map(|&rank| column.scaled[rank as usize]).collect_fallibly();
         Self { table, xs: if column.is_unordered { scores(table) } else { scaled() } }
     }
 
     /// The same rows, moved.
     pub fn map(&self, to: impl Fn(f64) -> f64) -> Self {
-        Self { table: self.table, xs: self.xs.iter().map(|&x| to(x)).collect() }
+        Self { table: self.table, xs: self.xs.iter().map(|&x| to(x)).collect_fallibly() }
     }
 
     /// The classes that have any weight.

@@ -3,6 +3,7 @@
 use super::data::{Case, Column, weight_of};
 use super::tally::{Tally, add_moments, information, squares};
 use super::{Branches, Data, Gaps, Node, Split};
+use crate::memory::{CollectFallibly, GrowFallibly, with_capacity};
 use crate::{Control, Result};
 
 /// Nodes are split this many at a time: enough to share among threads, and few enough that the rows
@@ -63,7 +64,7 @@ pub(super) fn grow(
             for cases in parts {
                 node.children.push(nodes.len());
                 waiting.push((nodes.len(), depth + 1, cases));
-                nodes.push(Node::default());
+                nodes.push_fallibly(Node::default());
             }
             nodes[index] = node;
         }
@@ -96,7 +97,7 @@ pub(super) fn summarise(data: &Data, cases: &mut [Case]) -> Node {
 }
 
 /// The weight of every class of the data among these cases.
-pub(super) fn class_weights(data: &Data, cases: &[Case]) -> Vec<f64> {
+fn class_weights(data: &Data, cases: &[Case]) -> Vec<f64> {
     let mut weights = vec![0.0; data.n_classes];
     cases.iter().for_each(|case| weights[data.target(case) as usize] += case.weight);
     weights
@@ -107,14 +108,15 @@ pub(super) fn partition(data: &Data, split: &Split, cases: &[Case]) -> Vec<Vec<C
     let (column, n_branches) = (&data.columns[split.feature], split.n_branches());
     let find = |value: f64| split.branch(value).unwrap_or(n_branches) as u32;
     let branches: Vec<_> = if column.values.len() < cases.len() {
-        let by_rank: Vec<_> = column.values.iter().copied().map(find).collect();
-        cases.iter().map(|case| by_rank[column.rank(case)]).collect()
+        let by_rank: Vec<_> = column.values.iter().copied().map(find).collect_fallibly();
+        cases.iter().map(|case| by_rank[column.rank(case)]).collect_fallibly()
     } else {
-        cases.iter().map(|case| find(column.value(case))).collect()
+        cases.iter().map(|case| find(column.value(case))).collect_fallibly()
     };
     let mut sizes = vec![0; n_branches + 1];
     branches.iter().for_each(|&branch| sizes[branch as usize] += 1);
-    let mut parts: Vec<_> = sizes.iter().map(|size| Vec::with_capacity(size + sizes[n_branches])).collect();
+    let mut parts: Vec<_> =
+        sizes.iter().map(|size| with_capacity(size + sizes[n_branches])).collect_fallibly();
     cases.iter().zip(branches).for_each(|(&case, branch)| parts[branch as usize].push(case));
     let shared = parts.pop().unwrap_or_default();
     if !shared.is_empty() {

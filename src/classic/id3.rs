@@ -3,6 +3,7 @@
 use super::grow::{SLACK, Site, grow, split_ranks};
 use super::tally::{Tally, information};
 use super::{Data, Gaps, Limits, Split, Tree};
+use crate::memory::copied;
 use crate::{Control, Result};
 
 /// ID3. Its data should be [binned](Data::binned). A gap is one more value.
@@ -13,7 +14,7 @@ impl Id3 {
     /// Grows a tree until no feature gains information.
     pub fn fit(self, data: &Data, limits: Limits, control: Control) -> Result<Tree> {
         data.expect(true)?;
-        Ok(Tree::new(grow(data, data.cases.clone(), limits, control, choose)?, data.shape(), |_| false))
+        Ok(Tree::new(grow(data, copied(&data.cases), limits, control, choose)?, data.shape(), |_| false))
     }
 }
 

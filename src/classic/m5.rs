@@ -10,6 +10,7 @@ use super::tally::{Tally, add, squares, sum};
 use super::tree::{heaviest, importances};
 use super::{Branches, Data, Equation, Gaps, Input, Limits, Node, Split, Tree};
 use crate::error::ensure;
+use crate::memory::{CollectFallibly, copied};
 use crate::{Binning, Control, Result};
 
 /// Each step between levels is an input of the equations, so more levels than this share steps.
@@ -28,14 +29,16 @@ impl M5 {
     /// Grows a tree, fits its models, prunes it and smooths it.
     pub fn fit(self, given: &Data, limits: Limits, control: Control) -> Result<Tree> {
         given.expect(false)?;
+        // Pruning weighs errors that are all but equal, so the last bit of a sum can decide a whole subtree.
+        let given = &given.in_fixed_order();
         let filled = Filled::new(given, control)?;
         let data = &filled.data;
-        let variance = summarise(data, &mut data.cases.clone()).impurity;
+        let variance = summarise(data, &mut copied(&data.cases)).impurity;
         // A node whose standard deviation is under 5% of the root's is not split.
         let choose = |site: &Site, tally: &mut Tally| {
             (site.node.impurity >= 0.0025 * variance).then(|| choose(site, tally))?
         };
-        let mut nodes = grow(data, data.cases.clone(), limits, control, choose)?;
+        let mut nodes = grow(data, copied(&data.cases), limits, control, choose)?;
         // Pruned splits count, since it is through them that features enter the equations.
         let importances = importances(&nodes, data.columns.len());
         let models = filled.models(&nodes, control)?;
@@ -158,7 +161,8 @@ impl Filled {
                 false => inputs.push((feature, None)),
             }
         }
-        let data = Data { columns, cases: given.cases.clone(), targets: given.targets.clone(), n_classes: 0 };
+        let data =
+            Data { columns, cases: copied(&given.cases), targets: copied(&given.targets), n_classes: 0 };
         Ok(Self { data, ranks, inputs })
     }
 
@@ -188,7 +192,7 @@ impl Filled {
             )
         };
         let (mut models, mut level) =
-            (vec![Default::default(); nodes.len()], vec![(0, self.data.cases.clone())]);
+            (vec![Default::default(); nodes.len()], vec![(0, copied(&self.data.cases))]);
         while !level.is_empty() {
             let fitted = control.map(std::mem::take(&mut level), |(index, cases)| {
                 let node = &nodes[index];
@@ -259,7 +263,7 @@ fn with_mean(column: &Column) -> (Vec<u32>, Vec<f64>) {
     let place = 1 + values[1..].partition_point(|&value| value < mean);
     let is_new = values.get(place) != Some(&mean);
     let moved = (1..values.len()).map(|rank| rank + usize::from(is_new && rank >= place));
-    let ranks = [place].into_iter().chain(moved).map(|rank| rank as u32).collect();
+    let ranks = [place].into_iter().chain(moved).map(|rank| rank as u32).collect_fallibly();
     if is_new {
         values.insert(place, mean);
     }

@@ -13,6 +13,7 @@ mod grow;
 mod id3;
 mod least_squares;
 mod m5;
+mod pessimist;
 mod predict;
 mod quest;
 mod significance;

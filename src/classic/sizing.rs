@@ -6,6 +6,7 @@ use super::tally::Tally;
 use super::tree::parents;
 use super::{Data, Limits, Node, Split, Tree};
 use crate::error::ensure;
+use crate::memory::{CollectFallibly, copied, filled, zeros};
 use crate::prune::{Fold, Losses, PruningTable, WeakestLinks};
 use crate::{Control, Result};
 
@@ -38,7 +39,7 @@ impl Sizing {
         choose: impl Fn(&Site, &mut Tally) -> Option<Split> + Sync,
     ) -> Result<Pruned> {
         data.expect(true)?;
-        let nodes = grow(data, data.cases.clone(), limits, control, &choose)?;
+        let nodes = grow(data, copied(&data.cases), limits, control, &choose)?;
         let whole = losses(data, &nodes, &data.cases);
         let (alpha, table) = match self {
             Self::Alpha(alpha) => (*alpha, None),
@@ -62,18 +63,18 @@ impl Sizing {
 
 /// The cases of some rows, in the data's order, each as heavy as it is often listed.
 fn among(data: &Data, rows: &[usize]) -> Result<Vec<Case>> {
-    let mut counts = vec![0.0; data.targets.len()];
+    let mut counts = zeros::<f64>(data.targets.len());
     ensure!(rows.iter().all(|&row| row < counts.len()), "cv names a row beyond the {} of X", counts.len());
     rows.iter().for_each(|&row| counts[row] += 1.0);
     let cases =
         data.cases.iter().map(|&case| Case { weight: case.weight * counts[case.row as usize], ..case });
-    Ok(cases.filter(|case| case.weight > 0.0).collect())
+    Ok(cases.filter(|case| case.weight > 0.0).collect_fallibly())
 }
 
 /// The weight of `cases` that each node would misclassify as a leaf.
 fn losses(data: &Data, nodes: &[Node], cases: &[Case]) -> Losses {
-    let majorities: Vec<_> = nodes.iter().map(Node::majority).collect();
-    let mut sums = vec![[0.0; 2]; nodes.len()];
+    let majorities: Vec<_> = nodes.iter().map(Node::majority).collect_fallibly();
+    let mut sums = filled(nodes.len(), [0.0; 2]);
     for case in cases {
         let mut next = Some(0);
         while let Some(node) = next {
@@ -84,6 +85,6 @@ fn losses(data: &Data, nodes: &[Node], cases: &[Case]) -> Losses {
             next = nodes[node].split.as_ref().and_then(branch).map(|branch| nodes[node].children[branch]);
         }
     }
-    let costs = majorities.iter().map(|majority| majority.1 / nodes[0].weight).collect();
+    let costs = majorities.iter().map(|majority| majority.1 / nodes[0].weight).collect_fallibly();
     Losses { parents: parents(nodes), costs, sums, weight: weight_of(cases) }
 }

@@ -2,6 +2,7 @@
 
 use super::data::{Case, Column};
 use super::grow::Site;
+use crate::memory::GrowFallibly;
 use crate::sort::{key, pair, position, sort_pairs};
 
 /// A table, and the space to make it in.
@@ -54,7 +55,7 @@ impl Tally {
         gaps.resize(width, 0.0);
         // Clearing and scanning a row for every key beats sorting unless the node has far fewer cases.
         if n_keys * width <= 6 * cases.len() + 32 {
-            cells.resize(n_keys * width, 0.0);
+            cells.resize_fallibly(n_keys * width, 0.0);
             for (place, case) in cases.iter().enumerate() {
                 add(&mut cells[key_of(place, case) * width..][..width], case);
             }
@@ -62,21 +63,23 @@ impl Tally {
             for key in 1..n_keys {
                 if cells[key * width..][..width].iter().any(|&cell| cell > 0.0) {
                     cells.copy_within(key * width..(key + 1) * width, keys.len() * width);
-                    keys.push(key as u32);
+                    keys.push_fallibly(key as u32);
                 }
             }
             return cells.truncate(keys.len() * width);
         }
         pairs.clear();
-        pairs.extend(cases.iter().enumerate().map(|(place, case)| pair(key_of(place, case) as u32, place)));
+        pairs.extend_fallibly(
+            cases.iter().enumerate().map(|(place, case)| pair(key_of(place, case) as u32, place)),
+        );
         sort_pairs(pairs, spare);
         for run in pairs.chunk_by(|&a, &b| key(a) == key(b)) {
             let start = cells.len();
             let row = if key(run[0]) == 0 {
                 &mut gaps[..]
             } else {
-                keys.push(key(run[0]));
-                cells.resize(start + width, 0.0);
+                keys.push_fallibly(key(run[0]));
+                cells.resize_fallibly(start + width, 0.0);
                 &mut cells[start..]
             };
             run.iter().for_each(|&pair| add(row, &cases[position(pair)]));

@@ -199,6 +199,20 @@ impl Tree {
         &self.inputs
     }
 
+    /// The inputs that some equation has a term for, with repeats.
+    pub(crate) fn used_inputs(&self) -> impl Iterator<Item = &Input> {
+        let equations = self.nodes.iter().filter_map(|node| node.equation.as_ref());
+        equations.flat_map(|equation| &equation.terms).map(|&(input, _)| &self.inputs[input as usize])
+    }
+
+    /// The features that some split or equation reads.
+    pub fn used_features(&self) -> std::collections::HashSet<usize> {
+        let split = self.nodes.iter().filter_map(|node| Some(node.split.as_ref()?.feature));
+        let read =
+            self.used_inputs().map(|&(Input::Number { feature, .. } | Input::Among { feature, .. })| feature);
+        split.chain(read).collect()
+    }
+
     /// The number of leaves at or below a node, and the most splits on a path from it to one.
     pub fn size(&self, node: usize) -> (usize, usize) {
         let (mut leaves, mut deepest, mut stack) = (0, 0, vec![(node, 0)]);

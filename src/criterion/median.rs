@@ -3,7 +3,7 @@
 use std::hint::select_unpredictable;
 
 use super::{Cursor, Ledger, Score};
-use crate::memory::prefetch;
+use crate::memory::{GrowFallibly, prefetch};
 use crate::real::to_integer;
 use crate::sort::{pair, position, sort_pairs};
 
@@ -93,23 +93,25 @@ impl Medians {
             let target = |pair: u64| amounts[position(pair)] / weights[position(pair)];
             // Targets are not negative, so their leading bits sort as they do.
             self.pairs.clear();
-            self.pairs.extend((0..ledger.n_rows).map(|row| pair((target(row as u64) as f32).to_bits(), row)));
+            self.pairs.extend_fallibly(
+                (0..ledger.n_rows).map(|row| pair((target(row as u64) as f32).to_bits(), row)),
+            );
             sort_pairs(&mut self.pairs, &mut self.spare);
             for run in self.pairs.chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|run| run.len() > 1) {
                 run.sort_unstable_by(|&a, &b| target(a).total_cmp(&target(b)));
             }
             let places = ledger.n_rows.next_power_of_two();
-            output.rows.resize(ledger.n_rows, (0, [0; 2]));
+            output.rows.resize_fallibly(ledger.n_rows, (0, [0; 2]));
             output.targets.clear();
             for tree in [&mut output.left, &mut output.all] {
                 tree.clear();
-                tree.resize(2 * places, [0; 2]);
+                tree.resize_fallibly(2 * places, [0; 2]);
             }
             for (place, &pair) in self.pairs.iter().enumerate() {
                 let row = position(pair);
                 output.rows[row] = (place, [weights[row], amounts[row]].map(to_integer));
                 output.all[places + place] = output.rows[row].1;
-                output.targets.push(target(pair));
+                output.targets.push_fallibly(target(pair));
             }
             (1..places).rev().for_each(|branch| {
                 output.all[branch] = plus(output.all[2 * branch], output.all[2 * branch + 1])

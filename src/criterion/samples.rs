@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 
 use crate::cpu::can_shuffle;
 use crate::lanes::keep;
-use crate::memory::room;
+use crate::memory::{GrowFallibly, room, with_capacity};
 use crate::{Outputs, Targets};
 
 /// The rows in the widest vector. Each plane has this many spare cells, so any node can be read in whole ones.
@@ -34,8 +34,8 @@ impl Stock {
         let n_classes = if matches!(targets.outputs(), Outputs::Classes(_)) { n_outputs } else { 0 };
         (self.len, self.factors) = (len, None);
         let stride = self.stride();
-        self.words.resize((2 + n_classes) * stride, 0);
-        self.numbers.resize((n_outputs - n_classes) * stride, 0.0);
+        self.words.resize_fallibly((2 + n_classes) * stride, 0);
+        self.numbers.resize_fallibly((n_outputs - n_classes) * stride, 0.0);
         let ((rows, later), mut found) = (self.words.split_at_mut(stride), 0);
         for (row, &count) in counts.iter().enumerate() {
             rows[found] = row as u32;
@@ -54,6 +54,7 @@ impl Stock {
     /// Multiplies each row's count by its factor, which `factors` lists for all the training rows.
     pub fn weigh(&mut self, factors: &[f64]) {
         self.factors = Some(self.numbers.len() / self.stride());
+        self.numbers.reserve_fallibly(self.len + RUN);
         self.numbers.extend(self.words[..self.len].iter().map(|&row| factors[row as usize]));
         self.numbers.extend([0.0; RUN]);
     }
@@ -75,11 +76,11 @@ impl Stock {
     /// A copy of one node.
     pub fn part(&self, range: Range<usize>) -> Self {
         fn copy<T: Copy>(planes: &[T], stride: usize, range: &Range<usize>) -> Vec<T> {
+            let mut part = with_capacity(planes.len() / stride * (range.len() + RUN));
             planes
                 .chunks(stride)
-                .map(|plane| &plane[range.start..range.end + RUN])
-                .collect::<Vec<_>>()
-                .concat()
+                .for_each(|plane| part.extend_from_slice(&plane[range.start..range.end + RUN]));
+            part
         }
         let (words, numbers) =
             (copy(&self.words, self.stride(), &range), copy(&self.numbers, self.stride(), &range));

@@ -1,6 +1,7 @@
 //! What a node predicts, and its impurity, from its rows' true weights and targets.
 
 use super::Samples;
+use crate::memory::GrowFallibly;
 use crate::real::Real;
 use crate::tree::Summary;
 use crate::{Criterion, Outputs};
@@ -79,7 +80,7 @@ impl Summariser {
         let rows = || samples.numbers(output).iter().copied().zip(samples.weights());
         let value = if self.criterion == Criterion::AbsoluteError {
             self.sorted.clear();
-            self.sorted.extend(rows());
+            self.sorted.extend_fallibly(rows());
             median(&mut self.sorted, total)
         } else {
             // Summing differences keeps the digits that a large offset would cost.

@@ -1,5 +1,7 @@
 //! Groups a column's distinct values into bins.
 
+use crate::memory::{CollectFallibly, GrowFallibly, copied};
+
 /// Lloyd's iterations settle long before this; the cap only guards against cycling.
 const MOST_ITERATIONS: usize = 300;
 
@@ -36,7 +38,7 @@ impl Binning {
 /// A *common* value, which has more than a bin's share of the rows, gets a bin to itself. Each other bin takes its
 /// share of the other rows that are left.
 fn equal_counts(counts: &[f64], bins: usize) -> Vec<usize> {
-    let (mut falling, mut left, mut common) = (counts.to_vec(), counts.iter().sum::<f64>(), 0);
+    let (mut falling, mut left, mut common) = (copied(counts), counts.iter().sum::<f64>(), 0);
     falling.sort_unstable_by(|a, b| b.total_cmp(a));
     while falling[common] * (bins - common) as f64 > left {
         (left, common) = (left - falling[common], common + 1);
@@ -82,10 +84,10 @@ fn k_means(values: &[f64], counts: &[f64], mut starts: Vec<usize>) -> Vec<usize>
     let (low, high) = finite_range(values);
     let range = (high / 2.0 - low / 2.0).max(f64::MIN_POSITIVE);
     let scaled: Vec<_> =
-        values.iter().map(|value| ((value / 2.0 - low / 2.0) / range).clamp(0.0, 1.0)).collect();
+        values.iter().map(|value| ((value / 2.0 - low / 2.0) / range).clamp(0.0, 1.0)).collect_fallibly();
     let mut sums = vec![(0.0, 0.0)];
     for (index, (value, count)) in scaled.iter().zip(counts).enumerate() {
-        sums.push((sums[index].0 + value * count, sums[index].1 + count));
+        sums.push_fallibly((sums[index].0 + value * count, sums[index].1 + count));
     }
     for _ in 0..MOST_ITERATIONS {
         let ends = starts[1..].iter().copied().chain([values.len()]);

@@ -1,11 +1,10 @@
-//! The ranked columns that all the trees of a fit share. Growth never reads a float feature again.
+//! The ranked columns that all the trees of a fit share.
 
-use std::ops::Range;
-
+use super::column::Census;
 use super::rank::Ranker;
-use super::{Binning, Coarsening, Compressed, Dense, FEWEST_COARSE_ROWS, Float, Layout, Matrix};
+use super::{Binning, Column, Compressed, Dense, Float, Layout, Matrix};
 use crate::error::ensure;
-use crate::memory::large_zeros;
+use crate::memory::{CollectFallibly, GrowFallibly};
 use crate::tree::MOST_FEATURES;
 use crate::{Control, Result};
 
@@ -21,306 +20,59 @@ pub struct FeatureOptions<'a> {
     pub categorical: &'a [usize],
     /// How many levels each of those has, if later rows may hold levels that these do not.
     pub n_levels: &'a [usize],
+    /// Columns that no tree may split, such as identifiers. The trees are those of a table without them.
+    pub ignored: &'a [usize],
     /// Cut each other column into at most this many bins, in this way.
     pub bins: Option<(usize, Binning)>,
     /// The rows' weights. Rows of weight zero have no say in the bins or the count of levels.
     pub weights: Option<&'a [f64]>,
 }
 
-/// Ranks in the narrowest type that holds them.
-#[derive(Debug, Clone)]
-pub(crate) enum Ranks {
-    U8(Vec<u8>),
-    U16(Vec<u16>),
-    U32(Vec<u32>),
-}
-
-/// Evaluates an expression on the vector inside [`Ranks`], whatever its width.
-macro_rules! with_ranks {
-    ($ranks:expr, $name:ident => $body:expr) => {
-        match $ranks {
-            $crate::data::Ranks::U8($name) => $body,
-            $crate::data::Ranks::U16($name) => $body,
-            $crate::data::Ranks::U32($name) => $body,
-        }
-    };
-}
-pub(crate) use with_ranks;
-
-impl Ranks {
-    pub(super) fn zeros(len: usize, n_ranks: usize) -> Self {
-        match n_ranks {
-            ..=0x100 => Self::U8(large_zeros(len)),
-            0x101..=0x1_0000 => Self::U16(large_zeros(len)),
-            _ => Self::U32(large_zeros(len)),
-        }
-    }
-}
-
-/// A table of values, at half the size when `f32` holds them all.
-#[derive(Debug, Clone)]
-enum Values {
-    F32(Vec<f32>),
-    F64(Vec<f64>),
-}
-
-impl Values {
-    fn new(values: &[f64]) -> Self {
-        let singles: Vec<_> = values.iter().map(|&value| value as f32).collect();
-        let is_lost = |(&single, &value): (&f32, &f64)| (f64::from(single) != value) & !value.is_nan();
-        if singles.iter().zip(values).fold(false, |any, pair| any | is_lost(pair)) {
-            Self::F64(values.to_vec())
-        } else {
-            Self::F32(singles)
-        }
-    }
-}
-
-/// One feature, as the rank of each row's value or bin. If the column has gaps, they have rank 0.
-#[derive(Debug, Clone)]
-pub struct Column {
-    /// One for each row or, in sparse data, for each of `rows`.
-    pub(crate) ranks: Ranks,
-    coarse: Vec<u8>,
-    /// In sparse data, the rows whose rank is not `zero_rank`.
-    pub(crate) rows: Vec<u32>,
-    pub(crate) zero_rank: u32,
-    values: Values,
-    /// The value of every `1 << landmark_shift()`th rank after 0: few enough to stay in cache.
-    landmarks: Box<[f64]>,
-    /// The highest value in each bin; empty if the column is not binned.
-    tops: Vec<f64>,
-    n_ranks: u32,
-    has_missing: bool,
-    levels: Option<u32>,
-    /// Whether it is split by sets of levels. For just two, and no gaps, a threshold does the same.
-    pub(crate) has_sets: bool,
-}
-
-impl Column {
-    /// How many ranks there are, counting the one for gaps.
-    pub fn n_ranks(&self) -> usize {
-        self.n_ranks as usize
-    }
-
-    /// Whether rank 0 means a gap.
-    #[inline]
-    pub fn has_missing(&self) -> bool {
-        self.has_missing
-    }
-
-    /// For an unordered category, the number of levels that occur.
-    #[inline]
-    pub fn levels(&self) -> Option<u32> {
-        self.levels
-    }
-
-    /// The buckets that [`bytes`](Self::bytes) numbers.
-    #[inline(always)]
-    pub(crate) fn coarsening(&self) -> Coarsening {
-        Coarsening::to_bytes(self.n_ranks, self.has_missing)
-    }
-
-    /// Each row's rank, coarsened if need be to a byte. Only dense tables of many rows are sure to have these.
-    #[inline(always)]
-    pub(crate) fn bytes(&self) -> &[u8] {
-        if let Ranks::U8(ranks) = &self.ranks { ranks } else { &self.coarse }
-    }
-
-    /// The rank of a row's value.
-    #[inline]
-    pub fn rank(&self, row: usize) -> u32 {
-        let is_dense = self.zero_rank == u32::MAX;
-        let index = if is_dense { Ok(row) } else { self.rows.binary_search(&(row as u32)) };
-        index.map_or(self.zero_rank, |index| with_ranks!(&self.ranks, ranks => ranks[index] as _))
-    }
-
-    /// The value, or a bin's lowest value, that a rank stands for; NaN for a gap.
-    #[inline]
-    pub fn value(&self, rank: u32) -> f64 {
-        match &self.values {
-            Values::F32(values) => values[rank as usize].into(),
-            Values::F64(values) => values[rank as usize],
-        }
-    }
-
-    /// A range of ranks that holds the last whose value is at most `limit`, found without reading the values.
-    #[inline(always)]
-    pub(crate) fn bracket(&self, limit: f64) -> Range<u32> {
-        let (passed, shift) =
-            (self.landmarks.partition_point(|&value| value <= limit) as u32, landmark_shift(self.n_ranks));
-        passed << shift..(passed + 1) << shift
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_binned(&self) -> bool {
-        !self.tops.is_empty()
-    }
-
-    /// The highest value that a rank stands for.
-    #[inline]
-    pub fn top(&self, rank: u32) -> f64 {
-        if self.is_binned() { self.tops[rank as usize] } else { self.value(rank) }
-    }
-
-    /// The midpoint between two ranks, kept at or above the lower value and below the higher.
-    #[inline(always)]
-    pub fn threshold(&self, low: u32, high: u32) -> f64 {
-        let (low, high) = (self.top(low), self.value(high));
-        let middle = low / 2.0 + high / 2.0;
-        if low <= middle && middle < high { middle } else { low }
-    }
-
-    /// Ranks `cells`: a whole column, or the cells of `rows` and then one zero for all the other rows.
-    fn new<T: Float>(
-        ranker: &mut Ranker,
-        cells: &[T],
-        rows: Option<&[u32]>,
-        is_categorical: bool,
-        census: &Census,
-    ) -> Result<Self> {
-        ranker.rank(cells);
-        let has_missing = ranker.values[0].is_nan();
-        let first = usize::from(has_missing);
-        let (mut levels, mut tops) = (None, Vec::new());
-        if is_categorical {
-            let odd = ranker.values[first..].iter().find(|&&code| f64::from(code as u32) != code);
-            ensure!(
-                odd.is_none(),
-                "a category's codes must be whole numbers from 0, not {}",
-                odd.unwrap_or(&0.0)
-            );
-            levels = Some(census.count(ranker, rows)[first..].iter().filter(|&&n| n > 0.0).count() as u32);
-        } else if let Some(bins) = census.options.bins {
-            tops = merge_into_bins(ranker, &census.count(ranker, rows), bins);
-        }
-        let (mut zero_rank, mut kept) = (u32::MAX, Vec::new());
-        if let Some(rows) = rows {
-            zero_rank = ranker.ranks[rows.len()];
-            kept.extend(
-                rows.iter().zip(&ranker.ranks).filter(|entry| *entry.1 != zero_rank).map(|entry| entry.0),
-            );
-            ranker.ranks.retain(|&rank| rank != zero_rank);
-        }
-        let mut ranks = Ranks::zeros(ranker.ranks.len(), ranker.values.len());
-        with_ranks!(&mut ranks, ranks => ranks.iter_mut().zip(&ranker.ranks).for_each(|(to, &from)| *to = from as _));
-        let (values, n_ranks) = (Values::new(&ranker.values), ranker.values.len() as u32);
-        let (coarsening, mut coarse) = (Coarsening::to_bytes(n_ranks, has_missing), Vec::new());
-        if coarsening.shift > 0 && rows.is_none() && cells.len() >= FEWEST_COARSE_ROWS {
-            coarse.extend(ranker.ranks.iter().map(|&rank| coarsening.bucket(rank) as u8));
-        }
-        let landmarks = ranker.values.iter().copied().step_by(1 << landmark_shift(n_ranks)).skip(1).collect();
-        Ok(Self {
-            ranks,
-            coarse,
-            landmarks,
-            rows: kept,
-            zero_rank,
-            values,
-            tops,
-            n_ranks,
-            has_missing,
-            levels,
-            has_sets: is_categorical && (n_ranks > 2 || has_missing),
-        })
-    }
-}
-
-/// A column has at most 256 landmarks, at least 32 ranks apart.
-#[inline(always)]
-fn landmark_shift(n_ranks: u32) -> u32 {
-    n_ranks.ilog2().saturating_sub(7).max(5)
-}
-
-/// Counts the rows that have a say.
-struct Census<'a> {
-    options: &'a FeatureOptions<'a>,
-    total: usize,
-}
-
-impl Census<'_> {
-    fn count(&self, ranker: &Ranker, rows: Option<&[u32]>) -> Vec<f64> {
-        let mut counts = vec![0.0; ranker.values.len()];
-        let stored = rows.map_or(ranker.ranks.len(), <[u32]>::len);
-        for (index, &rank) in ranker.ranks[..stored].iter().enumerate() {
-            let row = rows.map_or(index, |rows| rows[index] as usize);
-            counts[rank as usize] += f64::from(self.options.weights.is_none_or(|weights| weights[row] > 0.0));
-        }
-        if let Some(&zero_rank) = ranker.ranks.get(stored) {
-            counts[zero_rank as usize] += self.total as f64 - counts.iter().sum::<f64>();
-        }
-        counts
-    }
-}
-
-/// Turns the ranker's ranks into bins and its values into their lowest values. Returns their highest.
-fn merge_into_bins(ranker: &mut Ranker, counts: &[f64], (bins, binning): (usize, Binning)) -> Vec<f64> {
-    let first = usize::from(ranker.values[0].is_nan());
-    let present = ranker.values.iter().zip(counts).skip(first).filter(|entry| *entry.1 > 0.0);
-    let (values, counts): (Vec<f64>, Vec<f64>) = present.unzip();
-    if values.is_empty() {
-        return Vec::new();
-    }
-    let starts = binning.starts(&values, &counts, bins);
-    let gap = ranker.values[..first].iter().copied();
-    let lows: Vec<_> = gap.clone().chain(starts.iter().map(|&start| values[start])).collect();
-    let tops = gap.chain(starts[1..].iter().chain([&values.len()]).map(|&end| values[end - 1])).collect();
-    let (mut bin_of, mut bin) = (vec![0; ranker.values.len()], first);
-    for (bin_of, &value) in bin_of.iter_mut().zip(&ranker.values).skip(first) {
-        bin += usize::from(lows.get(bin + 1).is_some_and(|&next| value >= next));
-        *bin_of = bin as u32;
-    }
-    ranker.ranks.iter_mut().for_each(|rank| *rank = bin_of[*rank as usize]);
-    ranker.values = lows;
-    tops
-}
-
 /// A matrix of features, ranked once and ready to grow any number of trees.
 #[derive(Debug, Clone)]
 pub struct Features {
     n_rows: usize,
-    columns: Vec<Column>,
+    n_features: usize,
+    /// The columns that trees may split, in the matrix's order. There is always one.
+    pub(crate) candidates: Vec<Column>,
+    /// The candidates' ranks again.
     pub(crate) by_row: Layout,
+    ignored: Vec<Column>,
+    /// Stands for every column of a sparse matrix that has no entries.
+    empty: Column,
 }
 
 impl Features {
     /// Ranks the columns of `matrix`.
     pub fn new<T: Float>(matrix: Matrix<T>, options: &FeatureOptions, control: Control) -> Result<Self> {
-        let [n_rows, width] = matrix.shape();
-        ensure!((1..=MOST_ROWS).contains(&n_rows), "X has {n_rows} rows; it needs from 1 to {MOST_ROWS}");
-        ensure!(
-            (1..=MOST_FEATURES).contains(&width),
-            "X has {width} columns; it needs from 1 to {MOST_FEATURES}"
-        );
-        ensure!(
-            options.weights.is_none_or(|weights| weights.len() == n_rows),
-            "X and the weights differ in length"
-        );
-        ensure!(options.bins.is_none_or(|(bins, _)| bins >= 2), "max_bins must be at least 2");
-        let mut is_categorical = vec![false; width];
-        for &feature in options.categorical {
-            ensure!(feature < width, "categorical feature {feature} is not among the {width} columns");
-            is_categorical[feature] = true;
-        }
-        let total = options.weights.map_or(n_rows, |weights| weights.iter().filter(|&&w| w > 0.0).count());
-        let census = Census { options, total };
-        let (mut columns, by_row): (Vec<Column>, _);
-        match matrix {
-            Matrix::Dense(dense) => {
-                columns = rank_dense(dense, &is_categorical, &census, control)?;
-                by_row = Layout::dense(&columns, n_rows, control)?;
-            }
+        let [n_rows, n_features] = matrix.shape();
+        options.check(n_rows, n_features)?;
+        let census = options.census(n_rows);
+        let mut candidates = match matrix {
+            Matrix::Dense(dense) => rank_dense(dense, &census, control)?,
             Matrix::Sparse(sparse) => {
                 ensure!(!sparse.is_by_row(), "fitting takes a sparse matrix compressed by column");
                 ensure!(options.categorical.is_empty(), "a sparse matrix cannot have categorical features");
-                columns = rank_sparse(sparse, width, &census, control)?;
-                by_row = Layout::sparse(&columns, n_rows);
+                ensure!(options.ignored.is_empty(), "a sparse matrix cannot have ignored features");
+                rank_sparse(sparse, n_features, &census, control)?
             }
-        }
+        };
         for (&feature, &n_levels) in options.categorical.iter().zip(options.n_levels) {
-            columns[feature].has_sets |= n_levels > 2;
+            candidates[feature].has_sets |= n_levels > 2;
         }
-        Ok(Self { n_rows, columns, by_row })
+        let is_ignored = |column: &mut Column| options.ignored.contains(&(column.feature as usize));
+        let ignored = candidates.extract_if(.., is_ignored).collect();
+        if candidates.is_empty() {
+            // The search expects a column. A constant one gives a tree of one leaf.
+            let zeros = (0..n_rows).map(|_| 0f32).collect_fallibly();
+            candidates.push(Column::new(&mut Ranker::default(), &zeros, None, 0, &census)?);
+        }
+        let by_row = match matrix {
+            Matrix::Dense(_) => Layout::dense(&candidates, n_rows, control)?,
+            Matrix::Sparse(_) => Layout::sparse(&candidates, n_rows, n_features),
+        };
+        let empty = Column::new(&mut Ranker::default(), &[0f32], Some(&[]), n_features, &census)?;
+        Ok(Self { n_rows, n_features, candidates, by_row, ignored, empty })
     }
 
     /// The number of rows.
@@ -328,64 +80,107 @@ impl Features {
         self.n_rows
     }
 
+    /// The number of columns.
+    pub fn n_features(&self) -> usize {
+        self.n_features
+    }
+
+    /// One column of the matrix.
+    #[inline]
+    pub fn column(&self, feature: usize) -> &Column {
+        if self.candidates.len() == self.n_features && self.ignored.is_empty() {
+            return &self.candidates[feature];
+        }
+        let found = [&self.ignored, &self.candidates].into_iter().find_map(|columns| {
+            columns.get(columns.binary_search_by_key(&feature, |column| column.feature as usize).ok()?)
+        });
+        found.unwrap_or(&self.empty)
+    }
+
     /// A checksum of the cells. It depends on the bins and on sparseness, but not on float type or strides.
+    /// Saved forests hold it, so it must never change.
     pub fn checksum(&self) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
-        for column in &self.columns {
-            match &column.values {
-                Values::F32(values) => hasher.update(bytemuck::cast_slice(values)),
-                Values::F64(values) => hasher.update(bytemuck::cast_slice(values)),
+        let Layout::Sparse(_) = self.by_row else {
+            (0..self.n_features).for_each(|feature| self.column(feature).hash(&mut hasher));
+            return hasher.finalize();
+        };
+        // An empty column comes to the bytes of its one value, so a run of them is hashed at once.
+        static EMPTIES: [f32; 1024] = [0.0; 1024];
+        let mut next = 0;
+        for column in self.candidates.iter().map(Some).chain([None]) {
+            let end = column.map_or(self.n_features, |column| column.feature as usize);
+            for start in (next..end).step_by(EMPTIES.len()) {
+                hasher.update(bytemuck::cast_slice(&EMPTIES[..EMPTIES.len().min(end - start)]));
             }
-            with_ranks!(&column.ranks, ranks => hasher.update(bytemuck::cast_slice(ranks)));
-            hasher.update(bytemuck::cast_slice(&column.rows));
+            column.inspect(|column| column.hash(&mut hasher));
+            next = end + 1;
         }
         hasher.finalize()
     }
+}
 
-    /// The columns, in the matrix's order.
-    #[inline]
-    pub fn columns(&self) -> &[Column] {
-        &self.columns
+impl FeatureOptions<'_> {
+    fn check(&self, n_rows: usize, n_features: usize) -> Result<()> {
+        ensure!((1..=MOST_ROWS).contains(&n_rows), "X has {n_rows} rows; it needs from 1 to {MOST_ROWS}");
+        ensure!(
+            (1..=MOST_FEATURES).contains(&n_features),
+            "X has {n_features} columns; it needs from 1 to {MOST_FEATURES}"
+        );
+        ensure!(
+            self.weights.is_none_or(|weights| weights.len() == n_rows),
+            "X and the weights differ in length"
+        );
+        ensure!(self.bins.is_none_or(|(bins, _)| bins >= 2), "max_bins must be at least 2");
+        for &feature in self.categorical.iter().chain(self.ignored) {
+            ensure!(feature < n_features, "feature {feature} is not among the {n_features} columns");
+        }
+        Ok(())
+    }
+
+    fn census(&self, n_rows: usize) -> Census<'_> {
+        let mut is_categorical = vec![false; self.categorical.iter().max().map_or(0, |last| last + 1)];
+        self.categorical.iter().for_each(|&feature| is_categorical[feature] = true);
+        let total = self.weights.map_or(n_rows, |weights| weights.iter().filter(|&&w| w > 0.0).count());
+        Census { is_categorical, bins: self.bins, weights: self.weights, total }
     }
 }
 
-fn rank_dense<T: Float>(
-    matrix: Dense<T>,
-    is_categorical: &[bool],
-    census: &Census,
-    control: Control,
-) -> Result<Vec<Column>> {
+fn rank_dense<T: Float>(matrix: Dense<T>, census: &Census, control: Control) -> Result<Vec<Column>> {
     let [n_rows, width] = Matrix::Dense(matrix).shape();
     // A strip is one cache line wide, unless that is too much memory or too few strips to share out.
     let most = (STRIP_BYTES / size_of::<T>() / n_rows).clamp(4, 64 / size_of::<T>());
     let strip = most.min(width.div_ceil(2 * control.threads())).max(1);
     let rank_strip = |(ranker, cells): &mut (Ranker, Vec<T>), start: usize| {
         let features = start..width.min(start + strip);
-        cells.resize(features.len() * n_rows, T::default());
+        cells.resize_fallibly(features.len() * n_rows, T::default());
         matrix.transposed().copy_rows(features.clone(), cells, n_rows);
         let rank = |(feature, cells): (usize, &[T])| {
             control.check()?;
-            Column::new(ranker, cells, None, is_categorical[feature], census)
+            Column::new(ranker, cells, None, feature, census)
         };
         features.zip(cells.chunks(n_rows)).map(rank).collect::<Result<Vec<_>>>()
     };
-    Ok(control
-        .map_with((0..width).step_by(strip), Default::default, rank_strip)?
-        .into_iter()
-        .flatten()
-        .collect())
+    let strips = control.map_with((0..width).step_by(strip), Default::default, rank_strip)?;
+    Ok(strips.into_iter().flatten().collect_fallibly())
 }
 
+/// Ranks the first column, and the others that have entries.
 fn rank_sparse<T: Float>(
     matrix: Compressed<T>,
     width: usize,
     census: &Census,
     control: Control,
 ) -> Result<Vec<Column>> {
-    control.map_with(0..width, Default::default, |(ranker, cells): &mut (Ranker, Vec<T>), feature| {
-        let (rows, values) = matrix.line(feature);
-        cells.clear();
-        cells.extend(values.iter().copied().chain([T::default()]));
-        Column::new(ranker, cells, Some(rows), false, census)
-    })
+    let features = (0..width).filter(|&feature| feature == 0 || !matrix.line(feature).0.is_empty());
+    control.map_with(
+        features.collect_fallibly(),
+        Default::default,
+        |(ranker, cells): &mut (Ranker, Vec<T>), feature| {
+            let (rows, values) = matrix.line(feature);
+            cells.clear();
+            cells.extend_fallibly(values.iter().copied().chain([T::default()]));
+            Column::new(ranker, cells, Some(rows), feature, census)
+        },
+    )
 }

@@ -2,7 +2,7 @@
 
 use super::{Column, with_ranks};
 use crate::cpu::vectorised;
-use crate::memory::{large_zeros, prefetch};
+use crate::memory::{large_zeros, prefetch, zeros};
 use crate::{Control, Cpu, Result};
 
 #[derive(Debug, Clone)]
@@ -18,6 +18,20 @@ pub(crate) struct SparseRows {
     /// Both are padded, so that any row can be read in whole vectors.
     pub features: Vec<u32>,
     pub ranks: Vec<u32>,
+    /// By feature: one more than its index among the candidates, or 0 if it has no entries.
+    places: Vec<u32>,
+}
+
+impl SparseRows {
+    pub fn n_features(&self) -> usize {
+        self.places.len()
+    }
+
+    /// A feature's index among the candidates, if there is such a feature and it has entries.
+    #[inline(always)]
+    pub fn candidate(&self, feature: u32) -> Option<u32> {
+        self.places.get(feature as usize)?.checked_sub(1)
+    }
 }
 
 /// Where a feature's rank lies in a row: within the four bytes from `byte` on, little-endian.
@@ -141,17 +155,19 @@ impl Layout {
         PackedRows::new(columns, n_rows, control).map(Self::Dense)
     }
 
-    pub(super) fn sparse(columns: &[Column], n_rows: usize) -> Self {
-        let mut starts = vec![0; n_rows + 1];
+    pub(super) fn sparse(columns: &[Column], n_rows: usize, n_features: usize) -> Self {
+        let mut places = zeros(n_features);
+        let mut starts = zeros(n_rows + 1);
         columns.iter().flat_map(|column| &column.rows).for_each(|&row| starts[row as usize] += 1);
         (1..=n_rows).for_each(|row| starts[row] += starts[row - 1]);
-        let (mut features, mut by_row) = (vec![0; starts[n_rows] + 16], vec![0; starts[n_rows] + 16]);
-        for (feature, column) in columns.iter().enumerate() {
+        let (mut features, mut by_row) = (zeros(starts[n_rows] + 16), zeros(starts[n_rows] + 16));
+        for (place, column) in (1..).zip(columns) {
+            places[column.feature as usize] = place;
             with_ranks!(&column.ranks, ranks => for (&row, &rank) in column.rows.iter().zip(ranks) {
                 starts[row as usize] -= 1;
-                (features[starts[row as usize]], by_row[starts[row as usize]]) = (feature as u32, rank as _);
+                (features[starts[row as usize]], by_row[starts[row as usize]]) = (column.feature, rank as _);
             });
         }
-        Self::Sparse(SparseRows { starts, features, ranks: by_row })
+        Self::Sparse(SparseRows { starts, features, ranks: by_row, places })
     }
 }

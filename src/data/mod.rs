@@ -2,6 +2,7 @@
 
 mod binning;
 mod coarse;
+mod column;
 mod features;
 mod layout;
 mod matrix;
@@ -10,8 +11,9 @@ mod targets;
 
 pub use binning::Binning;
 pub(crate) use coarse::{Coarsening, FEWEST_COARSE_ROWS};
-pub use features::{Column, FeatureOptions, Features};
-pub(crate) use features::{Ranks, with_ranks};
+pub use column::{Column, MOST_FREE_LEVELS};
+pub(crate) use column::{Ranks, with_ranks};
+pub use features::{FeatureOptions, Features};
 pub(crate) use layout::{Field, Layout, PackedRows, SparseRows};
 pub use matrix::{Compressed, Dense, Float, Matrix};
 pub use targets::{Outputs, Targets};

@@ -3,7 +3,7 @@
 use super::Float;
 use crate::Cpu;
 use crate::cpu::vectorised;
-use crate::memory::set_len;
+use crate::memory::{GrowFallibly, set_len};
 use crate::real::TWO_52;
 use crate::sort::{key, pair, position, sort_pairs};
 
@@ -47,7 +47,7 @@ impl Ranker {
         // Adding this leaves a whole number, plus 2^15, in the low bits.
         const SHIFT: f64 = TWO_52 + 32768.0;
         let (mut low, mut high) = (i16::MAX, i16::MIN);
-        self.integers.resize(cells.len(), 0);
+        self.integers.resize_fallibly(cells.len(), 0);
         for (cells, integers) in cells.chunks(1024).zip(self.integers.chunks_mut(1024)) {
             let mut misfits = 0;
             for (&cell, integers) in cells.iter().zip(&mut *integers) {

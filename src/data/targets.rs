@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::Result;
 use crate::error::ensure;
+use crate::memory::{copied, with_capacity};
 
 /// Beyond this, sums of squared targets could overflow.
 const LARGEST_TARGET: f64 = 1e140;
@@ -56,7 +57,7 @@ pub struct Targets {
 impl Targets {
     /// Numbers, `n_outputs` for each row in turn.
     pub fn numbers(values: &[f64], n_outputs: usize) -> Result<Self> {
-        let values = values.to_vec();
+        let values = copied(values);
         if let Some(value) = values.iter().find(|value| value.is_nan() || value.abs() > LARGEST_TARGET) {
             let message = format!("y holds {value:e}; targets must lie within {LARGEST_TARGET:e} of zero");
             return Err(crate::Error::Invalid(message));
@@ -68,7 +69,7 @@ impl Targets {
     pub fn classes(labels: &[u32], n_classes: &[u32]) -> Result<Self> {
         let outputs = Outputs::Classes(n_classes.to_vec());
         let spans: Vec<_> = outputs.spans().collect();
-        let mut values = Vec::with_capacity(labels.len());
+        let mut values = with_capacity(labels.len());
         for (&label, span) in labels.iter().zip(spans.iter().cycle()) {
             ensure!((label as usize) < span.len(), "class {label} is not among the {} classes", span.len());
             values.push((span.start + label as usize) as f64);

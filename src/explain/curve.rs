@@ -2,6 +2,7 @@
 
 use crate::error::{ensure, table};
 use crate::lanes::each;
+use crate::memory::{CollectFallibly, GrowFallibly, zeros};
 use crate::{Control, Float, Forest, Matrix, Outputs, Result, Targets, Tree, Voting};
 
 /// Errors are summed in runs of at most this many rows. Blocks hold whole runs, so the order of the
@@ -76,7 +77,7 @@ impl Judge<'_> {
             }
         }
         tally.scored_by_tree.push(tally.n_scored);
-        tally.runs_by_tree.extend(tally.errors.chunks(self.run).map(sum));
+        tally.runs_by_tree.extend_fallibly(tally.errors.chunks(self.run).map(sum));
     }
 }
 
@@ -111,9 +112,14 @@ impl Forest {
         let mut tallies: Vec<_> = (means.chunks_mut(block_rows * channels).enumerate())
             .map(|(block, sums)| Tally {
                 first_row: block * block_rows,
-                counts: vec![0; sums.len() / channels],
-                leaders: firsts.repeat(sums.len() / channels),
-                errors: vec![0.0; sums.len() / channels],
+                counts: zeros(sums.len() / channels),
+                leaders: firsts
+                    .iter()
+                    .copied()
+                    .cycle()
+                    .take(sums.len() / channels * firsts.len())
+                    .collect_fallibly(),
+                errors: zeros(sums.len() / channels),
                 sums,
                 n_scored: 0,
                 scored_by_tree: Vec::new(),

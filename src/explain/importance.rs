@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use super::ByLeaf;
 use crate::error::ensure;
 use crate::forest::Drawn;
-use crate::memory::prefetch;
+use crate::memory::{CollectFallibly, filled, prefetch, with_capacity, zeros};
 use crate::rng::derive;
 use crate::{Control, Float, Forest, Matrix, Result, Rng, Targets, Tree, Voting};
 
@@ -45,7 +45,7 @@ impl Forest {
     ) -> Result<Importances> {
         super::check_training(self, &matrix, targets)?;
         let n_features = self.shape().n_features;
-        let (mut means, mut spreads, mut n_trees) = (vec![0.0; n_features], vec![0.0f64; n_features], 0.0);
+        let (mut means, mut spreads, mut n_trees) = (zeros::<f64>(n_features), zeros::<f64>(n_features), 0.0);
         for trees in self.batches(32 * control.threads()) {
             let measured = self.map_bags(trees, targets.n_rows(), control, |drawn| {
                 let trial = Trial::new(self.tree(drawn.index), (matrix, targets), &drawn, control);
@@ -120,7 +120,7 @@ impl<'a, T: Float> Trial<'a, T> {
         drawn: &Drawn,
         control: Control<'a>,
     ) -> Option<Self> {
-        let (mut rows, mut len) = (vec![0; targets.n_rows() + 1], 0);
+        let (mut rows, mut len) = (zeros(targets.n_rows() + 1), 0);
         for row in 0..targets.n_rows() {
             rows[len] = row as u32;
             len += usize::from(drawn.is_out(row) & (drawn.weight(row) > 0.0));
@@ -128,7 +128,7 @@ impl<'a, T: Float> Trial<'a, T> {
         rows.truncate(len);
         let mut rng = Rng::new(derive(drawn.origin.seed.into(), SHUFFLE_STREAM));
         rng.shuffle(&mut rows);
-        let mut shares: Vec<_> = rows.iter().map(|&row| drawn.weight(row as usize)).collect();
+        let mut shares: Vec<_> = rows.iter().map(|&row| drawn.weight(row as usize)).collect_fallibly();
         let heaviest = shares.iter().copied().reduce(f64::max)?;
         let total =
             shares.iter().map(|weight| weight / heaviest).sum::<f64>() * targets.outputs().count() as f64;
@@ -196,10 +196,10 @@ impl<'a, T: Float> Trial<'a, T> {
     fn permutation(mut self) -> Result<Vec<f64>> {
         let (tree, len, slots) = (self.tree, self.rows.len(), self.tree.shape().n_features + 1);
         // The rows are in a random order, so turning them by a random amount is a random permutation.
-        let turns: Vec<_> = (0..slots).map(|_| self.rng.below(len)).collect();
+        let turns: Vec<_> = (0..slots).map(|_| self.rng.below(len)).collect_fallibly();
         // By slot, the last place that took a detour.
-        let mut last_turned = vec![u32::MAX; slots];
-        let (mut rises, mut forks, mut losses) = (vec![0.0; slots], Vec::new(), [0.0; BATCH_ROWS]);
+        let mut last_turned = filled(slots, u32::MAX);
+        let (mut rises, mut forks, mut losses) = (zeros(slots), Vec::new(), [0.0; BATCH_ROWS]);
         for start in (0..len).step_by(BATCH_ROWS) {
             forks.clear();
             let walks = self.batch(start)?;
@@ -245,7 +245,7 @@ impl<'a, T: Float> Trial<'a, T> {
     /// its offset irrelevant; taking it from the parent's would bring back a bias towards noise.
     fn impurity(self) -> Result<Vec<f64>> {
         let (tree, channels) = (self.tree, self.targets.outputs().channels());
-        let mut pairs = Vec::with_capacity(self.rows.len());
+        let mut pairs = with_capacity(self.rows.len());
         for start in (0..self.rows.len()).step_by(BATCH_ROWS) {
             pairs.extend(self.batch(start)?.iter().map(|walk| (walk.node, walk.place)));
         }
@@ -254,7 +254,7 @@ impl<'a, T: Float> Trial<'a, T> {
             dense.fill(0.0);
             values.iter().for_each(|&(channel, value)| dense[channel as usize] = value);
         };
-        let (mut root, mut own) = (vec![0.0; channels], vec![0.0; channels]);
+        let (mut root, mut own) = (zeros(channels), zeros(channels));
         tree.summaries(|node, summary| {
             if node == 0 {
                 spread(&summary.values, &mut root)
@@ -263,7 +263,7 @@ impl<'a, T: Float> Trial<'a, T> {
 
         // For each node that awaits its parent: its rows' sum of `y - root`, and that sum . `(node - root)`.
         let (mut residuals, mut scores) = (Vec::<f64>::new(), Vec::<f64>::new());
-        let mut falls = vec![0.0; tree.shape().n_features];
+        let mut falls = zeros(tree.shape().n_features);
         tree.summaries(|node, summary| {
             let mut below = 0.0;
             if tree.feature(node).is_some() {

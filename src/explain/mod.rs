@@ -12,6 +12,7 @@ pub use proximity::Neighbours;
 pub use quantiles::{HeldOut, LeafTargets};
 
 use crate::error::ensure;
+use crate::memory::zeros;
 use crate::{Float, Forest, Matrix, Result, Targets, predict};
 
 /// Refuses rows and targets that cannot be the ones that a forest was trained on.
@@ -32,7 +33,7 @@ struct ByLeaf {
 impl ByLeaf {
     /// Groups `(leaf, row)` pairs. A leaf's rows keep their order.
     fn new(n_nodes: usize, pairs: &[(u32, u32)]) -> Self {
-        let (mut starts, mut rows) = (vec![0; n_nodes + 1], vec![0; pairs.len()]);
+        let (mut starts, mut rows) = (zeros(n_nodes + 1), zeros(pairs.len()));
         pairs.iter().for_each(|&(leaf, _)| starts[leaf as usize] += 1);
         (1..=n_nodes).for_each(|node| starts[node] += starts[node - 1]);
         for &(leaf, row) in pairs.iter().rev() {

@@ -6,6 +6,7 @@ use std::collections::BinaryHeap;
 use super::ByLeaf;
 use crate::cpu::vectorised;
 use crate::error::{ensure, table};
+use crate::memory::{CollectFallibly, zeros};
 use crate::{Control, Cpu, Error, Float, Forest, Matrix, Result};
 
 /// Query rows in one task.
@@ -26,7 +27,7 @@ impl<'a> Neighbours<'a> {
         ensure!((1..u32::MAX as usize).contains(&n_rows), "proximity cannot compare with {n_rows} rows");
         let (leaves, n_trees) = (forest.apply(matrix, control)?, forest.members().len());
         let trees = control.map(0..n_trees, |tree| {
-            let pairs: Vec<_> = leaves[tree..].iter().step_by(n_trees).copied().zip(0..).collect();
+            let pairs: Vec<_> = leaves[tree..].iter().step_by(n_trees).copied().zip(0..).collect_fallibly();
             Ok(ByLeaf::new(forest.tree(tree).n_nodes(), &pairs))
         })?;
         Ok(Self { forest, leaves, trees })
@@ -45,7 +46,7 @@ impl<'a> Neighbours<'a> {
     pub fn all<T: Float>(&self, matrix: Matrix<T>, control: Control) -> Result<Vec<f64>> {
         let (n_trees, n_rows) = (self.trees.len(), self.n_rows());
         let mut shares = table(matrix.shape()[0], n_rows, 0.0).map_err(|error| {
-            Error::Invalid(format!("{error}. Pass top_k to keep each row's nearest alone."))
+            Error::OutOfMemory(format!("{error}. Pass top_k to keep each row's nearest alone."))
         })?;
         let leaves = self.forest.apply(matrix, control)?;
         control.map(shares.chunks_mut(n_rows).zip(leaves.chunks(n_trees)), |(shares, leaves)| {
@@ -70,7 +71,7 @@ impl<'a> Neighbours<'a> {
         let leaves = self.forest.apply(matrix, control)?;
         let results = rows.chunks_mut(TASK_ROWS * k).zip(shares.chunks_mut(TASK_ROWS * k));
         let tasks = leaves.chunks(TASK_ROWS * n_trees).zip(results);
-        let scratch = || (vec![0; self.n_rows()], 0);
+        let scratch = || (zeros(self.n_rows()), 0);
         control.map_with(tasks, scratch, |(seen, query), (leaves, (rows, shares))| {
             for (leaves, start) in leaves.chunks(n_trees).zip((0..).step_by(k)) {
                 control.check()?;

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::ByLeaf;
 use crate::error::{ensure, table};
 use crate::forest::Drawn;
+use crate::memory::{CollectFallibly, GrowFallibly, copied, filled, with_capacity, zeros};
 use crate::sort::{key, pair, position};
 use crate::{Control, Float, Forest, Matrix, Outputs, Result, Targets, predict};
 
@@ -49,17 +50,17 @@ fn roots(forest: &Forest) -> Vec<u32> {
 fn tabulate(by_leaf: &ByLeaf, n_nodes: usize, ranks: &[u32], drawn: &Drawn) -> (Vec<u32>, Vec<[u32; 2]>) {
     let is_weighted = !drawn.origin.bagging.draws_by_weight();
     let given = |&row: &u32| if is_weighted { drawn.weight(row as usize) } else { 1.0 };
-    let (mut ends, mut entries) = (Vec::with_capacity(n_nodes), Vec::with_capacity(n_nodes / 2 + 1));
+    let (mut ends, mut entries) = (with_capacity(n_nodes), with_capacity(n_nodes / 2 + 1));
     for rows in (0..n_nodes).map(|node| by_leaf.rows(node)) {
         if let [row] = rows {
-            entries.push([ranks[*row as usize], WHOLE as u32]);
+            entries.push_fallibly([ranks[*row as usize], WHOLE as u32]);
         } else {
             let heaviest = rows.iter().map(given).fold(0.0, f64::max);
             let weight = |row: &u32| f64::from(drawn.count(*row as usize)) * (given(row) / heaviest);
             let (total, mut so_far) = (rows.iter().map(weight).sum::<f64>(), 0.0);
             for ties in rows.chunk_by(|&a, &b| ranks[a as usize] == ranks[b as usize]) {
                 ties.iter().for_each(|row| so_far += weight(row));
-                entries.push([ranks[ties[0] as usize], (so_far / total * WHOLE + 0.5) as u32]);
+                entries.push_fallibly([ranks[ties[0] as usize], (so_far / total * WHOLE + 0.5) as u32]);
             }
         }
         ends.push(entries.len() as u32);
@@ -84,14 +85,14 @@ impl LeafTargets<'_> {
         let first_weights =
             forest.members()[0].origin.as_ref().and_then(|origin| origin.bagging.weights.as_ref());
         let target = |row: u32| targets.row(row as usize)[0];
-        let mut order: Vec<_> = (0..n_rows as u32).collect();
-        order.sort_by(|&a, &b| target(a).total_cmp(&target(b)));
-        let (mut values, mut ranks) = (Vec::new(), vec![0; n_rows]);
+        let mut order: Vec<_> = (0..n_rows as u32).collect_fallibly();
+        order.sort_unstable_by(|&a, &b| target(a).total_cmp(&target(b)).then(a.cmp(&b)));
+        let (mut values, mut ranks) = (Vec::new(), zeros(n_rows));
         for ties in order.chunk_by(|&a, &b| target(a) == target(b)) {
             ties.iter().for_each(|&row| ranks[row as usize] = values.len() as u32);
-            values.push(target(ties[0]));
+            values.push_fallibly(target(ties[0]));
         }
-        let mut held = order.clone();
+        let mut held = copied(&order);
         held.retain(|&row| first_weights.is_none_or(|weights| weights[row as usize] > 0.0));
         let n_held = held.len().min(MOST_HELD_OUT);
         let mut held: Vec<_> =
@@ -100,8 +101,8 @@ impl LeafTargets<'_> {
 
         let leaves = forest.apply(matrix, control)?;
         let parts = forest.map_bags(0..n_trees, n_rows, control, |drawn| {
-            let column: Vec<_> = leaves[drawn.index..].iter().step_by(n_trees).copied().collect();
-            let (mut pairs, mut len) = (vec![(0, 0); n_rows + 1], 0);
+            let column: Vec<_> = leaves[drawn.index..].iter().step_by(n_trees).copied().collect_fallibly();
+            let (mut pairs, mut len) = (filled(n_rows + 1, (0, 0)), 0);
             for &row in &order {
                 pairs[len] = (column[row as usize], row);
                 len += usize::from(drawn.count(row as usize) > 0);
@@ -115,15 +116,17 @@ impl LeafTargets<'_> {
         for (index, &row) in held.iter().enumerate() {
             let before = held_out.leaves.len();
             let trees = (0..n_trees).filter(|&tree| parts[tree].1[index]);
-            held_out.leaves.extend(trees.map(|tree| roots[tree] + leaves[row as usize * n_trees + tree]));
+            held_out
+                .leaves
+                .extend_fallibly(trees.map(|tree| roots[tree] + leaves[row as usize * n_trees + tree]));
             if held_out.leaves.len() > before {
                 held_out.rows.push(row);
                 held_out.starts.push(held_out.leaves.len() as u32);
             }
         }
         drop(leaves);
-        let mut starts = Vec::with_capacity(forest.n_nodes() + 1);
-        let mut entries = Vec::with_capacity(parts.iter().map(|((_, entries), _)| entries.len()).sum());
+        let mut starts = with_capacity(forest.n_nodes() + 1);
+        let mut entries = with_capacity(parts.iter().map(|((_, entries), _)| entries.len()).sum());
         starts.push(0);
         for ((ends, own), _) in parts {
             starts.extend(ends.iter().map(|end| end + entries.len() as u32));
@@ -147,7 +150,7 @@ impl LeafTargets<'_> {
         let mut results = table(matrix.shape()[0], levels.len(), 0.0)?;
         let blocks = results.chunks_mut(block_rows * levels.len());
         predict::for_each_block(matrix, block_rows, blocks, control, |block, rows, results| {
-            let mut leaves = vec![0; rows.len() * n_trees];
+            let mut leaves = zeros(rows.len() * n_trees);
             let trees = (n_trees, |tree| forest.tree(tree));
             block.walk(trees, (rows.len(), |row| row), control, |tree, start, found| {
                 (start..)

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::error::ensure;
+use crate::memory::with_capacity;
 use crate::{Control, Forest, Levels, Member, Outputs, Result, Rule, Shape, Summary, Tree, TreeBuilder};
 
 /// How old codes become new ones.
@@ -19,7 +20,7 @@ pub struct Alignment {
 }
 
 impl Forest {
-    /// The forest that predicts the same from the new codes. It does not know its trees' rows.
+    /// The forest that predicts the same from the new codes.
     pub fn aligned(&self, mut alignment: Alignment, control: Control) -> Result<Self> {
         ensure!(
             alignment.channels.len() == self.shape().outputs.channels(),
@@ -29,16 +30,16 @@ impl Forest {
         let is_same = alignment.levels.is_empty()
             && alignment.outputs == self.shape().outputs
             && alignment.channels.iter().copied().eq(0..alignment.channels.len() as u32);
-        Self::new(control.map(self.members(), |Member { tree, .. }| {
+        Self::new(control.map(self.members(), |Member { tree, origin }| {
             let tree = if is_same { Arc::clone(tree) } else { Arc::new(alignment.tree(tree)?) };
-            Ok(Member { tree, origin: None })
+            Ok(Member { tree, origin: origin.clone() })
         })?)
     }
 }
 
 impl Alignment {
     fn tree(&self, tree: &Tree) -> Result<Tree> {
-        let mut summaries = Vec::with_capacity(tree.n_nodes());
+        let mut summaries = with_capacity(tree.n_nodes());
         tree.replay(|_, summary| summaries.push(summary.map(|summary| self.summary(summary))));
         let shape = Shape { outputs: self.outputs.clone(), ..Shape::clone(tree.shape()) };
         let (mut builder, mut waiting) = (TreeBuilder::new(Arc::new(shape)), vec![0]);

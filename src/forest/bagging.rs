@@ -1,6 +1,7 @@
 //! The plan by which each tree's rows are drawn: plain data, kept with the model.
 
 use crate::error::ensure;
+use crate::memory::{CollectFallibly, copied};
 use crate::{Outputs, Result, Sampler, Targets};
 
 /// How many draws make a tree's bag.
@@ -76,10 +77,17 @@ impl Bagging {
             !is_by_class || outputs.count() == 1,
             "class_sampling needs one output: a row has no single class here"
         );
-        let labels = is_by_class.then(|| (0..n_rows).map(|row| targets.row(row)[0] as u32).collect());
-        let bagging = Self { n_rows, weights: weights.map(<[f64]>::to_vec), labels, sampling };
+        let labels =
+            is_by_class.then(|| (0..n_rows).map(|row| targets.row(row)[0] as u32).collect_fallibly());
+        let bagging = Self { n_rows, weights: weights.map(copied), labels, sampling };
         Sampler::new(&bagging)?;
         Ok(bagging)
+    }
+
+    /// Whether the plan holds anything for each row.
+    pub fn holds_rows(&self) -> bool {
+        let has_groups = self.sampling.as_ref().is_some_and(|sampling| sampling.groups.is_some());
+        self.weights.is_some() || self.labels.is_some() || has_groups
     }
 
     /// Whether weights are chances of being drawn, rather than weights in the tree.

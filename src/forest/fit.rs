@@ -8,6 +8,7 @@ use super::weights::Weights;
 use crate::criterion::Stock;
 use crate::error::ensure;
 use crate::grow::{Ground, Grower, Plot, grow};
+use crate::memory::CollectFallibly;
 use crate::rng::derive;
 use crate::split::Reader;
 use crate::{
@@ -46,23 +47,23 @@ impl<'a> Nursery<'a> {
         bagging: &'a Bagging,
         params: &'a TreeParams,
     ) -> Result<Self> {
-        let (n_rows, columns) = (features.n_rows(), features.columns());
+        let n_rows = features.n_rows();
         ensure!(
             targets.n_rows() == n_rows && bagging.n_rows == n_rows,
             "X has {n_rows} rows, but y has {}",
             targets.n_rows()
         );
-        params.check(columns.len(), targets)?;
+        params.check(features.n_features(), targets)?;
         ensure!(
             params
                 .monotonic
                 .iter()
-                .zip(columns)
-                .all(|(&sign, column)| sign == 0 || column.levels().is_none()),
+                .enumerate()
+                .all(|(feature, &sign)| sign == 0 || features.column(feature).levels().is_none()),
             "Categorical features cannot have monotonic constraints: their levels have no order."
         );
         let shape = Shape {
-            n_features: columns.len(),
+            n_features: features.n_features(),
             outputs: targets.outputs().clone(),
             criterion: params.criterion,
         };
@@ -79,7 +80,12 @@ impl<'a> Nursery<'a> {
     }
 
     fn ground(&self) -> Ground<'_> {
-        Ground { reader: &self.reader, shape: &self.shape, params: self.params }
+        Ground {
+            reader: &self.reader,
+            shape: &self.shape,
+            params: self.params,
+            is_randomised: self.bagging.sampling.is_some() || self.params.random_splits,
+        }
     }
 
     fn tools(&self) -> Tools<'_> {
@@ -145,7 +151,7 @@ impl<'a> Nursery<'a> {
             },
         )?;
         control.check()?;
-        Ok(members.into_iter().map_while(|member| member).collect())
+        Ok(members.into_iter().map_while(|member| member).collect_fallibly())
     }
 }
 

@@ -9,6 +9,7 @@ mod sampler;
 mod vote;
 mod weights;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 pub use align::Alignment;
@@ -19,6 +20,7 @@ pub use sampler::{Bag, Sampler};
 pub use vote::Voting;
 
 use crate::error::ensure;
+use crate::memory::{CollectFallibly, zeros};
 use crate::{Control, Result, Shape, Tree};
 
 /// All that is needed to draw a tree's rows again.
@@ -72,8 +74,9 @@ impl Forest {
 
     /// The forest of all these forests' trees. Neighbours that were drawn by equal plans share one copy.
     pub fn join<'a>(forests: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
-        let mut members: Vec<_> = forests.into_iter().flat_map(Self::members).cloned().collect();
-        let mut plans: Vec<_> = members.iter_mut().filter_map(|member| member.origin.as_mut()).collect();
+        let mut members: Vec<_> = forests.into_iter().flat_map(Self::members).cloned().collect_fallibly();
+        let mut plans: Vec<_> =
+            members.iter_mut().filter_map(|member| member.origin.as_mut()).collect_fallibly();
         let mut last: Option<Arc<Bagging>> = None;
         for run in plans.chunk_by_mut(|a, b| Arc::ptr_eq(&a.bagging, &b.bagging)) {
             let own = &run[0].bagging;
@@ -110,6 +113,24 @@ impl Forest {
         self.total_depth
     }
 
+    /// The features that any tree splits.
+    pub fn split_features(&self) -> HashSet<usize> {
+        // By slot, so that a leaf needs no branch.
+        let mut is_split = vec![false; 1 + self.shape().n_features];
+        let mut features = HashSet::new();
+        for member in &self.members {
+            for node in &member.tree.nodes {
+                if !std::mem::replace(&mut is_split[node.slot()], true) {
+                    features.extend(node.slot().checked_sub(1));
+                }
+            }
+            if features.len() == self.shape().n_features {
+                break;
+            }
+        }
+        features
+    }
+
     /// Each feature's share of the fall in impurity, averaged over the trees. All zero if nothing fell.
     pub fn feature_importances(&self, control: Control) -> Result<Vec<f64>> {
         let normalised = |mut values: Vec<f64>| {
@@ -117,7 +138,7 @@ impl Forest {
             values.iter_mut().filter(|_| total > 0.0).for_each(|value| *value /= total);
             values
         };
-        let mut sums = vec![0.0; self.shape().n_features];
+        let mut sums = zeros(self.shape().n_features);
         for members in self.members.chunks(16 * control.threads()) {
             for shares in control.map(members, |member| Ok(normalised(member.tree.impurity_decreases())))? {
                 sums.iter_mut().zip(shares).for_each(|(sum, share)| *sum += share);

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{ensure, table};
+use crate::memory::{CollectFallibly, zeros};
 use crate::{
     Bag, Control, Float, Forest, Matrix, Origin, Result, Sampler, Shape, Targets, Tree, Voting, predict,
 };
@@ -24,7 +25,7 @@ impl OutOfBag {
     /// Sums for `n_rows` training rows, of no trees yet.
     pub fn new(n_rows: usize, shape: &Shape, voting: Voting) -> Result<Self> {
         let channels = shape.outputs.channels();
-        Ok(Self { channels, voting, sums: table(n_rows, channels, 0.0)?, counts: vec![0; n_rows] })
+        Ok(Self { channels, voting, sums: table(n_rows, channels, 0.0)?, counts: zeros(n_rows) })
     }
 
     /// Adds a forest's trees. `matrix` is the one that they were trained on, as prediction takes it.
@@ -65,8 +66,10 @@ impl OutOfBag {
         let (mut error, mut total) = (0.0, 0.0);
         for (row, (sums, &count)) in self.sums.chunks(self.channels).zip(&self.counts).enumerate() {
             let (weight, truth) = (weights.map_or(1.0, |weights| weights[row]), targets.row(row));
-            let target = |channel: usize| {
-                if has_classes { truth.contains(&(channel as f64)).into() } else { truth[channel] }
+            let mut classes = truth.iter().peekable();
+            let mut target = |channel: usize| match has_classes {
+                true => classes.next_if(|&&class| class == channel as f64).is_some().into(),
+                false => truth[channel],
             };
             if count > 0 {
                 let misses =
@@ -97,7 +100,7 @@ impl Forest {
                     (start..n_rows.min(start + 64))
                         .fold(0, |bits, row| bits | u64::from(drawn.is_out(row)) << (row % 64))
                 };
-                Ok((0..n_rows).step_by(64).map(word).collect::<Vec<_>>())
+                Ok((0..n_rows).step_by(64).map(word).collect_fallibly())
             })?;
             predict::for_each_block(
                 matrix,

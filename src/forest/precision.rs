@@ -1,6 +1,9 @@
 //! Finds the splits that tools which round their input to `f32` cannot follow.
 
+use std::collections::BTreeMap;
+
 use crate::data::with_ranks;
+use crate::memory::{CollectFallibly, GrowFallibly};
 use crate::{Column, Control, Features, Forest, Result, Rule};
 
 /// Training values from `low` to `high` that all round to one `f32`, and how many rows hold them.
@@ -10,19 +13,19 @@ struct Run {
     rows: u32,
 }
 
-fn runs(column: &Column) -> Vec<Run> {
+fn merged_runs(column: &Column) -> Vec<Run> {
     let (mut runs, mut counts) = (Vec::<Run>::new(), Vec::new());
     for rank in 1..column.n_ranks() as u32 {
         let (low, high) = (column.top(rank - 1), column.value(rank));
         if low as f32 == high as f32 {
             if counts.is_empty() {
-                counts.resize(column.n_ranks(), 0);
+                counts.resize_fallibly(column.n_ranks(), 0);
                 with_ranks!(&column.ranks, ranks => ranks.iter().for_each(|&rank| counts[rank as usize] += 1));
             }
             let [before, rows] = [rank - 1, rank].map(|rank| counts[rank as usize]);
             match runs.last_mut() {
                 Some(run) if run.high as f32 == low as f32 => (run.high, run.rows) = (high, run.rows + rows),
-                _ => runs.push(Run { low, high, rows: before + rows }),
+                _ => runs.push_fallibly(Run { low, high, rows: before + rows }),
             }
         }
     }
@@ -33,26 +36,26 @@ impl Forest {
     /// Each feature that is split between training values that `f32` merges, with the share of the rows that
     /// hold such values in the average tree.
     pub fn merged_splits(&self, features: &Features, control: Control) -> Result<Vec<(usize, f64)>> {
-        let runs = control.map(features.columns(), |column| Ok(runs(column)))?;
-        if runs.iter().all(Vec::is_empty) {
+        let runs =
+            control.map(&features.candidates, |column| Ok((column.feature as usize, merged_runs(column))))?;
+        let runs: BTreeMap<_, _> = runs.into_iter().filter(|(_, runs)| !runs.is_empty()).collect();
+        if runs.is_empty() {
             return Ok(Vec::new());
         }
         let cuts = control.map(&self.members, |member| {
             let cut = |node: usize| {
-                let runs = runs.get(member.tree.feature(node)?).filter(|runs| !runs.is_empty())?;
+                let runs = runs.get(&member.tree.feature(node)?)?;
                 let Rule::Threshold { feature, threshold, .. } = member.tree.rule(node)? else { return None };
                 let run = runs.get(runs.partition_point(|run| run.high <= threshold))?;
                 (run.low <= threshold).then_some((feature, run.rows))
             };
-            Ok((0..member.tree.n_nodes()).filter_map(cut).collect::<Vec<_>>())
+            Ok((0..member.tree.n_nodes()).filter_map(cut).collect_fallibly())
         })?;
-        let (mut rows, all) = (vec![0.0; runs.len()], (self.members.len() * features.n_rows()) as f64);
-        cuts.iter().flatten().for_each(|&(feature, held)| rows[feature] += f64::from(held));
-        Ok(rows
-            .into_iter()
-            .map(|rows| (rows / all).min(1.0))
-            .enumerate()
-            .filter(|entry| entry.1 > 0.0)
-            .collect())
+        let mut rows = BTreeMap::<_, f64>::new();
+        cuts.iter()
+            .flatten()
+            .for_each(|&(feature, held)| *rows.entry(feature).or_default() += f64::from(held));
+        let all = (self.members.len() * features.n_rows()) as f64;
+        Ok(rows.into_iter().map(|(feature, rows)| (feature, (rows / all).min(1.0))).collect())
     }
 }

@@ -1,6 +1,7 @@
 //! Draws a tree's rows. Saved forests draw theirs again from the seed, so the result must never change.
 
 use crate::error::ensure;
+use crate::memory::{CollectFallibly, GrowFallibly, copied, with_capacity, zeros};
 use crate::{Bagging, ClassSampling, Result, Rng, SampleSize, Sampling};
 
 /// The share of distinct rows in a bootstrap, and so the usual size of a draw without replacement.
@@ -48,9 +49,7 @@ impl<'a> Sampler<'a> {
             weights.into_iter().flatten().all(|w| (0.0..f64::INFINITY).contains(w)),
             "weights must be finite and not negative"
         );
-        // A model file can declare any number of rows.
-        let mut rows = Vec::new();
-        ensure!(rows.try_reserve_exact(n_rows).is_ok(), "{n_rows} rows do not fit in memory");
+        let mut rows = with_capacity(n_rows);
         rows.extend((0..n_rows as u32).filter(|&row| weights.is_none_or(|w| w[row as usize] > 0.0)));
         ensure!(!rows.is_empty(), "the weights must not all be zero");
         let mut sampler = Self { bagging, groups: None, strata: Vec::new(), replace: true };
@@ -60,7 +59,7 @@ impl<'a> Sampler<'a> {
         if let Some(groups) = &sampling.groups {
             ensure!(groups.len() == n_rows, "y and the groups differ in length");
             ensure!(groups.iter().all(|&group| (group as usize) < n_rows), "groups must be numbered from 0");
-            let mut units: Vec<_> = rows.iter().map(|&row| groups[row as usize]).collect();
+            let mut units: Vec<_> = rows.iter().map(|&row| groups[row as usize]).collect_fallibly();
             units.sort_unstable();
             units.dedup();
             let share = if sampling.classes.is_some() { usual } else { share(sampling, rows.len())? };
@@ -73,7 +72,7 @@ impl<'a> Sampler<'a> {
             sampler.strata = by_class(rows, labels.unwrap_or_default(), weights, sampling, classes)?;
         } else if sampling.groups.is_none() {
             let draws = scaled(rows.len(), share(sampling, rows.len())?);
-            sampler.strata.push(Stratum::new(rows, weights, draws, sampling.replace, false)?);
+            sampler.strata.push_fallibly(Stratum::new(rows, weights, draws, sampling.replace, false)?);
         }
         Ok(sampler)
     }
@@ -83,10 +82,10 @@ impl<'a> Sampler<'a> {
         let (mut rng, n_rows) = (Rng::new(!u64::from(seed)), self.bagging.n_rows);
         let Bag { counts, group_counts } = bag;
         counts.clear();
-        counts.resize(n_rows, 0);
+        counts.resize_fallibly(n_rows, 0);
         if let Some((_, stratum)) = &self.groups {
             group_counts.clear();
-            group_counts.resize(n_rows, 0);
+            group_counts.resize_fallibly(n_rows, 0);
             stratum.draw(&mut rng, self.replace, None, group_counts);
         }
         let times =
@@ -137,7 +136,7 @@ fn by_class(
     classes: &ClassSampling,
 ) -> Result<Vec<Stratum>> {
     let label = |&row: &u32| labels[row as usize] as usize;
-    rows.sort_by_key(label);
+    rows.sort_unstable_by_key(|row| (label(row), *row));
     let members = || rows.chunk_by(|a, b| label(a) == label(b));
     let (fewest, most) = members()
         .fold((usize::MAX, 0), |(fewest, most), rows| (fewest.min(rows.len()), most.max(rows.len())));
@@ -158,7 +157,7 @@ fn by_class(
     );
     let share = if is_given { 1.0 } else { share(sampling, members().map(wanted).sum())? };
     let stratum = |rows: &[u32]| {
-        Stratum::new(rows.to_vec(), weights, scaled(wanted(rows), share), sampling.replace, true)
+        Stratum::new(copied(rows), weights, scaled(wanted(rows), share), sampling.replace, true)
     };
     let strata: Vec<_> = members().filter(|rows| wanted(rows) > 0).map(stratum).collect::<Result<_>>()?;
     ensure!(!strata.is_empty(), "class_sampling draws no rows");
@@ -183,7 +182,7 @@ impl Stratum {
             "with replace=False, max_samples or class_sampling cannot draw {draws} from {len}"
         );
         let mut chances: Vec<_> =
-            weights.map_or(Vec::new(), |w| units.iter().map(|&unit| w[unit as usize]).collect());
+            weights.map_or(Vec::new(), |w| units.iter().map(|&unit| w[unit as usize]).collect_fallibly());
         let highest = chances.iter().copied().fold(0.0, f64::max);
         chances.iter_mut().for_each(|chance| *chance = (*chance / highest).max(1e-200));
         if chances.iter().all(|&chance| chance == 1.0) {
@@ -221,8 +220,8 @@ impl Stratum {
                     None => u32::from(own(index) <= self.heavy || rng.uniform() >= LEAST_OUT_OF_BAG),
                 };
                 if factor > 0 {
-                    kept_units.push(unit);
-                    kept_chances.push(own(index) * f64::from(factor));
+                    kept_units.push_fallibly(unit);
+                    kept_chances.push_fallibly(own(index) * f64::from(factor));
                 }
             }
             if times.is_none() && self.chances.is_empty() {
@@ -256,7 +255,7 @@ impl Stratum {
                     .iter()
                     .zip(units)
                     .map(|(c, &unit)| ((rng.exponential() / c).to_bits(), unit))
-                    .collect();
+                    .collect_fallibly();
                 let last = self.draws.min(clocks.len()) - 1;
                 clocks.select_nth_unstable(last);
                 clocks[..=last].iter().for_each(|&(_, unit)| counts[unit as usize] = 1);
@@ -271,9 +270,10 @@ struct Alias(Vec<(f64, u32)>);
 impl Alias {
     fn new(chances: &[f64]) -> Self {
         let scale = chances.len() as f64 / chances.iter().sum::<f64>();
-        let mut cells: Vec<_> = (0..).zip(chances).map(|(index, chance)| (chance * scale, index)).collect();
+        let mut cells: Vec<_> =
+            (0..).zip(chances).map(|(index, chance)| (chance * scale, index)).collect_fallibly();
         // Those under their share come first, and are topped up from those over it, which then join them.
-        let (mut order, mut under, mut over) = (vec![0u32; cells.len()], 0, cells.len());
+        let (mut order, mut under, mut over) = (zeros(cells.len()), 0, cells.len());
         for &(share, index) in &cells {
             (order[under], order[over - 1]) = (index, index);
             (under, over) = (under + usize::from(share < 1.0), over - usize::from(share >= 1.0));

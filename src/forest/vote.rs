@@ -1,6 +1,7 @@
 //! A forest's predictions. Each row sums its trees in order, whatever the number of threads.
 
 use crate::error::{ensure, table};
+use crate::memory::GrowFallibly;
 use crate::predict::{self, Block};
 use crate::tree::Node;
 use crate::{Control, Float, Forest, Matrix, Result, Tree};
@@ -28,15 +29,24 @@ impl Voting {
         if self == Self::Soft || !tree.shape().criterion.is_for_classes() {
             return tree.leaf_values(leaf, visit);
         }
-        for span in tree.shape().outputs.spans() {
-            let mut best = (span.start, 0.0);
-            tree.leaf_values(leaf, |channel, share| {
-                if span.contains(&channel) && share > best.1 {
-                    best = (channel, share);
-                }
-            });
-            visit(best.0, 1.0);
-        }
+        // A leaf's channels rise, so one pass meets each output's in turn.
+        let mut spans = tree.shape().outputs.spans();
+        let Some(mut span) = spans.next() else { return };
+        let mut best = (0, 0.0);
+        tree.leaf_values(leaf, |channel, share| {
+            while channel >= span.end
+                && let Some(next) = spans.next()
+            {
+                visit(best.0, 1.0);
+                best = (next.start, 0.0);
+                span = next;
+            }
+            if share > best.1 {
+                best = (channel, share);
+            }
+        });
+        visit(best.0, 1.0);
+        spans.for_each(|span| visit(span.start, 1.0));
     }
 }
 
@@ -99,10 +109,7 @@ impl Forest {
         let (leaves, mut starts, mut nodes) = (self.apply(matrix, control)?, vec![0], Vec::new());
         for leaves in leaves.chunks(self.members.len()) {
             control.check()?;
-            ensure!(
-                nodes.try_reserve(self.total_depth + leaves.len()).is_ok(),
-                "the paths do not fit in memory"
-            );
+            nodes.reserve_fallibly(self.total_depth + leaves.len());
             let mut first = 0;
             for (member, &leaf) in self.members.iter().zip(leaves) {
                 // A left subtree's nodes all come before the right child.
@@ -112,7 +119,7 @@ impl Forest {
                 nodes.extend(std::iter::successors(Some(0), towards).map(|node| first + node));
                 first += member.tree.n_nodes();
             }
-            starts.push(nodes.len());
+            starts.push_fallibly(nodes.len());
         }
         Ok((starts, nodes))
     }

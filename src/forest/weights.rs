@@ -1,6 +1,7 @@
 //! Turns a bag and the caller's weights into a tree's samples, so that the weights' scale never matters.
 
 use crate::criterion::{Samples, Stock};
+use crate::memory::{CollectFallibly, copied, filled};
 use crate::{Bag, Targets};
 
 /// Weights are taken for whole numbers if the lightest is at most this many units.
@@ -35,11 +36,14 @@ impl Weights {
         };
         match (1..=MOST_UNITS).map(|units| lightest / f64::from(units)).chain([1.0]).find(is_unit) {
             Some(unit) => Self {
-                multiples: Multiples::Whole(weights.iter().map(|w| (w / unit).round() as u32).collect()),
+                multiples: Multiples::Whole(
+                    weights.iter().map(|w| (w / unit).round() as u32).collect_fallibly(),
+                ),
                 unit,
             },
             None => {
-                let fractions = weights.iter().map(|weight| (weight / heaviest).max(1e-100)).collect();
+                let fractions =
+                    weights.iter().map(|weight| (weight / heaviest).max(1e-100)).collect_fallibly();
                 Self { multiples: Multiples::Fractions(fractions), unit: heaviest }
             }
         }
@@ -67,7 +71,7 @@ impl Weights {
 
     /// Factors under which each class among the samples weighs the same.
     fn balanced(&self, samples: Samples, targets: &Targets) -> Vec<f64> {
-        let mut factors = self.factors().map_or_else(|| vec![1.0; targets.n_rows()], <[f64]>::to_vec);
+        let mut factors = self.factors().map_or_else(|| filled(targets.n_rows(), 1.0), copied);
         let mut sums = vec![0.0; targets.outputs().channels()];
         for (&row, &count) in samples.rows().iter().zip(samples.counts()) {
             let weight = f64::from(count) * factors[row as usize];

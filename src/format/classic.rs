@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::envelope::{Signature, open, seal};
+use super::envelope::{Envelope, gather};
 use super::wire::{Reader, Writer, intact};
 use crate::Result;
 use crate::classic::{Branches, Equation, Gaps, Input, MOST_CLASSES, Node, Split, Test, Tree};
 
-const SIGNATURE: &Signature = b"\x89QWMUL\r\n";
+const ENVELOPE: Envelope = Envelope { signature: b"\x89QWMUL\r\n", version: 1 };
 
 impl Tree {
     /// The tree in a versioned, checksummed encoding that is the same on every platform.
-    pub fn to_bytes(&self) -> Vec<u8> {
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut writer = Writer::new(8 * self.nodes.len());
         writer.size(self.n_classes);
         writer.list(&self.importances, Writer::number);
@@ -29,12 +29,12 @@ impl Tree {
             });
             writer.optional(node.split.as_ref(), write_split);
         }
-        seal(SIGNATURE, &[&writer.bytes])
+        gather(Envelope::SIZE + writer.bytes.len(), |sink| ENVELOPE.write(sink, |sink| sink(&writer.bytes)))
     }
 
     /// The tree that [`to_bytes`](Self::to_bytes) encoded. The bytes need not be trusted.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let mut reader = open(SIGNATURE, bytes)?;
+        let mut reader = ENVELOPE.open(bytes)?;
         let (n_classes, importances) = (reader.integer()?, reader.list(finite)?);
         intact(n_classes <= MOST_CLASSES, "it has too many classes")?;
         intact(!importances.is_empty(), "it has no features")?;
@@ -70,7 +70,7 @@ impl Tree {
                 check(&split.feature, levels.last().map(|level| level.0))?;
             }
         }
-        self.inputs.iter().try_for_each(|input| match input {
+        self.used_inputs().try_for_each(|input| match input {
             Input::Among { feature, levels } => check(feature, levels.last().copied()),
             Input::Number { .. } => Ok(()),
         })

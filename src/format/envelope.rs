@@ -1,40 +1,64 @@
-//! What surrounds every encoding: a signature, the version and a checksum.
+//! What surrounds every encoding: a signature, a version and a checksum.
 
 use super::wire::{Reader, intact};
 use crate::Result;
 use crate::error::ensure;
 
-/// The version of the model file that this crate writes and reads.
-pub const FORMAT_VERSION: u32 = 1;
+/// Takes bytes as they are made.
+pub(crate) type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
 
-/// Eight bytes that say what follows. The first and the last two reveal a transfer as text.
-pub(super) type Signature = [u8; 8];
-
-/// Puts the parts, one after another, in an envelope.
-pub(super) fn seal(signature: &Signature, parts: &[&[u8]]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(16 + parts.iter().map(|part| part.len()).sum::<usize>());
-    bytes.extend(signature);
-    bytes.extend(FORMAT_VERSION.to_le_bytes());
-    parts.iter().for_each(|part| bytes.extend_from_slice(part));
-    bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
-    bytes
+/// One kind of encoding.
+pub(super) struct Envelope {
+    /// Eight bytes that say what follows. The first and the last two reveal a transfer as text.
+    pub signature: &'static [u8; 8],
+    /// The version that is written. It and all earlier ones are read.
+    pub version: u32,
 }
 
-/// Checks an envelope, and gives a reader of what it holds.
-pub(super) fn open<'a>(signature: &Signature, bytes: &'a [u8]) -> Result<Reader<'a>> {
-    ensure!(bytes.starts_with(signature), "this is not a quickwood model file");
-    let (checked, checksum) = bytes.split_at(bytes.len() - 4);
-    let mut reader = Reader::new(checked);
-    reader.take(signature.len())?;
-    // The version comes before the checksum, which a later version is free to change.
-    let version = u32::from_le_bytes(reader.array()?);
-    ensure!(
-        version <= FORMAT_VERSION,
-        "the model has format version {version}, and this quickwood ({}) reads up to version \
-         {FORMAT_VERSION}: upgrade quickwood",
-        env!("CARGO_PKG_VERSION")
-    );
-    intact(crc32fast::hash(checked).to_le_bytes() == checksum, "its checksum does not match")?;
-    intact(version == FORMAT_VERSION, "its version is 0")?;
-    Ok(reader)
+impl Envelope {
+    /// The bytes that an envelope adds to its contents.
+    pub const SIZE: usize = 16;
+
+    /// Gives `sink` an envelope around whatever `contents` writes.
+    pub fn write(&self, sink: Sink, contents: impl FnOnce(Sink) -> Result<()>) -> Result<()> {
+        let mut hasher = crc32fast::Hasher::new();
+        let mut checked = |bytes: &[u8]| {
+            hasher.update(bytes);
+            sink(bytes)
+        };
+        checked(self.signature)?;
+        checked(&self.version.to_le_bytes())?;
+        contents(&mut checked)?;
+        sink(&hasher.finalize().to_le_bytes())
+    }
+
+    /// Checks an envelope, and gives a reader of what it holds.
+    pub fn open<'a>(&self, bytes: &'a [u8]) -> Result<Reader<'a>> {
+        ensure!(bytes.starts_with(self.signature), "this is not a quickwood model file");
+        let (checked, checksum) = bytes.split_at(bytes.len() - 4);
+        let mut reader = Reader::new(checked);
+        reader.take(self.signature.len())?;
+        // The version comes before the checksum, which a later version is free to change.
+        let version = u32::from_le_bytes(reader.array()?);
+        ensure!(
+            version <= self.version,
+            "the model has format version {version}, and this quickwood ({}) reads up to version {}: \
+             upgrade quickwood",
+            env!("CARGO_PKG_VERSION"),
+            self.version
+        );
+        intact(crc32fast::hash(checked).to_le_bytes() == checksum, "its checksum does not match")?;
+        intact(version > 0, "its version is 0")?;
+        Ok(reader)
+    }
+}
+
+/// All that `write` gives its sink, which is `len` bytes.
+pub(super) fn gather(len: usize, write: impl FnOnce(Sink) -> Result<()>) -> Result<Vec<u8>> {
+    let mut bytes = crate::memory::with_capacity(len);
+    write(&mut |part| {
+        bytes.extend_from_slice(part);
+        Ok(())
+    })?;
+    Ok(bytes)
 }

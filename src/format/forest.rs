@@ -1,8 +1,9 @@
 //! A forest as bytes: its shape, where each tree's rows came from, and the trees.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use super::envelope::{Signature, open, seal};
+use super::envelope::{Envelope, Sink, gather};
 use super::tree::{self, CRITERIA, Decoder};
 use super::wire::{Reader, Writer, intact, unknown_code};
 use crate::{
@@ -10,17 +11,35 @@ use crate::{
     Sampling, Shape,
 };
 
-const SIGNATURE: &Signature = b"\x89QWFOR\r\n";
+const ENVELOPE: Envelope = Envelope { signature: b"\x89QWFOR\r\n", version: 1 };
+/// Trees are encoded once to learn their lengths. Up to this many bytes are kept, and the rest are encoded again
+/// as they are written: more would save time on large forests, and take more memory.
+const MOST_KEPT_BYTES: usize = 32 << 20;
 
-impl Forest {
-    /// The forest in a versioned, checksummed encoding that is the same on every platform.
-    pub fn to_bytes(&self, control: Control) -> Result<Vec<u8>> {
-        let trees = control.map(self.members(), |member| Ok(tree::encode(&member.tree)))?;
-        let (mut writer, mut latest) = (Writer::new(1024), None);
-        write_shape(&mut writer, self.shape());
+/// A forest whose length is known, ready to be written a few trees at a time.
+pub(crate) struct EncodedForest<'a> {
+    forest: &'a Forest,
+    /// All that comes before the trees.
+    head: Vec<u8>,
+    /// Each tree's length, and perhaps its bytes.
+    trees: Vec<(usize, Option<Vec<u8>>)>,
+}
+
+impl<'a> EncodedForest<'a> {
+    pub fn new(forest: &'a Forest, control: Control) -> Result<Self> {
+        let encoded_bytes = AtomicUsize::new(0);
+        let trees = control.map(forest.members(), |member| {
+            let bytes = tree::encode(&member.tree);
+            let is_kept =
+                encoded_bytes.fetch_add(bytes.capacity(), Relaxed) + bytes.capacity() <= MOST_KEPT_BYTES;
+            Ok((bytes.len(), is_kept.then_some(bytes)))
+        })?;
+        let mut writer = Writer::new(1024);
+        let mut latest = None;
+        write_shape(&mut writer, forest.shape());
         writer.size(trees.len());
-        for (member, tree) in self.members().iter().zip(&trees) {
-            writer.size(tree.len());
+        for (member, &(len, _)) in forest.members().iter().zip(&trees) {
+            writer.size(len);
             writer.optional(member.origin.as_ref(), |writer, Origin { seed, bagging }| {
                 let is_known = latest.is_some_and(|latest| Arc::ptr_eq(latest, bagging) || latest == bagging);
                 writer.integer((*seed).into());
@@ -28,13 +47,44 @@ impl Forest {
                 latest = Some(bagging);
             });
         }
-        let parts: Vec<_> = [&writer.bytes].into_iter().chain(&trees).map(Vec::as_slice).collect();
-        Ok(seal(SIGNATURE, &parts))
+        Ok(Self { forest, head: writer.bytes, trees })
+    }
+
+    /// The number of bytes that [`write`](Self::write) gives.
+    pub fn size(&self) -> usize {
+        Envelope::SIZE + self.head.len() + self.trees.iter().map(|tree| tree.0).sum::<usize>()
+    }
+
+    /// Gives `sink` the bytes, on the calling thread.
+    pub fn write(&self, sink: Sink, control: Control) -> Result<()> {
+        ENVELOPE.write(sink, |sink| {
+            sink(&self.head)?;
+            for trees in self.forest.batches(4 * control.threads()) {
+                let unkept: Vec<_> = trees.clone().filter(|&index| self.trees[index].1.is_none()).collect();
+                let mut fresh =
+                    control.map(unkept, |index| Ok(tree::encode(self.forest.tree(index))))?.into_iter();
+                for (_, kept) in &self.trees[trees] {
+                    match kept {
+                        Some(bytes) => sink(bytes)?,
+                        None => sink(&fresh.next().unwrap_or_default())?,
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Forest {
+    /// The forest in a versioned, checksummed encoding that is the same on every platform.
+    pub fn to_bytes(&self, control: Control) -> Result<Vec<u8>> {
+        let encoded = EncodedForest::new(self, control)?;
+        gather(encoded.size(), |sink| encoded.write(sink, control))
     }
 
     /// The forest that [`to_bytes`](Self::to_bytes) encoded. The bytes need not be trusted.
     pub fn from_bytes(bytes: &[u8], control: Control) -> Result<Self> {
-        let (mut reader, mut latest) = (open(SIGNATURE, bytes)?, None);
+        let (mut reader, mut latest) = (ENVELOPE.open(bytes)?, None);
         let shapes = read_shapes(&mut reader)?;
         let mut read_origin = |reader: &mut Reader| {
             let seed = reader.integer()?;

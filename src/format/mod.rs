@@ -11,5 +11,7 @@ mod saved;
 mod tree;
 mod wire;
 
-pub use envelope::FORMAT_VERSION;
+pub use container::FORMAT_VERSION;
 pub use saved::{SavedColumn, SavedModel};
+#[cfg(feature = "python")]
+pub(crate) use {envelope::Sink, forest::EncodedForest};

@@ -51,20 +51,35 @@ pub struct SavedColumn {
     pub levels: Vec<Value>,
     /// What to subtract from a number, or from a time in seconds, before it goes in a row. Usually zero.
     pub origin: f64,
+    /// The code to give for a missing value, if training spelt those as a level such as `"None"`.
+    pub missing_code: Option<usize>,
 }
 
 impl SavedColumn {
-    /// The cell that stands for a level: its code, or NaN, a gap, if the fit did not see exactly this value.
+    /// The cell that stands for a level: its code, or NaN if the fit did not see it.
+    ///
+    /// Text that differs only in case from exactly one level is that level.
     pub fn code(&self, level: impl Into<Value>) -> f64 {
         let level = level.into();
-        self.levels.iter().position(|known| *known == level).map_or(f64::NAN, |code| code as f64)
+        let exact = self.levels.iter().position(|known| *known == level);
+        exact.or_else(|| self.code_in_any_case(level.as_str()?)).map_or(f64::NAN, |code| code as f64)
+    }
+
+    fn code_in_any_case(&self, text: &str) -> Option<usize> {
+        let lower = text.to_lowercase();
+        let is_match =
+            |code: &usize| self.levels[*code].as_str().is_some_and(|it| it.to_lowercase() == lower);
+        let mut matches = (0..self.levels.len()).filter(is_match);
+        matches.next().filter(|_| matches.next().is_none())
     }
 
     fn read(entry: &Value) -> Option<(usize, Self)> {
+        let levels = list(&entry["levels"], |level| Some(level.clone()))?;
         let column = Self {
             kind: entry["kind"].as_str()?.into(),
-            levels: list(&entry["levels"], |level| Some(level.clone()))?,
             origin: entry.get("origin").map_or(Some(0.0), |origin| origin.as_str()?.parse().ok())?,
+            missing_code: entry.get("missing_level").and_then(|word| levels.iter().position(|it| it == word)),
+            levels,
         };
         Some((index(&entry["index"])?, column))
     }
@@ -129,4 +144,21 @@ fn index(value: &Value) -> Option<usize> {
 /// The items of a JSON list; none for null.
 fn list<T>(value: &Value, read: impl Fn(&Value) -> Option<T>) -> Option<Vec<T>> {
     if value.is_null() { Some(Vec::new()) } else { value.as_array()?.iter().map(read).collect() }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::SavedColumn;
+
+    #[test]
+    fn levels_match_as_they_do_in_python() {
+        let levels = ["AA", "Aa", "None", "Yes"];
+        let entry = json!({"index": 0, "kind": "category", "levels": levels, "missing_level": "None"});
+        let (_, column) = SavedColumn::read(&entry).unwrap();
+        assert_eq!([column.code("YES"), column.code("Aa")], [3.0, 1.0]);
+        assert!(column.code("aa").is_nan());
+        assert_eq!(column.missing_code, Some(2));
+    }
 }

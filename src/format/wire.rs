@@ -1,5 +1,6 @@
 //! Integers, numbers and lists as bytes.
 
+use crate::memory::{GrowFallibly, with_capacity};
 use crate::{Error, Result};
 
 /// How a number is coded: an odd code counts halves, and the other even codes recall an earlier number.
@@ -34,11 +35,13 @@ impl Writer {
     pub fn new(items: usize) -> Self {
         // Zero is always written as halves, so it can mark an empty slot.
         let memory = vec![(0, 0); items.clamp(64, 1 << MOST_MEMORY_BITS).next_power_of_two()];
-        Self { bytes: Vec::with_capacity(items.saturating_mul(4)), memory, next_recall: FIRST_RECALL }
+        Self { bytes: with_capacity(items.saturating_mul(4)), memory, next_recall: FIRST_RECALL }
     }
 
     #[inline]
     pub fn integer(&mut self, mut value: u64) {
+        // Room for the longest integer, and for a float after it.
+        self.bytes.reserve_fallibly(10 + 8);
         while value >= 0x80 {
             self.bytes.push(value as u8 | 0x80);
             value >>= 7;
@@ -144,13 +147,17 @@ impl<'a> Reader<'a> {
             }
         };
         intact(!value.is_nan(), "a number is NaN")?;
-        self.memory.push(value);
+        self.memory.push_fallibly(value);
         Ok(value)
     }
 
     /// The list grows as items are really read, so a false count allocates nothing.
     pub fn list<T>(&mut self, mut read: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        (0..self.integer::<usize>()?).map(|_| read(self)).collect()
+        let mut items = Vec::new();
+        for _ in 0..self.integer::<usize>()? {
+            items.push_fallibly(read(self)?);
+        }
+        Ok(items)
     }
 
     pub fn flag(&mut self) -> Result<bool> {

@@ -21,6 +21,8 @@ pub(crate) struct Ground<'a> {
     pub reader: &'a Reader<'a>,
     pub shape: &'a Arc<Shape>,
     pub params: &'a TreeParams,
+    /// Whether the trees draw their rows or their cuts at random, and so are meant to be averaged.
+    pub is_randomised: bool,
 }
 
 /// What all the nodes of one tree share.
@@ -51,10 +53,10 @@ pub(crate) struct Grower<'a> {
 }
 
 impl<'a> Grower<'a> {
-    pub fn new(Ground { reader, shape, params }: Ground<'a>) -> Self {
+    pub fn new(Ground { reader, shape, params, is_randomised }: Ground<'a>) -> Self {
         Self {
             params,
-            splitter: Splitter::new(reader, &shape.outputs, params),
+            splitter: Splitter::new(reader, &shape.outputs, params, is_randomised),
             summariser: Summariser::new(params.criterion, &shape.outputs),
             builder: TreeBuilder::new(Arc::clone(shape)),
         }

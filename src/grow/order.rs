@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::{Bud, Ground, Grower, Plot};
 use crate::criterion::Stock;
+use crate::memory::GrowFallibly;
 use crate::split::{Division, Place};
 use crate::tree::{Rule, Summary, Tree};
 use crate::{Error, Result};
@@ -77,7 +78,7 @@ pub(crate) fn grow(
 fn attach(pieces: &mut Vec<Piece>, index: usize, fork: Fork, summary: Option<Summary>) -> [(usize, Bud); 2] {
     let (first, [mut left, mut right]) = (pieces.len(), fork.children);
     pieces[index] = Piece::Split(fork.rule, summary, first);
-    pieces.extend([Piece::Pending, Piece::Pending]);
+    pieces.extend_fallibly([Piece::Pending, Piece::Pending]);
     // What a splitter remembers of constant features holds only in depth-first order.
     (left.place.known, right.place.known) = (0, 0);
     [(first, left), (first + 1, right)]
@@ -107,7 +108,7 @@ fn best_first(
             if let Some(fork) = fork {
                 // The bits of non-negative numbers sort as they do. Ties go to the earlier node.
                 queue.push(((fork.improvement.max(0.0) + 0.0).to_bits(), std::cmp::Reverse(forks.len())));
-                forks.push(Some((index, fork, summary)));
+                forks.push_fallibly(Some((index, fork, summary)));
             }
         }
         let best = queue.pop().and_then(|(_, std::cmp::Reverse(slot))| forks[slot].take());

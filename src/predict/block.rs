@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::small;
 use super::walk::{WALKS, Walks};
 use super::wide::WideRows;
+use crate::memory::filled;
 use crate::tree::Node;
 use crate::{Control, Cpu, Float, Matrix, Result, Tree};
 
@@ -19,7 +20,7 @@ pub(crate) struct Block<T> {
 
 impl<T: Float> Block<T> {
     pub fn new(most_rows: usize, n_features: usize, is_wide: bool) -> Self {
-        let mut cells = vec![T::default(); if is_wide { 0 } else { most_rows * (n_features + 1) }];
+        let mut cells = filled(if is_wide { 0 } else { most_rows * (n_features + 1) }, T::default());
         cells.iter_mut().step_by(n_features + 1).for_each(|cell| *cell = T::NAN);
         Self { cells, slots: n_features + 1, n_rows: 0, wide: is_wide.then(WideRows::default) }
     }

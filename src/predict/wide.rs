@@ -3,6 +3,7 @@
 //! Trees on such data are long chains. A *spine* is the path that zeros take from some node to a leaf. A row
 //! leaves its spine at the first split on it that one of its non-zeros sends the other way.
 
+use crate::memory::{CollectFallibly, GrowFallibly, filled, zeros};
 use crate::{Compressed, Float, Tree};
 
 /// Some sparse rows.
@@ -26,7 +27,8 @@ impl WideRows {
         self.entries.clear();
         for (indices, values) in rows.map(|row| matrix.line(row)) {
             self.starts.push(self.entries.len());
-            self.entries.extend(indices.iter().zip(values).map(|(&index, &value)| (index, value.into())));
+            self.entries
+                .extend_fallibly(indices.iter().zip(values).map(|(&index, &value)| (index, value.into())));
         }
         self.starts.push(self.entries.len());
     }
@@ -62,11 +64,11 @@ const NONE: (u32, u32) = (u32::MAX, 0);
 
 impl Spines {
     fn new(tree: &Tree) -> Self {
-        let (n_nodes, mut starts) = (tree.n_nodes(), vec![0; tree.shape().n_features + 1]);
+        let (n_nodes, mut starts) = (tree.n_nodes(), zeros(tree.shape().n_features + 1));
         (0..n_nodes).filter_map(|node| tree.feature(node)).for_each(|feature| starts[feature] += 1);
         (1..starts.len()).for_each(|feature| starts[feature] += starts[feature - 1]);
         let (mut spine_of, mut exits): (Vec<_>, _) =
-            ((0..n_nodes as u32).collect(), vec![Exit::default(); n_nodes / 2]);
+            ((0..n_nodes as u32).collect_fallibly(), filled(n_nodes / 2, Exit::default()));
         for node in (0..n_nodes).rev() {
             if let (Some(feature), Some(children)) = (tree.feature(node), tree.children(node)) {
                 let other = usize::from(tree.goes_left(node, 0.0));
@@ -76,7 +78,7 @@ impl Spines {
                     Exit { node: node as u32, spine: spine_of[node], child: children[other] as u32 };
             }
         }
-        Self { spine_of, starts, exits, taken: vec![NONE; n_nodes] }
+        Self { spine_of, starts, exits, taken: filled(n_nodes, NONE) }
     }
 
     /// The row's leaf, unless its features are tested so often that a plain walk is faster.

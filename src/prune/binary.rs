@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Fold, Losses, PruningTable, WeakestLinks, reduced_error};
 use crate::error::ensure;
+use crate::memory::{CollectFallibly, filled, zeros};
 use crate::{Control, Criterion, Features, Float, Matrix, Result, Targets, Tree, TreeParams, predict};
 
 impl Tree {
@@ -23,7 +24,7 @@ impl Tree {
     /// that many by the splits that were pruned last.
     pub fn pruned_to(&self, leaves: usize) -> Result<Self> {
         let (alphas, costs) = (self.weakest_links().alphas, self.node_stats().costs());
-        let (mut is_split, mut queue) = (vec![false; self.n_nodes()], std::collections::BinaryHeap::new());
+        let (mut is_split, mut queue) = (filled(self.n_nodes(), false), std::collections::BinaryHeap::new());
         let entry = |node: usize| {
             let [left, right] = self.children(node)?;
             Some((
@@ -62,7 +63,7 @@ impl Tree {
         let rows = targets.chunks(outputs).enumerate().map(|(row, targets)| (row, targets, weights[row]));
         let losses = self.losses(rows, |row, feature| matrix.get(row, feature), 1.0, control)?;
         let collapses =
-            reduced_error(&losses.parents, &losses.sums.iter().map(|sums| sums[0]).collect::<Vec<_>>());
+            reduced_error(&losses.parents, &losses.sums.iter().map(|sums| sums[0]).collect_fallibly());
         self.collapsed(|node| collapses[node])
     }
 
@@ -96,19 +97,22 @@ impl Tree {
             let rows = rows.iter().map(|&row| (row, targets.row(row), weight(row)));
             tree.losses(
                 rows,
-                |row, feature| features.columns()[feature].value(features.columns()[feature].rank(row)),
+                |row, feature| {
+                    let column = features.column(feature);
+                    column.value(column.rank(row))
+                },
                 unit,
                 control,
             )
         };
-        let all: Vec<_> = (0..n_rows).filter(|&row| weight(row) > 0.0).collect();
+        let all: Vec<_> = (0..n_rows).filter(|&row| weight(row) > 0.0).collect_fallibly();
         let started = AtomicUsize::new(0);
         let mut table = PruningTable::new(&judge(&whole, &all)?, all.len(), folds, control, |fold| {
             let before = started.fetch_add(1, Relaxed);
             if before > 0 && time_left() == Some(Duration::ZERO) {
                 return Ok(Losses { parents: vec![0], costs: vec![0.0], sums: vec![[0.0; 2]], weight: 0.0 });
             }
-            let mut weights = vec![0.0; n_rows];
+            let mut weights = zeros(n_rows);
             fold.train.iter().for_each(|&row| weights[row] += weight(row));
             ensure!(weights.iter().any(|&weight| weight > 0.0), "a fold of cv has no rows to train on");
             let rounds_left = (folds.len() - before).div_ceil(control.threads());
@@ -131,18 +135,20 @@ impl Tree {
         control: Control,
     ) -> Result<Losses> {
         let (criterion, outputs) = (self.shape().criterion, self.shape().outputs.count());
-        let mut predictions = vec![0.0; self.n_nodes() * outputs];
+        let mut predictions = zeros(self.n_nodes() * outputs);
         self.summaries(|node, summary| {
             for (prediction, span) in
                 predictions[node * outputs..].iter_mut().zip(self.shape().outputs.spans())
             {
-                let entries = summary.values.iter().filter(|entry| span.contains(&(entry.0 as usize)));
+                let first = summary.values.partition_point(|entry| (entry.0 as usize) < span.start);
+                let entries =
+                    summary.values[first..].iter().take_while(|entry| (entry.0 as usize) < span.end);
                 let best = entries.reduce(|best, entry| if entry.1 > best.1 { entry } else { best });
                 *prediction =
                     best.map_or(0.0, |best| if criterion.is_for_classes() { best.0.into() } else { best.1 });
             }
         });
-        let (mut sums, mut total) = (vec![[0.0; 2]; self.n_nodes()], 0.0);
+        let (mut sums, mut total) = (filled(self.n_nodes(), [0.0; 2]), 0.0);
         for (row, targets, weight) in rows {
             control.check()?;
             total += weight;

@@ -2,6 +2,7 @@
 
 use super::WeakestLinks;
 use crate::error::ensure;
+use crate::memory::{CollectFallibly, filled};
 use crate::{Control, Result};
 
 /// The rows that one fold trains on, and those that it is judged on.
@@ -31,7 +32,7 @@ impl Losses {
     fn at(&self, links: &WeakestLinks, alphas: &[f64]) -> Vec<[f64; 2]> {
         // A node is a leaf from its own alpha up to its parent's.
         let below = |node: usize| alphas.partition_point(|&alpha| alpha >= links.alphas[node]);
-        let mut changes = vec![[0.0; 2]; alphas.len() + 1];
+        let mut changes = filled(alphas.len() + 1, [0.0; 2]);
         for (node, sums) in self.sums.iter().enumerate() {
             let (start, end) = (if node == 0 { 0 } else { below(self.parents[node]) }, below(node));
             for (moment, sum) in sums.iter().enumerate().filter(|_| start < end) {
@@ -77,14 +78,14 @@ impl PruningTable {
     ) -> Result<Self> {
         let links = WeakestLinks::new(&whole.parents, &whole.costs);
         // Links that tie, but for rounding, make one row.
-        let mut stages: Vec<_> = links.stages.iter().rev().collect();
+        let mut stages: Vec<_> = links.stages.iter().rev().collect_fallibly();
         stages.dedup_by(|stage, smaller| {
             smaller.alpha - stage.alpha <= 1e-10 * smaller.alpha + 1e-15 * whole.costs[0]
         });
-        let alphas: Vec<_> = stages.iter().map(|stage| stage.alpha).collect();
+        let alphas: Vec<_> = stages.iter().map(|stage| stage.alpha).collect_fallibly();
         // Each size is tried at the geometric middle of its range of alphas.
         let middles = alphas.windows(2).map(|pair| pair[0].sqrt() * pair[1].sqrt());
-        let tried: Vec<_> = [10.0 * alphas[0]].into_iter().chain(middles).collect();
+        let tried: Vec<_> = [10.0 * alphas[0]].into_iter().chain(middles).collect_fallibly();
         let results = control.map(folds, |fold| {
             let losses = judge(fold)?;
             Ok((losses.at(&WeakestLinks::new(&losses.parents, &losses.costs), &tried), losses.weight))
@@ -104,7 +105,7 @@ impl PruningTable {
                     std_error: ((squares - mean * mean).max(0.0) / n_rows as f64).sqrt(),
                 }
             });
-        Ok(Self(rows.collect()))
+        Ok(Self(rows.collect_fallibly()))
     }
 
     /// The smallest tree whose error is within this many standard errors of the lowest.

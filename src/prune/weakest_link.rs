@@ -2,6 +2,8 @@
 
 use std::collections::BinaryHeap;
 
+use crate::memory::{GrowFallibly, filled};
+
 /// One subtree of the sequence.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Stage {
@@ -30,9 +32,9 @@ impl WeakestLinks {
     /// Prunes the tree in which each node would cost `costs[node]` as a leaf.
     pub fn new(parents: &[usize], costs: &[f64]) -> Self {
         let n = parents.len();
-        let (mut heaps, mut children) = (vec![BinaryHeap::<Link>::new(); n], vec![(0, 0.0); n]);
+        let (mut heaps, mut children) = (filled(n, BinaryHeap::<Link>::new()), filled(n, (0, 0.0)));
         let (mut alphas, mut whole) =
-            (vec![f64::NEG_INFINITY; n], Stage { alpha: 0.0, cost: 0.0, leaves: 0 });
+            (filled(n, f64::NEG_INFINITY), Stage { alpha: 0.0, cost: 0.0, leaves: 0 });
         for node in (0..n).rev() {
             let (mut heap, (count, cost)) = (std::mem::take(&mut heaps[node]), children[node]);
             if count == 0 {
@@ -62,7 +64,7 @@ impl WeakestLinks {
                 cost: whole.cost + f64::from_bits(saving),
                 leaves: whole.leaves - leaves,
             };
-            stages.push(whole);
+            stages.push_fallibly(whole);
         }
         Self { alphas, stages }
     }

@@ -8,12 +8,12 @@ use super::gather::Source;
 use super::histogram::{Books, Cuts};
 use super::random::RandomCut;
 use super::shuffle::priority;
-use super::{LANES, Place, Split, Splitter};
+use super::{FEWEST_TRUSTED_ROWS, LANES, Place, Split, Splitter};
 use crate::cpu::kernel;
 use crate::criterion::{Samples, with_formula};
 use crate::data::PackedRows;
 use crate::lanes::{each, each_of};
-use crate::memory::room;
+use crate::memory::{GrowFallibly, room};
 use crate::real::widen;
 use crate::sort::pair;
 use crate::{Control, Kernel, Result};
@@ -29,8 +29,38 @@ impl Splitter<'_> {
         place: &mut Place,
         control: Control,
     ) -> Result<()> {
-        let drawn =
-            self.draw.choose(simd, (self.reader, rows), samples.rows(), place, self.params.max_features);
+        let mut searched = 0;
+        loop {
+            let wanted = self.params.max_features.saturating_add(searched);
+            let drawn = self.draw.choose(simd, (self.reader, rows), samples.rows(), place, wanted);
+            if searched > 0 {
+                self.draw.chosen.copy_within(searched..drawn, 0);
+            }
+            self.search_drawn(simd, rows, samples, drawn - searched, control)?;
+            // A category that fails to beat chance must not end a branch that other features could go on with.
+            // In a small node it may: drawing again there mostly finds noise, and probabilities of 0 and 1.
+            let has_many_levels = |&feature: &u32| self.reader.columns[feature as usize].has_many_levels();
+            let draws_again = self.contest.is_empty()
+                && samples.len() >= FEWEST_TRUSTED_ROWS
+                && drawn == wanted
+                && self.draw.chosen[..drawn - searched].iter().any(has_many_levels);
+            if !draws_again {
+                return Ok(());
+            }
+            searched = drawn;
+        }
+    }
+
+    /// Searches the first `drawn` features of the draw.
+    #[inline(always)]
+    fn search_drawn<S: Simd>(
+        &mut self,
+        simd: S,
+        rows: &PackedRows,
+        samples: Samples,
+        drawn: usize,
+        control: Control,
+    ) -> Result<()> {
         // Categories and constrained features go last, when there is most to beat.
         let (chosen, mut count) = (&mut self.draw.chosen[..drawn], drawn);
         if !self.is_lone.is_empty() {
@@ -55,7 +85,7 @@ impl Splitter<'_> {
                 feature if self.reader.columns[feature as usize].has_sets => {
                     self.packing.lay_out(&self.ledger, self.gate.counts_rows());
                     self.packing.pack(simd, &self.ledger, samples, 0..samples.len());
-                    self.search_levels(samples, feature, control)?
+                    self.search_category(samples, feature, control)?
                 }
                 feature => self.search_alone(samples, feature, control)?,
             }
@@ -90,7 +120,7 @@ impl Splitter<'_> {
         let ranks = room(&mut self.ranks, samples.len());
         self.reader.read(feature as usize, (samples.rows(), samples.len()), ranks);
         self.pairs.clear();
-        self.pairs.extend(ranks.iter().enumerate().map(|(row, &rank)| pair(rank, row)));
+        self.pairs.extend_fallibly(ranks.iter().enumerate().map(|(row, &rank)| pair(rank, row)));
         self.search_pairs(samples, feature, control)
     }
 

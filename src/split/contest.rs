@@ -19,7 +19,7 @@ pub(crate) struct Split {
 
 impl Split {
     #[inline(always)]
-    fn merit(&self) -> f64 {
+    pub(super) fn merit(&self) -> f64 {
         self.cut.gain - self.charge
     }
 }
@@ -46,6 +46,18 @@ impl Contest {
     #[inline]
     pub fn floor(&self) -> Option<f64> {
         self.all.is_none().then(|| self.best.merit())
+    }
+
+    /// Whether a split of this merit could still win.
+    #[inline]
+    pub fn is_within_reach(&self, merit: f64) -> bool {
+        self.floor().is_none_or(|floor| merit >= floor)
+    }
+
+    /// Whether no feature has had a split to enter.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.best.cut.gain == f64::NEG_INFINITY && self.all.as_ref().is_none_or(Vec::is_empty)
     }
 
     #[inline(always)]

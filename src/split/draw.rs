@@ -9,12 +9,13 @@ use super::narrow;
 use super::shuffle::{STEP, Shuffle};
 use crate::data::{Layout, PackedRows};
 use crate::lanes::each;
+use crate::memory::{CollectFallibly, GrowFallibly, zeros};
 
 /// Whole rows are compared, in vectors, for this many of a node's rows; single features after that.
 const ROWS_COMPARED: usize = 32;
 
 /// The draw for dense data. What it remembers affects speed alone.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Draw {
     /// A packed row, whose bits are set where the rows compared differ.
     differences: Vec<u8>,
@@ -23,34 +24,30 @@ pub(super) struct Draw {
     /// The features found constant on the way down to the current node, and the same as flags.
     constants: Vec<u32>,
     is_constant: Vec<bool>,
+    /// Whether a node searches only some of the features. If not, their order does not matter.
+    is_shuffled: bool,
     pub chosen: Vec<u32>,
 }
 
 impl Draw {
-    pub fn new(reader: &Reader) -> Self {
-        let Layout::Dense(rows) = reader.by_row else {
-            return Self {
-                differences: vec![],
-                fields: vec![],
-                constants: vec![],
-                is_constant: vec![],
-                chosen: vec![],
-            };
-        };
+    pub fn new(reader: &Reader, max_features: usize) -> Self {
+        let Layout::Dense(rows) = reader.by_row else { return Self::default() };
         let places = Shuffle::new(0, rows.fields.len()).len() as usize;
         let mut fields: Vec<_> =
-            rows.fields.iter().map(|field| (field.byte, field.mask << field.shift)).collect();
-        fields.resize(places, (0, 0));
+            rows.fields.iter().map(|field| (field.byte, field.mask << field.shift)).collect_fallibly();
+        fields.resize_fallibly(places, (0, 0));
         Self {
             differences: vec![0; rows.stride + PackedRows::PADDING],
-            is_constant: fields.iter().map(|field| field.1 == 0).collect(),
+            is_constant: fields.iter().map(|field| field.1 == 0).collect_fallibly(),
             fields,
             constants: Vec::new(),
-            chosen: vec![0; places + STEP],
+            is_shuffled: max_features < reader.columns.len(),
+            chosen: zeros(places + STEP),
         }
     }
 
-    /// Chooses up to `wanted` features, and returns how many. Updates `place.known`.
+    /// Chooses up to `wanted` features, and returns how many. Wanting more adds to the end of the same list.
+    /// Updates `place.known`.
     #[inline(always)]
     pub fn choose<S: Simd>(
         &mut self,
@@ -61,7 +58,7 @@ impl Draw {
         wanted: usize,
     ) -> usize {
         let (first, rest) = samples.split_at(samples.len().min(ROWS_COMPARED));
-        let shuffle = (wanted < reader.columns.len()).then(|| Shuffle::new(place.key, reader.columns.len()));
+        let shuffle = self.is_shuffled.then(|| Shuffle::new(place.key, reader.columns.len()));
         if let Some(table) = &reader.narrow {
             let mut varying = table.varying(simd, rows, first);
             let mut unknown = if rest.is_empty() { 0 } else { table.all & !varying & !place.known };

@@ -21,6 +21,7 @@ const MOST_BYTES_BY_ROW: usize = 1 << 20;
 /// The features, and how nodes of each size read them.
 #[derive(Debug, Clone)]
 pub(crate) struct Reader<'a> {
+    /// The columns that trees may split. Within the search, a *feature* is an index into these.
     pub columns: &'a [Column],
     pub by_row: &'a Layout,
     pub(super) narrow: Option<Narrow>,
@@ -33,8 +34,10 @@ pub(crate) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(features: &'a Features) -> Self {
-        let (columns, rows) =
-            (features.columns(), if let Layout::Dense(rows) = &features.by_row { Some(rows) } else { None });
+        let (columns, rows) = (
+            &features.candidates[..],
+            if let Layout::Dense(rows) = &features.by_row { Some(rows) } else { None },
+        );
         let (stride, narrow) =
             (rows.map_or(0, |rows| rows.stride), rows.and_then(|rows| Narrow::new(columns, rows)));
         let has_gaps = columns.iter().any(Column::has_missing);

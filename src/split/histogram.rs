@@ -13,7 +13,7 @@ use crate::Kernel;
 use crate::cpu::kernel;
 use crate::criterion::{Cursor, Formula, Ledger, Samples, Seek, Span};
 use crate::data::Coarsening;
-use crate::memory::room;
+use crate::memory::{GrowFallibly, room};
 use crate::real::{Real, to_real, widen};
 use crate::sort::{key, pair, position, sort_pairs};
 
@@ -242,7 +242,7 @@ impl Histogram {
             for (step, flags) in flags.as_chunks::<STEP>().0.iter().enumerate() {
                 let mut bits = u8x64::load_array_ref(batch.low.simd, flags).simd_eq(1).to_bitmask();
                 while bits != 0 {
-                    self.pairs.push(pair(0, start + step * STEP + bits.trailing_zeros() as usize));
+                    self.pairs.push_fallibly(pair(0, start + step * STEP + bits.trailing_zeros() as usize));
                     bits &= bits - 1;
                 }
             }
@@ -253,7 +253,7 @@ impl Histogram {
                 .for_each(|entry| *entry = pair(ranks[position(*entry)][lane], position(*entry)));
         } else {
             self.rows.clear();
-            self.rows.extend(self.pairs.iter().map(|&entry| rows[position(entry)]));
+            self.rows.extend_fallibly(self.pairs.iter().map(|&entry| rows[position(entry)]));
             let ranks = room(&mut self.ranks, self.rows.len());
             reader.read(features[lane] as usize, (&self.rows, rows.len()), ranks);
             self.pairs.iter_mut().zip(ranks).for_each(|(entry, rank)| *entry = pair(*rank, position(*entry)));

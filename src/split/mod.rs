@@ -5,6 +5,8 @@
 
 mod batch;
 mod buckets;
+mod category;
+mod chance;
 mod compare;
 mod contest;
 mod draw;
@@ -26,6 +28,7 @@ mod table;
 
 use std::ops::Range;
 
+use chance::Chance;
 use contest::{Contest, Split};
 use draw::Draw;
 use fearless_simd::Simd;
@@ -44,10 +47,14 @@ use crate::data::{Layout, SparseRows};
 use crate::rng::derive;
 use crate::sort::{key, pair, position, sort_pairs};
 use crate::tree::Rule;
-use crate::{Control, Criterion, Kernel, Outputs, Result, TreeParams};
+use crate::{Column, Control, Criterion, Kernel, Outputs, Result, TreeParams};
 
 /// Features searched at once.
 const LANES: usize = 8;
+
+/// In a node of fewer rows, chance decides which levels are absent and which splits look good. The rules for
+/// categories are more cautious there. A higher limit would smooth more, and leave more real structure unsplit.
+const FEWEST_TRUSTED_ROWS: usize = 32;
 
 /// What a search must know of a node, besides its rows.
 #[derive(Debug, Clone, Copy)]
@@ -80,11 +87,14 @@ pub(crate) struct Splitter<'a> {
     may_compare: bool,
     /// Whether they also let any split of two rows stand, whatever it gains.
     may_part_two: bool,
+    /// Whether the tree is one of many that differ at random.
+    is_randomised: bool,
     /// The one kernel to use, if there is no choice.
     kernel: Option<Kernel>,
     ledger: Ledger,
     /// The node's impurity in the ledger's units, once something has needed it.
     impurity: Option<f64>,
+    chance: Chance,
     gate: Gate,
     key: u64,
     contest: Contest,
@@ -98,6 +108,7 @@ pub(crate) struct Splitter<'a> {
     packing: Packing,
     histogram: Histogram,
     levels: Levels,
+    subsets: subsets::Scratch,
     sparse: SparseReader,
     medians: Medians,
     pairs: Vec<u64>,
@@ -109,15 +120,11 @@ pub(crate) struct Splitter<'a> {
 }
 
 impl<'a> Splitter<'a> {
-    pub fn new(reader: &'a Reader, outputs: &Outputs, params: &'a TreeParams) -> Self {
+    pub fn new(reader: &'a Reader, outputs: &Outputs, params: &'a TreeParams, is_randomised: bool) -> Self {
         let is_constrained =
-            |feature: usize| params.monotonic.get(feature).is_some_and(|&direction| direction != 0);
-        let is_lone: Vec<_> = reader
-            .columns
-            .iter()
-            .enumerate()
-            .map(|(feature, column)| column.has_sets || is_constrained(feature))
-            .collect();
+            |column: &Column| params.monotonic.get(column.feature as usize).is_some_and(|&sign| sign != 0);
+        let is_lone: Vec<_> =
+            reader.columns.iter().map(|column| column.has_sets || is_constrained(column)).collect();
         let may_compare = !params.random_splits
             && params.kernel.is_none_or(|kernel| kernel == Kernel::Compare)
             && !matches!(params.criterion, Criterion::AbsoluteError | Criterion::GainRatio);
@@ -133,6 +140,7 @@ impl<'a> Splitter<'a> {
             is_lone: if is_lone.contains(&true) { is_lone } else { Vec::new() },
             may_compare,
             may_part_two,
+            is_randomised,
             kernel: if params.criterion == Criterion::AbsoluteError {
                 Some(Kernel::Sweep)
             } else {
@@ -140,10 +148,11 @@ impl<'a> Splitter<'a> {
             },
             ledger: Ledger::new(params.criterion, outputs),
             impurity: None,
+            chance: Chance::new(params.criterion, outputs),
             gate: Gate { rows: [0.0; 2], weight: [0.0; 2], bounds: [0.0; 2] },
             key: 0,
             contest: Contest::new(params.criterion == Criterion::GainRatio),
-            draw: Draw::new(reader),
+            draw: Draw::new(reader, params.max_features),
             tiny: compare::Tiny::default(),
             batch_ranks: Vec::new(),
             stored: None,
@@ -151,6 +160,7 @@ impl<'a> Splitter<'a> {
             packing: Packing::default(),
             histogram: Histogram::default(),
             levels: Levels::default(),
+            subsets: subsets::Scratch::default(),
             sparse: SparseReader::default(),
             medians: Medians::default(),
             pairs: Vec::new(),
@@ -220,7 +230,10 @@ impl<'a> Splitter<'a> {
             weight: [least, self.ledger.weight - least],
             bounds: place.bounds,
         };
-        (self.key, self.impurity, self.stored) = (place.key, None, None);
+        self.key = place.key;
+        self.impurity = None;
+        self.chance.clear();
+        self.stored = None;
         if self.params.criterion == Criterion::AbsoluteError {
             self.medians.open(&self.ledger);
             self.impurity = Some(self.medians.impurity);
@@ -251,7 +264,18 @@ impl<'a> Splitter<'a> {
     }
 
     fn direction(&self, feature: u32) -> i8 {
-        self.params.monotonic.get(feature as usize).copied().unwrap_or(0)
+        let in_matrix = self.reader.columns[feature as usize].feature;
+        self.params.monotonic.get(in_matrix as usize).copied().unwrap_or(0)
+    }
+
+    /// The number by which a feature is drawn and breaks ties. Ignored columns have none, so that they change
+    /// nothing. The empty columns of a sparse matrix keep theirs, so that it gives the dense matrix's tree.
+    #[inline(always)]
+    fn draw_number(&self, feature: u32) -> u32 {
+        match self.reader.by_row {
+            Layout::Dense(_) => feature,
+            Layout::Sparse(_) => self.reader.columns[feature as usize].feature,
+        }
     }
 
     #[inline(never)]
@@ -261,7 +285,7 @@ impl<'a> Splitter<'a> {
 
     /// The key of a feature's random choices in this node.
     fn key_of(&self, feature: u32) -> u64 {
-        derive(self.key, 2 + u64::from(feature))
+        derive(self.key, 2 + u64::from(self.draw_number(feature)))
     }
 
     /// Sweeps a feature whose ranks are in `pairs`: all of them, or in sparse data those that are not zero.
@@ -287,8 +311,12 @@ impl<'a> Splitter<'a> {
             self.pairs.retain(|&entry| Some(key(entry)) != implicit);
         }
         let cut = self.sweep(samples, feature, (gaps == 1, implicit), control)?;
-        let mut split =
-            Split { feature, priority: shuffle::priority(self.key, feature), cut, ..Split::default() };
+        let mut split = Split {
+            feature,
+            priority: shuffle::priority(self.key, self.draw_number(feature)),
+            cut,
+            ..Split::default()
+        };
         random.inspect(|random| random.restore(column, &mut split));
         self.contest.enter(split);
         Ok(())

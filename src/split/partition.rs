@@ -7,12 +7,14 @@ use fearless_simd::prelude::*;
 use fearless_simd::{u32x8, u32x16};
 
 use super::gather::TILE;
-use super::{LANES, Splitter};
+use super::levels::POOL;
+use super::{FEWEST_TRUSTED_ROWS, LANES, Splitter};
 use crate::cpu::kernel;
 use crate::criterion::{RUN, Stock};
 use crate::data::Layout;
 use crate::lanes::each;
-use crate::memory::room;
+use crate::memory::{GrowFallibly, room};
+use crate::rng::{Rng, derive};
 use crate::tree::Rule;
 
 #[derive(Debug, Clone)]
@@ -20,15 +22,15 @@ pub(super) struct Buffers {
     keys: [u32; TILE],
     /// One for each row: whether it goes left.
     bits: Vec<u16>,
-    /// By rank: 1 for the levels that go right.
-    sides: Vec<u8>,
+    /// By rank: whether a level goes left. All false between splits.
+    is_listed: Vec<bool>,
     /// The memory of an earlier rule's levels.
     levels: Vec<u32>,
 }
 
 impl Default for Buffers {
     fn default() -> Self {
-        Self { keys: [0; TILE], bits: Vec::new(), sides: Vec::new(), levels: Vec::new() }
+        Self { keys: [0; TILE], bits: Vec::new(), is_listed: Vec::new(), levels: Vec::new() }
     }
 }
 
@@ -40,14 +42,15 @@ impl Splitter<'_> {
             self.partition.levels = std::mem::take(left);
         }
         let (feature, cut) = (self.contest.best.feature as usize, &self.contest.best.cut);
-        let (column, is_left_heavier) =
-            (&self.reader.columns[feature], cut.weight > self.ledger.weight - cut.weight);
+        let column = &self.reader.columns[feature];
+        let draws_side = self.is_randomised && column.levels().is_some() && node.len() >= FEWEST_TRUSTED_ROWS;
+        let is_left_default = if draws_side { self.draw_left() } else { self.is_left_heavier() };
         // A row's key is its rank. Subtracting one wraps the gaps round to the far right.
         let wrap = u32::from(column.has_missing() & !cut.missing_left & !column.has_sets);
         let last = if column.has_sets { 0 } else { cut.rank.saturating_sub(wrap).min(u32::MAX - 1) };
         let (true, Layout::Dense(packed)) = (node.len() <= RUN && !column.has_sets, self.reader.by_row)
         else {
-            return kernel!(simd, self.partition_many(simd, (stock, node), [last, wrap], is_left_heavier));
+            return kernel!(simd, self.partition_many(simd, (stock, node), [last, wrap], is_left_default));
         };
         // So few keys are compared sooner than they could be stored and read back as a vector.
         let (rank, mut left) = (packed.reader(feature), 0);
@@ -60,20 +63,38 @@ impl Splitter<'_> {
         }
         stock.divide(simd, node, &[left]);
         (self.division.n_left, self.division.is_swapped) = (left.count_ones() as usize, false);
-        self.set_threshold([low, high], wrap, is_left_heavier & !saw_last);
+        self.set_threshold([low, high], wrap, is_left_default & !saw_last);
     }
 
-    /// Words a split between two keys. With `are_gaps_free`, the node has none, and its left is the heavier side.
+    #[inline(always)]
+    fn is_left_heavier(&self) -> bool {
+        let left = self.contest.best.cut.weight;
+        left > self.ledger.weight - left
+    }
+
+    /// Picks the side for the levels that a node lacks, where no missing values or rare levels show the way. The
+    /// heavier side is usually that of the commonest outcome. Sides drawn in proportion to weight predict, on
+    /// average over a forest, what the node does.
+    fn draw_left(&self) -> bool {
+        let split = &self.contest.best;
+        Rng::new(derive(self.key_of(split.feature), 0)).uniform() * self.ledger.weight < split.cut.weight
+    }
+
+    /// Words a split between two keys. With `are_gaps_free`, the node has none, and they are to go left.
     #[inline(always)]
     fn set_threshold(&mut self, [low, high]: [u32; 2], wrap: u32, are_gaps_free: bool) {
-        let (split, feature) = (&self.contest.best, self.contest.best.feature as usize);
+        let split = &self.contest.best;
+        let column = &self.reader.columns[split.feature as usize];
         let threshold = match (high, split.threshold) {
             (u32::MAX, _) => f64::INFINITY,
             (_, Some(threshold)) => threshold,
-            _ => self.reader.columns[feature].threshold(low + wrap, high + wrap),
+            _ => column.threshold(low + wrap, high + wrap),
         };
-        self.division.rule =
-            Rule::Threshold { feature, threshold, missing_left: split.cut.missing_left | are_gaps_free };
+        self.division.rule = Rule::Threshold {
+            feature: column.feature as usize,
+            threshold,
+            missing_left: split.cut.missing_left | are_gaps_free,
+        };
     }
 
     #[inline(always)]
@@ -82,18 +103,16 @@ impl Splitter<'_> {
         simd: S,
         (stock, node): (&mut Stock, Range<usize>),
         [last, wrap]: [u32; 2],
-        is_left_heavier: bool,
+        is_left_default: bool,
     ) {
         let (feature, len) = (self.contest.best.feature as usize, node.end - node.start);
         let column = &self.reader.columns[feature];
-        if column.has_sets {
-            self.set_levels(is_left_heavier);
-        }
+        let listed = if column.has_sets { self.set_levels(is_left_default) } else { 0..0 };
         let lane = self.stored.and_then(|stored| {
             let lanes = u32x8::load_array(simd, stored).simd_eq(feature as u32).to_bitmask();
             (lanes > 0).then_some(lanes.trailing_zeros() as usize % LANES)
         });
-        let (Buffers { keys, bits, sides, .. }, mut n_left) = (&mut self.partition, 0);
+        let (Buffers { keys, bits, is_listed, .. }, mut n_left) = (&mut self.partition, 0);
         let (bits, rows) = (room(bits, len.div_ceil(RUN)), stock.node(node.clone()).rows());
         // Counted from just above the cut, the right's keys come first, and the left's wrap round to the end.
         let (mut nearest, mut farthest) = (u32x16::splat(simd, u32::MAX), u32x16::splat(simd, 0));
@@ -104,7 +123,7 @@ impl Splitter<'_> {
                 None => self.reader.read(feature, (rows, len), &mut keys[..rows.len()]),
             }
             if column.has_sets {
-                keys[..rows.len()].iter_mut().for_each(|key| *key = sides[*key as usize].into());
+                keys[..rows.len()].iter_mut().for_each(|key| *key = (!is_listed[*key as usize]).into());
             }
             let first = u32x16::splat(simd, keys[0]);
             for (bits, keys) in bits.iter_mut().zip(keys.as_chunks::<RUN>().0) {
@@ -118,6 +137,7 @@ impl Splitter<'_> {
                 index += RUN as u32;
             }
         }
+        self.levels.orders[listed].iter().for_each(|&rank| is_listed[rank as usize] = false);
         // The second part is copied twice, so in a large node that is the smaller side.
         let is_swapped = len > TILE && 2 * n_left < len;
         if is_swapped {
@@ -129,28 +149,30 @@ impl Splitter<'_> {
         if !column.has_sets {
             let keys =
                 [farthest.reduce_max().wrapping_add(last + 1), nearest.reduce_min().wrapping_add(last + 1)];
-            self.set_threshold(keys, wrap, is_left_heavier & !highest.simd_eq(u32::MAX).any_true());
+            self.set_threshold(keys, wrap, is_left_default & !highest.simd_eq(u32::MAX).any_true());
         }
     }
 
-    /// Words a split of a category, and marks the side of each of its ranks.
-    fn set_levels(&mut self, is_left_heavier: bool) {
+    /// Words a split of a category, and marks the ranks that go left. Returns where those are among the orders.
+    fn set_levels(&mut self, is_left_default: bool) -> Range<usize> {
         let split = &self.contest.best;
         let column = &self.reader.columns[split.feature as usize];
-        let order = &self.levels.orders[split.order[0] as usize..split.order[1] as usize];
-        let (first, second) = order.split_at(split.cut.rank as usize + 1);
-        // The right takes the gaps or, where the node has none, is the heavier side.
-        let gap = if column.has_missing() { order.iter().position(|&rank| rank == 0) } else { None };
-        let is_swapped = gap.map_or(is_left_heavier, |place| place < first.len());
-        let (listed, others) = if is_swapped { (second, first) } else { (first, second) };
-        let sides = room(&mut self.partition.sides, column.n_ranks());
-        listed.iter().for_each(|&rank| sides[rank as usize] = 0);
-        others.iter().for_each(|&rank| sides[rank as usize] = 1);
+        let [start, end] = split.order.map(|end| end as usize);
+        let middle = start + split.cut.rank as usize + 1;
+        // A rule sends all that it does not list right, so the side that takes the absent levels becomes the right.
+        let stands_for_absent = |&rank: &u32| rank == POOL || (column.has_missing() && rank == 0);
+        let stand_in = self.levels.orders[start..end].iter().position(stands_for_absent);
+        let is_swapped = stand_in.map_or(is_left_default, |place| start + place < middle);
+        let listed = if is_swapped { middle..end } else { start..middle };
+        let ranks = &self.levels.orders[listed.clone()];
+        let is_listed = room(&mut self.partition.is_listed, column.n_ranks());
+        ranks.iter().for_each(|&rank| is_listed[rank as usize] = true);
         let mut left = std::mem::take(&mut self.partition.levels);
         left.clear();
-        left.extend(listed.iter().map(|&rank| column.value(rank) as u32));
+        left.extend_fallibly(ranks.iter().map(|&rank| column.value(rank) as u32));
         left.sort_unstable();
-        self.division.rule = Rule::Levels { feature: split.feature as usize, left };
+        self.division.rule = Rule::Levels { feature: column.feature as usize, left };
+        listed
     }
 }
 

@@ -10,7 +10,7 @@ use crate::cpu::vectorised;
 use crate::lanes::{each, keep};
 
 use crate::data::{SparseRows, with_ranks};
-use crate::memory::{prefetch, room};
+use crate::memory::{GrowFallibly, prefetch, room, zeros};
 use crate::sort::{key, pair, position, sort_pairs};
 use crate::{Column, Cpu, Result};
 
@@ -29,7 +29,8 @@ pub(super) struct SparseReader {
 }
 
 impl SparseReader {
-    /// Gives `visit` each of the first `wanted` features that vary, with its non-zero `(rank, position)` pairs.
+    /// Gives `visit` each of the first `wanted` features that vary, as its index in `columns`, with its non-zero
+    /// `(rank, position)` pairs. Features are drawn by their index in the matrix, as they would be were it dense.
     pub fn draw(
         &mut self,
         (columns, rows, cpu): (&[Column], &SparseRows, Cpu),
@@ -37,9 +38,10 @@ impl SparseReader {
         (node_key, wanted): (u64, usize),
         mut visit: impl FnMut(u32, &mut Vec<u64>) -> Result<()>,
     ) -> Result<()> {
-        let (shuffle, mut left) = (Shuffle::new(node_key, columns.len()), wanted.min(columns.len()));
+        let shuffle = Shuffle::new(node_key, rows.n_features());
+        let mut left = wanted.min(columns.len());
         // An entry costs a third as much by row as by column, and reaching a row or a column as much as 64.
-        let by_column = 3 * left * (64 + rows.features.len() / columns.len()) + columns.len() / 4;
+        let by_column = 3 * left * (64 + rows.features.len() / columns.len()) + rows.n_features() / 4;
         let n_entries = samples.iter().enumerate().try_fold(0, |sum, (index, &row)| {
             Some(sum + rows.starts[row as usize + 1] - rows.starts[row as usize])
                 .filter(|sum| sum + 64 * index <= by_column)
@@ -64,11 +66,13 @@ impl SparseReader {
                 for run in self.places.chunk_by(|&a, &b| key(a) == key(b)) {
                     let [_, ranks, positions] = &self.entries;
                     self.pairs.clear();
-                    self.pairs.extend(
+                    self.pairs.extend_fallibly(
                         run.iter()
                             .map(|&entry| pair(ranks[position(entry)], positions[position(entry)] as usize)),
                     );
-                    if offer(shuffle.feature_at(key(run[0])), &mut self.pairs)? {
+                    if let Some(candidate) = rows.candidate(shuffle.feature_at(key(run[0])))
+                        && offer(candidate, &mut self.pairs)?
+                    {
                         return Ok(());
                     }
                 }
@@ -77,12 +81,13 @@ impl SparseReader {
             return Ok(());
         }
         if self.first > i32::MAX as u32 || self.positions.is_empty() {
-            (self.positions, self.first) = (vec![0; rows.starts.len()], 1);
+            (self.positions, self.first) = (zeros(rows.starts.len()), 1);
         }
         let (positions, first) = (&mut self.positions[..], self.first);
         samples.iter().zip(first..).for_each(|(&row, position)| positions[row as usize] = position);
         self.first += samples.len() as u32;
-        let column_at = |place: u32| columns.get(shuffle.feature_at(place) as usize);
+        let candidate_at = |place: u32| rows.candidate(shuffle.feature_at(place));
+        let column_at = |place: u32| columns.get(candidate_at(place)? as usize);
         for place in 0..shuffle.len() {
             // A column is two reads from memory away, so start on those of the columns to come.
             column_at(place + 8).inspect(|column| prefetch(&column.rows));
@@ -90,17 +95,18 @@ impl SparseReader {
                 column.rows.chunks(16).take(8).for_each(|rows| prefetch(rows.as_ptr()));
                 with_ranks!(&column.ranks, ranks => prefetch(ranks.as_ptr()));
             }
-            let Some(column) = column_at(place) else { continue };
+            let Some(candidate) = candidate_at(place) else { continue };
+            let column = &columns[candidate as usize];
             let (found, mut len) = (room(&mut self.found, column.rows.len()), 0);
             for (entry, &row) in (0..).zip(&column.rows) {
                 found[len] = entry;
                 len += usize::from(positions[row as usize] >= first);
             }
             self.pairs.clear();
-            with_ranks!(&column.ranks, ranks => self.pairs.extend(found[..len].iter().map(|&entry| {
+            with_ranks!(&column.ranks, ranks => self.pairs.extend_fallibly(found[..len].iter().map(|&entry| {
                 pair(ranks[entry as usize] as _, (positions[column.rows[entry as usize] as usize] - first) as usize)
             })));
-            if offer(shuffle.feature_at(place), &mut self.pairs)? {
+            if offer(candidate, &mut self.pairs)? {
                 break;
             }
         }
@@ -140,7 +146,8 @@ impl SparseReader {
             }
         }
         self.places.clear();
-        self.places.extend(places[..len].iter().enumerate().map(|(index, &place)| pair(place, index)));
+        self.places
+            .extend_fallibly(places[..len].iter().enumerate().map(|(index, &place)| pair(place, index)));
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{MOST_FEATURES, Node, Packed, Rule, Shape, Tree};
 use crate::error::ensure;
+use crate::memory::{GrowFallibly, copied};
 use crate::{Outputs, Result};
 
 /// What the training rows in a node come to.
@@ -80,7 +81,7 @@ impl TreeBuilder {
         }
         if let Some(summary) = summary {
             let start = self.split_stats.len();
-            self.split_stats.resize(start + 1 + self.channels, 0.0);
+            self.split_stats.resize_fallibly(start + 1 + self.channels, 0.0);
             self.split_stats[start] = summary.impurity;
             summary
                 .values
@@ -89,25 +90,25 @@ impl TreeBuilder {
         }
         self.has_category_splits |= matches!(rule, Rule::Levels { .. });
         self.next_depth += 1;
-        self.open.push((self.nodes.len(), self.next_depth));
-        self.nodes.push(Node::split(rule, &mut self.sets));
+        self.open.push_fallibly((self.nodes.len(), self.next_depth));
+        self.nodes.push_fallibly(Node::split(rule, &mut self.sets));
     }
 
     /// Adds a leaf.
     #[inline]
     pub fn leaf(&mut self, summary: &Summary) {
         self.is_sound &= self.fits(summary);
-        self.nodes.push(match (&self.shape.outputs, summary.values.as_slice()) {
+        self.nodes.push_fallibly(match (&self.shape.outputs, summary.values.as_slice()) {
             (Outputs::Numbers(1), &[(_, value)]) => Node::leaf(value.to_bits()),
             (Outputs::Classes(_), &[(channel, 1.0)]) => Node::leaf(channel.into()),
             (_, values) => {
-                self.entries.extend(values);
+                self.entries.extend_fallibly(values.iter().copied());
                 Node::pooled_leaf(self.entries.len() - values.len()..self.entries.len())
             }
         });
-        self.leaf_rows.push(summary.rows.into());
-        self.leaf_weights.push(summary.weight);
-        self.leaf_impurities.push(summary.impurity);
+        self.leaf_rows.push_fallibly(summary.rows.into());
+        self.leaf_weights.push_fallibly(summary.weight);
+        self.leaf_impurities.push_fallibly(summary.impurity);
         self.depth = self.depth.max(self.next_depth);
         self.steps += f64::from(summary.rows) * self.next_depth as i64 as f64;
         if let Some((split, depth)) = self.open.pop() {
@@ -144,14 +145,14 @@ impl TreeBuilder {
         let is_small = self.nodes.len().max(self.sets.len()).max(self.entries.len()) <= u32::MAX as usize;
         let tree = Tree {
             shape: Arc::clone(&self.shape),
-            nodes: self.nodes.as_slice().into(),
-            sets: self.sets.as_slice().into(),
-            entries: self.entries.as_slice().into(),
+            nodes: copied(&self.nodes).into(),
+            sets: copied(&self.sets).into(),
+            entries: copied(&self.entries).into(),
             leaf_rows: Packed::new(&self.leaf_rows),
             leaf_weights: Packed::new(&self.leaf_weights),
             leaf_impurities: Packed::new(&self.leaf_impurities),
             weight_unit,
-            split_stats: self.split_stats.as_slice().into(),
+            split_stats: copied(&self.split_stats).into(),
             depth: self.depth,
             usual_depth: (self.steps / self.leaf_rows.iter().sum::<f64>()).ceil() as usize,
             has_category_splits: self.has_category_splits,

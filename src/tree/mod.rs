@@ -13,6 +13,7 @@ pub(crate) use node::{Node, Nodes};
 use packed::Packed;
 pub use stats::NodeStats;
 
+use crate::memory::zeros;
 use crate::{Criterion, Outputs};
 
 /// What all the trees of a model have in common.
@@ -88,7 +89,7 @@ impl Tree {
 
     /// Each node's parent. The root is its own.
     pub fn parents(&self) -> Vec<usize> {
-        let mut parents = vec![0; self.n_nodes()];
+        let mut parents = zeros(self.n_nodes());
         for node in 0..self.n_nodes() {
             self.children(node).into_iter().flatten().for_each(|child| parents[child] = node);
         }

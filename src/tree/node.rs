@@ -5,6 +5,7 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, mask64x8, u32x16, u64x2, u64x8};
 
+use crate::memory::GrowFallibly;
 use crate::real::{Real, TWO_52};
 
 /// A node packs its feature with three flags into 32 bits.
@@ -89,11 +90,11 @@ impl Node {
                 if left.last().is_none_or(|&last| last < INLINE_LEVELS) {
                     (left.iter().fold(NO_THRESHOLD, |bits, level| bits | 1 << level), CATEGORY)
                 } else if words <= 2 * left.len() + 4 {
-                    sets.resize(start + words, 0);
+                    sets.resize_fallibly(start + words, 0);
                     left.iter().for_each(|&level| sets[start + level as usize / 32] |= 1 << (level % 32));
                     (pack(start..sets.len()), CATEGORY | POOLED | VARIANT)
                 } else {
-                    sets.extend(left);
+                    sets.extend_fallibly(left.iter().copied());
                     (pack(start..sets.len()), CATEGORY | POOLED)
                 }
             }

@@ -1,5 +1,7 @@
 //! A list of numbers in the narrowest type that holds them exactly.
 
+use crate::memory::{CollectFallibly, copied};
+
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Packed {
     U8(Box<[u8]>),
@@ -10,11 +12,11 @@ pub(super) enum Packed {
 impl Packed {
     pub fn new(values: &[f64]) -> Self {
         if values.iter().all(|&value| f64::from(value as u8) == value) {
-            Self::U8(values.iter().map(|&value| value as u8).collect())
+            Self::U8(values.iter().map(|&value| value as u8).collect_fallibly().into())
         } else if values.iter().all(|&value| f64::from(value as f32) == value) {
-            Self::F32(values.iter().map(|&value| value as f32).collect())
+            Self::F32(values.iter().map(|&value| value as f32).collect_fallibly().into())
         } else {
-            Self::F64(values.into())
+            Self::F64(copied(values).into())
         }
     }
 

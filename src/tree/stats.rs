@@ -2,6 +2,7 @@
 
 use super::{Summary, Tree, TreeBuilder};
 use crate::error::table;
+use crate::memory::{CollectFallibly, GrowFallibly, filled, zeros};
 
 use crate::real::Real;
 use crate::{Criterion, Result};
@@ -24,7 +25,7 @@ impl NodeStats {
             .iter()
             .zip(&self.impurities)
             .map(|(weight, impurity)| weight / self.weights[0] * impurity)
-            .collect()
+            .collect_fallibly()
     }
 }
 
@@ -94,7 +95,7 @@ impl Tree {
     /// The rows, weight and impurity of every node.
     pub fn node_stats(&self) -> NodeStats {
         let n = self.n_nodes();
-        let mut stats = NodeStats { rows: vec![0; n], weights: vec![0.0; n], impurities: vec![0.0; n] };
+        let mut stats = NodeStats { rows: zeros(n), weights: zeros(n), impurities: zeros(n) };
         self.summaries(|node, summary| {
             stats.rows[node] = summary.rows;
             stats.weights[node] = summary.weight;
@@ -118,7 +119,7 @@ impl Tree {
 
     /// The fall in the tree's weighted impurity that is owed to each feature.
     pub fn impurity_decreases(&self) -> Vec<f64> {
-        let (costs, mut decreases) = (self.node_stats().costs(), vec![0.0; self.shape.n_features]);
+        let (costs, mut decreases) = (self.node_stats().costs(), zeros(self.shape.n_features));
         for node in 0..self.n_nodes() {
             if let (Some(feature), Some([left, right])) = (self.feature(node), self.children(node)) {
                 decreases[feature] += (costs[node] - costs[left] - costs[right]).max(0.0);
@@ -129,12 +130,12 @@ impl Tree {
 
     /// A copy in which the splits that `collapses` picks are leaves.
     pub fn collapsed(&self, collapses: impl Fn(usize) -> bool) -> Result<Self> {
-        let (mut is_kept, parents) = (vec![true; self.n_nodes()], self.parents());
+        let (mut is_kept, parents) = (filled(self.n_nodes(), true), self.parents());
         for node in 1..self.n_nodes() {
             is_kept[node] = is_kept[parents[node]] && !collapses(parents[node]);
         }
         let mut kept = Vec::new();
-        self.summaries(|node, summary| kept.extend(is_kept[node].then(|| (node, summary.clone()))));
+        self.summaries(|node, summary| kept.extend_fallibly(is_kept[node].then(|| (node, summary.clone()))));
         let mut builder = TreeBuilder::new(self.shape.clone());
         for (node, summary) in kept.iter().rev() {
             match self.rule(*node).filter(|_| !collapses(*node)) {

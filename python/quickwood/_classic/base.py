@@ -3,18 +3,20 @@
 import math
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
 from .. import _core
-from .._checks import N_JOBS, NONE, Rules, is_int, real, whole
+from .._checks import BOOL, N_JOBS, NONE, UNSEEN, Rules, is_int, real, whole
 from .._estimator import Estimator
-from .._problem import Problem
+from .._problem import Problem, learn_afresh
 from .._pruning import PruningTable
+from .._scores import ScoresClasses, ScoresNumbers
 from .._show import Description, ShowsTree
 from .nodes import Nodes, describe
 
@@ -26,11 +28,15 @@ class MultiwayTree(ShowsTree, Estimator):
     max_depth: int | None = None
     min_samples_split: float = 2
     categorical_features: Any = "from_dtype"
+    unseen: str = "warn"
+    frequency_weights: bool = False
     n_jobs: int | None = None
 
     _rules: ClassVar[Rules] = {
         "max_depth": (whole(1), NONE),
         "min_samples_split": (whole(2), real("(", 0.0, 1.0, "]", or_int=False)),
+        "unseen": UNSEEN,
+        "frequency_weights": (BOOL,),
         "n_jobs": N_JOBS,
     }
     _shows_p: ClassVar[bool] = False
@@ -42,25 +48,31 @@ class MultiwayTree(ShowsTree, Estimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the tree on a table X and one column of labels or numbers, y.
 
-        Weights that are all whole numbers count rows. Any others are scaled to a mean of 1 first.
+        Weights are scaled to a mean of 1 first, unless `frequency_weights=True` says that they count rows.
         """
         self._check_params()
         owner, has_classes = type(self).__name__, isinstance(self, ClassifierMixin)
         if sparse.issparse(X):
             raise TypeError(f"{owner} cannot be fitted on a sparse matrix. Pass X.toarray().")
-        columns = self.categorical_features
-        problem = Problem.read(X, y, sample_weight, owner=owner, has_classes=has_classes, columns=columns)
+        learn_table = partial(learn_afresh, self.categorical_features)
+        problem = Problem.read(
+            X, y, sample_weight, owner=owner, has_classes=has_classes, learn_table=learn_table
+        )
         if problem.n_outputs == 1 and len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2:
             message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        if problem.weights is not None and (problem.weights % 1).any():
+        if problem.weights is not None and not self.frequency_weights:
             shares = problem.weights / problem.weights.max()
-            problem.weights = shares * (np.count_nonzero(shares) / shares.sum())
+            problem.weights = shares * (np.count_nonzero(shares) / math.fsum(shares))  # in any order of rows
         family, options = self._plan(problem)
         options = {**vars(self), **options, "min_split": count_rows(self.min_samples_split, problem)}
-        model, alpha, rows = _core.Multiway.fit(problem.rank(None, self.n_jobs), family, options, self.n_jobs)
+        model, alpha, rows = _core.Multiway.fit(
+            problem.rank(None, [], self.n_jobs), family, options, self.n_jobs
+        )
         state = {"ccp_alpha_": alpha, "pruning_table_": PruningTable.from_rows(rows, alpha)} if rows else {}
-        self._adopt(problem.schema, problem.labels, 1, _model=model, **state)
+        self._adopt(
+            problem.schema.with_notes(rarities=problem.rarities), problem.labels, 1, _model=model, **state
+        )
         return self
 
     def _fitted_model(self) -> _core.Multiway:
@@ -100,7 +112,7 @@ def count_rows(size: float, problem: Problem) -> int:
     return int(size) if is_int(size) else math.ceil(size * round(total))
 
 
-class Classifier(ClassifierMixin, MultiwayTree):
+class Classifier(ScoresClasses, MultiwayTree):
     """The predictions of a tree of classes."""
 
     def predict(self, X: Any) -> np.ndarray:
@@ -120,7 +132,7 @@ class Classifier(ClassifierMixin, MultiwayTree):
         return logarithms
 
 
-class Regressor(RegressorMixin, MultiwayTree):
+class Regressor(ScoresNumbers, MultiwayTree):
     """The predictions of a tree of numbers."""
 
     def predict(self, X: Any) -> np.ndarray:

@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._cart import Cart
 from .._checks import NONE, check, whole
+from .._estimator import sparse_rows
 from .native import explainer
 
 # 8 GiB of float64. A system may grant more than it has, and then kill the process that uses it.
@@ -41,7 +41,7 @@ class MeasuresProximity(Cart):
             return ask.proximity(rows, others).reshape(n_rows, n_others)
         places, shares = ask.nearest(rows, others, kept)
         starts = np.arange(0, shares.size + 1, kept)
-        nearest = sparse.csr_matrix((shares.ravel(), places.ravel(), starts), shape=(n_rows, n_others))
+        nearest = sparse_rows(shares.ravel(), places.ravel(), starts, (n_rows, n_others))
         nearest.eliminate_zeros()
         nearest.sort_indices()
         return nearest

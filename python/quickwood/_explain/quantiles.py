@@ -130,6 +130,7 @@ class QuantileForest(Forest):
     quantiles: bool = False
 
     _fitted_privates: ClassVar[tuple[str, ...]] = (*Forest._fitted_privates, "_leaf_targets")
+    _measured: ClassVar[tuple[str, ...]] = (*Forest._measured, "_leaf_targets")
     _rules: ClassVar[Rules] = {**Forest._rules, "quantiles": (BOOL,)}
 
     def _weigh_and_plan(self, problem: Problem, groups: Any) -> dict[str, Any] | None:
@@ -137,6 +138,11 @@ class QuantileForest(Forest):
             raise ValueError(
                 f"quantiles=True needs one output, but y has {problem.n_outputs}: a quantile orders single "
                 "numbers. Fit a forest for each output."
+            )
+        if self.quantiles and self.monotonic_cst is not None and any(self.monotonic_cst):
+            raise ValueError(
+                "quantiles=True cannot be used with monotonic_cst: quantiles come from the training "
+                "targets in each leaf, which no constraint holds in order. Fit one forest for each purpose."
             )
         return super()._weigh_and_plan(problem, groups)
 

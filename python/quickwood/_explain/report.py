@@ -1,16 +1,52 @@
 """`oob_report_`: how a forest does on the rows that its trees did not see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from .._table.raw import distinct_values
 from .listing import Listed, Listing, figure
 
 # With more classes than this, a confusion matrix is too wide to print, and too fine to draw.
 _WIDEST, _FINEST = 12, 40
 # The most classes or outputs that are listed.
 _LONGEST = 40
+# The columns of a table of outcomes.
+_TRUE, _PREDICTED, _COUNT = range(3)
+
+
+def count_outcomes(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+    """A `ClassReport`'s outcomes for one output, from each row's true and predicted class."""
+    if len(truth) == 0:
+        return np.zeros((0, 3), np.int64)
+    width = int(predicted.max()) + 1
+    pairs, places = distinct_values(truth.astype(np.int64) * width + predicted)
+    outcomes: np.ndarray = np.c_[pairs // width, pairs % width, np.bincount(places)]
+    return outcomes
+
+
+def _confusion_matrix(outcomes: np.ndarray, n_classes: int) -> np.ndarray:
+    matrix = np.zeros((n_classes, n_classes), np.int64)
+    matrix[outcomes[:, _TRUE], outcomes[:, _PREDICTED]] = outcomes[:, _COUNT]
+    return matrix
+
+
+def _right_and_total(outcomes: np.ndarray, n_classes: int, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """By true or by predicted class: the rows that were right, and all the rows."""
+    right, total = np.zeros((2, n_classes), np.int64)
+    hits = outcomes[outcomes[:, _TRUE] == outcomes[:, _PREDICTED]]
+    right[hits[:, side]] = hits[:, _COUNT]
+    np.add.at(total, outcomes[:, side], outcomes[:, _COUNT])
+    return right, total
+
+
+def _share_right(outcomes: np.ndarray, n_classes: int, side: int) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        shares: np.ndarray = np.divide(*_right_and_total(outcomes, n_classes, side))
+    return shares
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,44 +77,62 @@ class ClassReport(OutOfBagReport):
 
     classes: Any
     """The labels, in the order of the other attributes."""
-    confusion_matrix: Any
-    """Counts of rows, with a row for each true class and a column for each predicted class."""
+    outcomes: Any
+    """The cells of the confusion matrix that are not zero, as rows of a true class, a predicted class and a
+    count. The whole matrix would take gigabytes with thousands of classes."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(ClassReport.upgrade(state))
+
+    @staticmethod
+    def upgrade(fields: dict[str, Any]) -> dict[str, Any]:
+        """The fields of a saved report, as they are now. Format 1 and its pickles hold the whole matrix."""
+        if "confusion_matrix" not in fields:
+            return fields
+
+        def cells(matrix: np.ndarray) -> np.ndarray:
+            return np.c_[np.argwhere(matrix), matrix[matrix != 0]]
+
+        whole = (fields := dict(fields)).pop("confusion_matrix")
+        return fields | {"outcomes": list(map(cells, whole)) if isinstance(whole, list) else cells(whole)}
+
+    @property
+    def confusion_matrix(self) -> Any:
+        """Counts of rows, with a row for each true class and a column for each predicted class."""
+        return self._for_each_output(_confusion_matrix)
 
     @property
     def recall(self) -> Any:
         """For each class, the share of its rows that were found. NaN if it has none."""
-        return self._hits(1)
+        return self._for_each_output(partial(_share_right, side=_TRUE))
 
     @property
     def precision(self) -> Any:
         """For each class, the share of its predictions that were right. NaN if it has none."""
-        return self._hits(0)
+        return self._for_each_output(partial(_share_right, side=_PREDICTED))
 
     def _by_output(self, value: Any) -> list[np.ndarray]:
         return list(value) if isinstance(self.classes, list) else [value]
 
-    def _hits(self, axis: int) -> Any:
-        with np.errstate(invalid="ignore"):
-            shares = [
-                counts.diagonal() / counts.sum(axis) for counts in self._by_output(self.confusion_matrix)
-            ]
-        return shares if isinstance(self.classes, list) else shares[0]
+    def _for_each_output(self, measure: Callable[[np.ndarray, int], np.ndarray]) -> Any:
+        pairs = zip(self._by_output(self.outcomes), self._by_output(self.classes), strict=True)
+        results = [measure(outcomes, len(classes)) for outcomes, classes in pairs]
+        return results if isinstance(self.classes, list) else results[0]
 
     def _listings(self) -> list[Listing]:
         listings = [self._heading()]
-        parts = map(self._by_output, (self.classes, self.confusion_matrix, self.recall, self.precision))
-        for output, (classes, counts, *shares) in enumerate(zip(*parts, strict=True)):
+        parts = map(self._by_output, (self.classes, self.outcomes, self.recall, self.precision))
+        for output, (classes, outcomes, *shares) in enumerate(zip(*parts, strict=True)):
             labels = list(map(str, classes[:_LONGEST]))
             if len(classes) <= _WIDEST:
                 title, heading = "Rows by true class (down) and predicted class (across)", labels
+                counts = _confusion_matrix(outcomes, len(classes))
             else:
                 title = "Rows by true class" + f", the first {_LONGEST} of {len(classes):,}" * (
                     len(classes) > _LONGEST
                 )
-                heading, counts = (
-                    ["right", "wrong"],
-                    np.c_[counts.diagonal(), counts.sum(1) - counts.diagonal()],
-                )
+                right, total = _right_and_total(outcomes, len(classes), _TRUE)
+                heading, counts = ["right", "wrong"], np.c_[right, total - right]
             rows = [
                 [
                     label,

@@ -174,7 +174,8 @@ class ExplainsPredictions(Cart):
     def explain(self, X: Any) -> Explanation:
         """The SHAP values of X, with names and data: `.plot()` draws all rows, and `.plot(row)` one."""
         ask = explainer(self)
-        matrix: Any = self._schema.encode(X, owner=type(self).__name__)
+        use = self._use()._replace(shows_cells=True)
+        matrix: Any = self._schema.encode(X, owner=type(self).__name__, use=use)
         data = matrix.toarray() if sparse.issparse(matrix) else matrix.copy()
         values, expected = self._shap_channels(data), ask.expected_values()
         targets: list[Any] | None

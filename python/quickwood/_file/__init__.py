@@ -5,7 +5,8 @@ numbers, text, labels, NumPy arrays, lists, tuples and dicts. Anything else need
 
 - an estimator goes in `ESTIMATORS`, with the class of its `_model`;
 - a dataclass goes in `RECORDS`. Its fields are saved, and given back to its constructor, so a
-  `__post_init__` can check them. They come from a file: never index unchecked memory with them;
+  `__post_init__` can check them, and an `upgrade` method can convert those of an earlier format.
+  They come from a file: never index unchecked memory with them;
 - a native class goes in `NATIVES`. Its `__reduce__` must give `(cls, (data,))`, and `cls(data)` must raise
   ValueError for bytes that are not sound.
 

@@ -1,4 +1,4 @@
-"""An estimator as the bytes of a model file, and back."""
+"""An estimator as the sections of a model file, and back."""
 
 import json
 from typing import Any
@@ -7,12 +7,13 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from .. import _core
+from .._checks import is_int
 from .._estimator import Estimator
 from .._table import Schema, labels_from_json, labels_to_json
 from .._table.cells import quote
 from .._trees import BaseDecisionTree
 from .registry import ESTIMATORS
-from .values import Unsaved, decode, encode, require
+from .values import Section, Unsaved, decode, encode, require
 
 _CLASSES = {cls.__name__: cls for cls in ESTIMATORS}
 # These have their own place in the file or follow from what has, so they cannot disagree with the trees.
@@ -32,16 +33,18 @@ _ROUTING = "_metadata_request"
 _MOST_LABEL_CHARACTERS = 2**26
 
 
-def to_bytes(model: Estimator) -> bytes:
-    """The model file of a fitted estimator."""
+def to_sections(model: Estimator, *, training_data: bool) -> list[Section]:
+    """The sections of a fitted estimator's model file."""
     schema, owner = model._fitted_schema(), type(model).__name__
     if type(model) not in ESTIMATORS:
         raise TypeError(
             f"{owner} is not one of quickwood's own estimators, and a model file holds no code, so it could "
             "not be loaded. Use pickle or joblib for a subclass."
         )
-    sections, params, state = [b""], model.get_params(deep=False), {}
-    attributes: Any = model.__getstate__()
+    sections, params, state = list[Section]([b""]), model.get_params(deep=False), {}
+    attributes: Any = model.__getstate__() if training_data else model._without_training_data()
+    if not training_data and not is_int(params.get("cv", 0)):
+        params["cv"] = Unsaved("the folds")  # which may be each row's group
     for name, value in attributes.items():
         if (
             name in params
@@ -61,14 +64,14 @@ def to_bytes(model: Estimator) -> bytes:
     description = {
         "estimator": owner,
         "quickwood": _core.__version__,
-        "schema": schema.to_json(),
+        "schema": schema.withholding(model._fitted_model().uses).to_json(),
         "labels": labels,
         "n_outputs": model.n_outputs_,
         "params": {name: _encode_param(value, sections) for name, value in params.items()},
         "state": state,
     }
     sections[0] = json.dumps(description, allow_nan=False, separators=(",", ":")).encode()
-    return _core.pack(sections)
+    return sections
 
 
 def _has_labels(model: Estimator) -> bool:
@@ -78,7 +81,7 @@ def _has_labels(model: Estimator) -> bool:
     return all(ours.dtype == labels.dtype and np.array_equal(ours, labels) for ours, labels in pairs)
 
 
-def _encode_param(value: Any, sections: list[bytes]) -> Any:
+def _encode_param(value: Any, sections: list[Section]) -> Any:
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None  # The seed that it gave is in the state, for a warm start.
     if isinstance(value, range | set | frozenset):

@@ -1,23 +1,46 @@
 """Writes a model file all or nothing, and reads one."""
 
+import contextlib
+import errno
+import io
 import os
 import shutil
 import uuid
 from pathlib import Path
 from typing import IO, Any
 
+from .. import _core
 from .._estimator import Estimator
-from .estimators import from_bytes, to_bytes
+from .estimators import from_bytes, to_sections
+from .values import Section
 
 Place = str | os.PathLike[str] | IO[bytes]
 
 
-def save(model: Estimator, path: Place) -> None:
+def save(model: Estimator, path: Place, *, training_data: bool) -> None:
     """Write a fitted estimator to a path or an open binary file."""
     if isinstance(path, str | os.PathLike):
-        _replace(Path(path).expanduser(), to_bytes(model))
+        _replace(Path(path).expanduser(), to_sections(model, training_data=training_data))
     else:
-        _open_file(path, "write").write(to_bytes(model))
+        _write(_open_file(path, "write"), to_sections(model, training_data=training_data))
+
+
+def _write(file: IO[bytes], sections: list[Section]) -> None:
+    """Write the whole model, a chunk at a time, or raise."""
+
+    def write_chunk(chunk: bytes) -> None:
+        # An unbuffered file may take only part, as when the disk fills. The next call then raises the cause.
+        while chunk:
+            written = file.write(chunk)
+            if written is None and not isinstance(file, io.RawIOBase):
+                return  # a writer that keeps no count
+            if not written:
+                raise BlockingIOError(errno.EAGAIN, "the file took only part of the model")
+            chunk = chunk[written:]
+
+    _core.write_file(sections, write_chunk)
+    if hasattr(file, "flush"):
+        file.flush()
 
 
 def load(path: Place) -> Any:
@@ -45,8 +68,8 @@ def _open_file(file: Any, method: str) -> IO[bytes]:
     return checked
 
 
-def _replace(path: Path, data: bytes) -> None:
-    """Whatever fails, and whenever, the path holds either what it held before or all of `data`."""
+def _replace(path: Path, sections: list[Section]) -> None:
+    """Whatever fails, and whenever, the path holds either what it held before or the whole new file."""
     target = path.resolve()  # so that a link goes on pointing at the model
     if target.exists() and not target.is_file():
         raise ValueError(f"path must name a file, but {str(path)!r} is a folder or a device.")
@@ -56,9 +79,8 @@ def _replace(path: Path, data: bytes) -> None:
     try:
         with draft.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, draft)
-            file.write(data)
-            file.flush()
+                _copy_access(target, draft)
+            _write(file, sections)
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
@@ -66,3 +88,14 @@ def _replace(path: Path, data: bytes) -> None:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _copy_access(target: Path, draft: Path) -> None:
+    """Let whoever could read the old file read the new one."""
+    old = target.stat()
+    if hasattr(os, "chown"):
+        # Only root may give a file away, but any user may pass it to one of their own groups.
+        for owner, group in (-1, old.st_gid), (old.st_uid, -1):
+            with contextlib.suppress(OSError):
+                os.chown(draft, owner, group)
+    shutil.copystat(target, draft)  # the mode, and on Linux any access control list

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _core
 from .._table.cells import builtin, object_array, quote
 from .._table.label_json import LABEL_TYPES, label_from_json, label_to_json
 from .registry import NATIVES, RECORDS
@@ -21,6 +22,9 @@ from .registry import NATIVES, RECORDS
 _DTYPE = re.compile(r"\|(b1|[iu]1)|<[iuf][248]|(<U|\|S)[1-9]\d{0,7}|<[Mm]8\[\d{0,9}[A-Za-z]{1,2}\]")
 _RECORDS = {cls.__name__: cls for cls in RECORDS}
 _NATIVES = {cls.__name__: cls for cls in NATIVES}
+
+Section = bytes | np.ndarray | _core.Model
+"""Bytes, an array of them, or a forest, which the core encodes as the file is written."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -39,10 +43,10 @@ def require(condition: bool, what: str, found: Any) -> None:
         raise ValueError(f"the model is damaged: expected {what}, but found {quote(found)}")
 
 
-def encode(value: Any, sections: list[bytes]) -> Any:
+def encode(value: Any, sections: list[Section]) -> Any:
     """A value as JSON, appending to `sections`. Raises TypeError if it is not plain data."""
 
-    def section(data: bytes) -> int:
+    def section(data: Section) -> int:
         sections.append(data)
         return len(sections) - 1
 
@@ -59,8 +63,10 @@ def encode(value: Any, sections: list[bytes]) -> Any:
     if cls is np.ndarray and value.dtype == object:
         return {"objects": {"shape": value.shape, "items": encode(value.ravel().tolist(), sections)}}
     if cls is np.ndarray and _DTYPE.fullmatch(dtype := value.dtype.newbyteorder("<").str):
-        data = value.astype(dtype, copy=False).tobytes()
+        data = np.ascontiguousarray(value, dtype).reshape(-1).view(np.uint8)
         return {"array": {"dtype": dtype, "shape": value.shape, "section": section(data)}}
+    if cls is _core.Model:
+        return {cls.__name__: section(value)}
     if cls in NATIVES:
         return {cls.__name__: section(value.__reduce__()[1][0])}
     if cls in RECORDS:
@@ -85,7 +91,8 @@ def decode(obj: Any, sections: dict[int, bytes]) -> Any:
     if tag in _NATIVES:
         return _NATIVES[tag](sections.pop(body))
     if tag in _RECORDS:
-        return _RECORDS[tag](**{name: decode(field, sections) for name, field in body.items()})
+        fields = {name: decode(field, sections) for name, field in body.items()}
+        return _RECORDS[tag](**getattr(_RECORDS[tag], "upgrade", dict)(fields))
     match tag, body:
         case "float", "nan":
             return math.nan

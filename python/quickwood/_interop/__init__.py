@@ -34,7 +34,7 @@ class Interoperable:
         return scikit_learn.convert(self)
 
     def to_onnx(self: Any) -> "onnx.ModelProto":
-        """An ONNX model that predicts the same, gaps and categories included. Needs `quickwood[onnx]`.
+        """An ONNX model that predicts the same, gaps and categories included. Needs the onnx package.
 
         Fitted on an array, it has one input, `X`: float32 if the training array was, and otherwise double.
         Fitted on a table, it has a (rows, 1) input for each column: string for levels other than numbers, and
@@ -44,5 +44,5 @@ class Interoperable:
         try:
             from .onnx_model import convert
         except ModuleNotFoundError as error:
-            raise ImportError("to_onnx needs the onnx package: pip install 'quickwood[onnx]'") from error
+            raise ImportError("to_onnx needs the onnx package: pip install onnx") from error
         return convert(self)

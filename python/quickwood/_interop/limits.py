@@ -16,18 +16,10 @@ def name_of(schema: Schema, index: int) -> str:
     return "c" + subject(names, index)[1:]
 
 
-def is_split(model: _core.Model, columns: list[int]) -> np.ndarray:
-    """Whether any tree splits each of these columns."""
-    found = np.zeros(len(columns), bool)
-    for tree in range(len(model) if columns else 0):
-        found |= np.isin(columns, model.nodes(tree).features())
-    return found
-
-
 def coded_split(schema: Schema, model: _core.Model) -> str | None:
     """A description of a split on a column whose values the trees know by other numbers, if there is one."""
     coded = [i for i, column in enumerate(schema.columns) if column.kind not in NUMBER_KINDS or column.origin]
-    for index in np.compress(is_split(model, coded), coded):
+    for index in filter(model.uses, coded):
         kind = schema.columns[index].kind
         holds = (
             "huge integers" if kind in NUMBER_KINDS else f"{kind}s" if kind in TIME_KINDS else "categories"
@@ -39,7 +31,7 @@ def coded_split(schema: Schema, model: _core.Model) -> str | None:
 def merged_split(schema: Schema, model: _core.Model, *, above_share: float = 0.0) -> str | None:
     """A description of a split between training values that float32 merges, if there is one."""
     merged = [index for index, share in schema.precision.merged if share > above_share]
-    for index in np.compress(is_split(model, merged), merged):
+    for index in filter(model.uses, merged):
         return f"it splits {name_of(schema, index)} between values that are equal once rounded to float32"
     return None
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._table import Column, Schema
-from .._table.cells import object_array
-from .._table.raw import EXACT_INTEGERS
+from .._table.cells import PANDAS_GAP_WORDS, object_array, parse_number, plain_cases
 from .onnx_graph import Graph
 
 FIRST_CODE = 100
@@ -15,18 +14,14 @@ FIRST_CODE = 100
 folds chains together without comparing their leaves' classes. It keeps a set of larger codes whole."""
 
 
-def _is_text(column: Column) -> bool:
-    """Whether a column has levels that doubles cannot name."""
-    return not all(
-        isinstance(label, float) or (isinstance(label, int) and abs(label) <= EXACT_INTEGERS)
-        for label in column.labels or ()
-    )
-
-
 def input_names(schema: Schema) -> list[str] | None:
     """The name of each column's input, or None if one matrix holds them all."""
     if schema.names is None:
-        return [f"x{i}" for i in range(schema.n_features)] if any(map(_is_text, schema.columns)) else None
+        return (
+            [f"x{i}" for i in range(schema.n_features)]
+            if any(column.holds_text for column in schema.columns)
+            else None
+        )
     if "" in schema.names:
         raise ValueError(
             "An ONNX input needs a name, but one column's name is empty. Rename it and fit again."
@@ -45,7 +40,7 @@ def read_inputs(graph: Graph, schema: Schema) -> str:
             return matrix
         parts = [graph.add("Gather", matrix, [index], axis=1) for index in range(len(columns))]
     else:
-        types = [object if _is_text(column) else np.float64 for column in columns]
+        types = [object if column.holds_text else np.float64 for column in columns]
         parts = [graph.input(name, dtype, 1) for name, dtype in zip(names, types, strict=True)]
     encoded = [_encode(graph, part, column) for part, column in zip(parts, columns, strict=True)]
     return graph.add("Concat", *encoded, axis=1)
@@ -55,13 +50,16 @@ def _encode(graph: Graph, cells: str, column: Column) -> str:
     """Levels as codes, and NaN for a gap or an unseen level."""
     if column.labels is None:
         return cells
-    is_text = _is_text(column)
+    if not column.labels:
+        return graph.add("ConstantOfShape", graph.add("Shape", cells), value=np.array([np.nan]))
+    is_text = column.holds_text
     spellings = _texts if is_text else _numbers
     # The column itself says what each spelling stands for, so the graph cannot read one differently.
     codes = {key: column.encode_cell(key) for label in column.labels for key in spellings(label)}
     if is_text:
         codes.update({str(label): float(code) for code, label in enumerate(column.labels)})
-    codes = codes or {0.0: np.nan}
+    if column.missing_level is not None:
+        codes.update({word: column.encode_cell(word) for word in ["", *sorted(PANDAS_GAP_WORDS)]})
     return graph.add(
         "LabelEncoder",
         _strip(graph, cells) if is_text else cells,
@@ -79,9 +77,13 @@ def _numbers(label: Any) -> list[float]:
 
 
 def _texts(label: Any) -> list[str]:
-    """A label with its accents composed or not, and its spaces breaking or not."""
+    """A label in each plain case, with its accents composed or not, and its spaces breaking or not."""
     text = str(label)
-    forms = [text] if text.isascii() else [unicodedata.normalize(form, text) for form in ("NFC", "NFD")]
+    forms = [text, *plain_cases(text)]
+    if not text.isascii():
+        forms = [unicodedata.normalize(kind, form) for form in forms for kind in ("NFC", "NFD")]
+    if isinstance(number := parse_number(text), int):
+        forms += [str(number), f"{number}.0"]
     return [form.replace(*swap) for form in forms for swap in [(" ", "\u00a0"), ("\u00a0", " ")]]
 
 

@@ -9,7 +9,7 @@ import onnx
 from .. import _core
 from .._table import Schema
 from .._table.cells import object_array, quote
-from .limits import is_split, name_of, votes
+from .limits import name_of, votes
 from .onnx_graph import Graph
 from .onnx_inputs import FIRST_CODE, input_names, read_inputs
 
@@ -18,6 +18,10 @@ _AT_MOST, _MEMBER = 0, 6  # TreeEnsemble's BRANCH_LEQ and BRANCH_MEMBER
 _GATHERED = 256
 # ONNX Runtime recurses on depth as it loads a tree, and a depth of 20,000 overflows a stack of 8 MB.
 _DEEPEST = 2000
+# ONNX Runtime 1.21 to 1.23 take a root for a leaf if its children's numbers are equal, even where one numbers
+# a leaf and the other a split. That split comes next after the root, and no tree has more splits than leaves,
+# so with two leaves in front a leaf's number is always the higher.
+_UNUSED_LEAVES = 2
 
 
 class _Tree(NamedTuple):
@@ -44,6 +48,7 @@ def convert(estimator: Any) -> onnx.ModelProto:
     """The body of `to_onnx`."""
     model, schema, labels = estimator._fitted_model(), estimator._schema, estimator._labels
     _refuse_origins(schema, model)
+    schema = schema.withholding(model.uses)
     widths = [1] * estimator.n_outputs_ if labels is None else [len(classes) for classes in labels]
     has_levels = np.array([column.labels is not None for column in schema.columns])
     ballots = widths if estimator._votes_hard() else None
@@ -63,7 +68,7 @@ def convert(estimator: Any) -> onnx.ModelProto:
 
 def _refuse_origins(schema: Schema, model: _core.Model) -> None:
     shifted = [index for index, column in enumerate(schema.columns) if column.origin]
-    for index in np.compress(is_split(model, shifted), shifted):
+    for index in filter(model.uses, shifted):
         raise ValueError(
             f"ONNX cannot express this model: it splits {name_of(schema, index)}, whose values are too fine "
             "for a double input to keep apart. Use save(), or round that column or subtract an offset from "
@@ -83,14 +88,15 @@ def _read_tree(nodes: _core.Nodes, has_levels: np.ndarray, ballots: list[int] | 
     values = nodes.values()[is_leaf]
     if ballots is not None:
         values = np.hstack([votes(shares) for shares in np.split(values, np.cumsum(ballots)[:-1], axis=1)])
+    splits = np.flatnonzero(~is_leaf)
+    if not len(splits):  # a lone leaf is written as a split with a copy of it on each side
+        values = np.repeat(values, 2, axis=0)
     is_used = values != 0
     channels, is_mixed = is_used.argmax(axis=1), is_used.sum(axis=1) > 1
     leaves = np.where(is_mixed, -1, channels), values[np.arange(len(values)), channels], values[is_mixed]
-
-    splits = np.flatnonzero(~is_leaf)
-    if not len(splits):  # the operator's way to write a lone leaf: a split with that leaf on both sides
+    if not len(splits):
         zero, both = np.zeros(1, np.int64), np.ones((1, 2), bool)
-        return _Tree(zero, np.zeros(1), zero, np.zeros((1, 2), np.int64), both, np.zeros(0), *leaves)
+        return _Tree(zero, np.zeros(1), zero, np.array([[0, 1]], np.int64), both, np.zeros(0), *leaves)
     leaves_before: np.ndarray = np.cumsum(is_leaf) - is_leaf
     numbers = np.where(is_leaf, leaves_before, np.arange(len(features)) - leaves_before)
     children = np.stack([splits + 1, nodes.children(1)[splits]], axis=1)
@@ -143,6 +149,7 @@ def _ensemble(
     """A TreeEnsemble whose leaves, tree after tree, add these weights to these targets."""
     sizes = np.array([(len(tree.features), len(tree.channels)) for tree in trees], np.int64)
     starts = np.cumsum(sizes, axis=0) - sizes
+    starts[:, 1] += _UNUSED_LEAVES
     first_split, first_leaf = np.repeat(starts, sizes[:, 0], axis=0).T
     is_leaf, thresholds = _joined(trees, "is_leaf").T, _joined(trees, "thresholds")
     children = _joined(trees, "children").T + np.where(is_leaf, first_leaf, first_split)
@@ -161,8 +168,8 @@ def _ensemble(
         nodes_trueleafs=is_leaf[0],
         nodes_falsenodeids=children[1],
         nodes_falseleafs=is_leaf[1],
-        leaf_targetids=targets.astype(np.int64),
-        leaf_weights=weights,
+        leaf_targetids=np.pad(targets.astype(np.int64), (_UNUSED_LEAVES, 0)),
+        leaf_weights=np.pad(weights, (_UNUSED_LEAVES, 0)),
         **sets,
     )
 

@@ -1,7 +1,6 @@
 """The names of features and classes, from the fit or from the caller."""
 
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from .._checks import BOOL, DICT, LIST, NONE, Kind, check
 from .._problem import by_class
 from .._table import Schema
+from .._warning import warn
 
 # Control characters, line breaks, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
@@ -59,9 +59,8 @@ def _in_order(given: Any, count: int, parameter: str, things: str) -> dict[int, 
     """scikit-learn's `plot_tree` takes lists of the wrong length, and code in the wild relies on it."""
     names = list(given)
     if len(names) != count:
-        warnings.warn(
+        warn(
             f"{parameter} has {len(names)} names, but the tree has {count} {things}. They are matched from "
-            f"the first, so check that none has shifted, or leave {parameter} out to use the fitted names.",
-            stacklevel=5,
+            f"the first, so check that none has shifted, or leave {parameter} out to use the fitted names."
         )
     return dict(enumerate(names[:count]))

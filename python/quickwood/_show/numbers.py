@@ -1,11 +1,17 @@
 """Numbers as short text that does not mislead."""
 
 import math
+from collections.abc import Collection
+from decimal import ROUND_CEILING, Context, Decimal
 
 import numpy as np
 
 # Past this, fixed notation prints digits that a float does not have.
 _HUGE = 1e16
+# A midpoint of two short decimals is right to two more digits than this, even where their signs differ.
+_TRUSTED_DIGITS = 11
+# More than people write in a measurement or a price, yet few enough to read.
+_DIGITS_JUST_UNDER = 7
 
 
 def plural(count: float, one: str, many: str = "") -> str:
@@ -45,6 +51,43 @@ def fixed(value: float, places: int, separator: str = "") -> str:
 def brief(value: float, places: int) -> str:
     """A number to so many decimal places or significant digits, whichever says more."""
     return repr(round(float(value), max(places, places_for(value, max(places, 1)))) + 0.0).removesuffix(".0")
+
+
+def exact_decimals(thresholds: Collection[float], *, is_float32: bool) -> dict[float, float]:
+    """For each threshold of one column, a short decimal that parts the column's values just as it does.
+
+    Halfway between 93.65 and 93.7, floats give 93.67500000000001, which is shown as 93.675. If they give a
+    little less, 93.675 itself goes right, so a number just under it is shown: 93.67499. That has one more
+    decimal than any of the thresholds needs, and at least `_DIGITS_JUST_UNDER` digits.
+    """
+    if is_float32:
+        return {threshold: _among_singles(threshold) for threshold in thresholds}
+    rounded = {threshold: Decimal(f"{threshold:.{_TRUSTED_DIGITS}g}") for threshold in thresholds}
+    places = max(
+        (-int(short.as_tuple().exponent) for short in rounded.values() if short.is_finite()), default=0
+    )
+
+    def shorten(threshold: float, short: Decimal) -> float:
+        if not math.isclose(short, threshold, rel_tol=10.0 ** -(_TRUSTED_DIGITS + 2)):
+            return threshold
+        if float(short) <= threshold:
+            return float(short)
+        last_place = min(-max(places, 0) - 1, short.adjusted() + 1 - _DIGITS_JUST_UNDER)
+        return float(short - Decimal(1).scaleb(last_place))
+
+    return {threshold: shorten(threshold, short) for threshold, short in rounded.items()}
+
+
+def _among_singles(threshold: float) -> float:
+    """The shortest decimal with the same float32 values on each side, whether or not it is rounded to one."""
+    with np.errstate(over="ignore"):
+        nearest = np.float32(threshold)
+        highest_left = nearest if float(nearest) <= threshold else np.nextafter(nearest, np.float32(-np.inf))
+        for digits in range(1, _TRUSTED_DIGITS):
+            short = float(Context(digits, ROUND_CEILING).create_decimal(float(highest_left)))
+            if np.float32(short) == highest_left:
+                return short
+    return threshold
 
 
 def round_threshold(threshold: float, places: int, room: float) -> float:

@@ -28,7 +28,7 @@ def pyplot() -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError("Plots need matplotlib. Install it with: pip install 'quickwood[plot]'") from error
+        raise ImportError("Plots need matplotlib. Install it with: pip install matplotlib") from error
     return pyplot
 
 

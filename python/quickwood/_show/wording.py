@@ -3,13 +3,14 @@
 import math
 import re
 from collections import defaultdict
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from .description import Equation
 from .names import printable
-from .numbers import brief, fixed, places_for, round_threshold
+from .numbers import brief, exact_decimals, fixed, places_for, round_threshold
 from .outline import Entry, Outline
 from .region import Levels, Region, count_levels
 
@@ -121,10 +122,27 @@ class Wording:
             return Condition("not in", show(*lacking.codes(n_levels)))
         return Condition("in" if size > 1 else "=", show(*levels.codes(n_levels)))
 
+    @cached_property
+    def _exact(self) -> dict[int, dict[float, float]]:
+        """By feature, the thresholds without the noise in their last bits, if no training row needs it."""
+        precision, thresholds = self.outline.schema.precision, defaultdict[int, set[float]](set)
+        for entry in self.outline.entries:
+            if entry.parent is not None:
+                ends = (entry.step.above, entry.step.up_to)
+                thresholds[entry.parent.node.feature].update(end for end in ends if end is not None)
+        too_close = {feature for feature, _ in precision.merged}
+        return {
+            feature: exact_decimals(values, is_float32=precision.is_float32)
+            for feature, values in thresholds.items()
+            if feature not in too_close
+        }
+
     def _threshold(self, feature: int, value: float) -> str:
         column = self.outline.schema.columns[feature]
-        if column.kind != "number" or column.origin or self._places is None:
+        if column.kind != "number" or column.origin:
             return column.show(value)
+        if self._places is None:
+            return column.show(self._exact.get(feature, {}).get(value, value))
         text = column.show(round_threshold(float(value), self._places, self._room[feature, value]) + 0.0)
         if not self._pads or not self._places or not text[-1].isdigit() or "e" in text:
             return text

@@ -1,8 +1,9 @@
 """Turns tables, labels and weights, as users have them, into the arrays that the Rust core takes."""
 
 from .column import Column
+from .encoding import Use
 from .label_json import labels_from_json, labels_to_json
-from .learning import learn
+from .learning import learn, learn_more
 from .matrix import Matrix
 from .schema import Schema
 from .targets import read_groups, read_labels, read_numbers, read_weights
@@ -11,9 +12,11 @@ __all__ = [
     "Column",
     "Matrix",
     "Schema",
+    "Use",
     "labels_from_json",
     "labels_to_json",
     "learn",
+    "learn_more",
     "read_groups",
     "read_labels",
     "read_numbers",

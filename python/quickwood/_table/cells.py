@@ -2,6 +2,7 @@
 
 import math
 import re
+import string
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -12,8 +13,30 @@ import numpy as np
 TIME_TYPES = (date, time, timedelta, np.datetime64, np.timedelta64)
 TRUTHS = {"false": 0, "true": 1}
 
+# The words that pandas.read_csv turns into missing values, and polars.read_csv does not.
+PANDAS_GAP_WORDS = frozenset(
+    [
+        "NA",
+        "N/A",
+        "n/a",
+        "#N/A",
+        "#N/A N/A",
+        "#NA",
+        "<NA>",
+        "NaN",
+        "nan",
+        "-NaN",
+        "-nan",
+        "NULL",
+        "null",
+        "None",
+    ]
+)
+_SPREADSHEET_ERRORS = ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
 # Gaps only among numbers, booleans or dates. Among words, "NA" may be Namibia and "None" an answer.
-_GAP_WORDS = frozenset(["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n"])
+_GAP_WORDS = frozenset(
+    [*map(str.lower, PANDAS_GAP_WORDS), *_SPREADSHEET_ERRORS, "nat", "\\n", "?", "-", "\u2013", "\u2014"]
+)
 _GAP_TYPES = frozenset(["NoneType", "NAType", "NaTType", "MaskedConstant"])
 # Stricter than float(), which also takes "1_000". Group 1 is an integer within the range of a float.
 _NUMBER = re.compile(
@@ -54,6 +77,16 @@ def is_gap(cell: Any) -> bool:
 def is_gap_word(cell: Any) -> bool:
     """Whether a clean cell is one of the ways that programs write a gap."""
     return type(cell) is str and cell.lower() in _GAP_WORDS
+
+
+def plain_cases(text: str) -> tuple[str, ...]:
+    """Text in lower case, upper case and capitalised, as people vary it without meaning anything."""
+    return text.lower(), text.upper(), text.capitalize(), text.title(), string.capwords(text)
+
+
+def has_plain_case(text: str) -> bool:
+    """Whether text is in one of its `plain_cases`."""
+    return text in plain_cases(text)
 
 
 def clean(cell: Any) -> Any:

@@ -1,22 +1,36 @@
 """What one column became at fit, and how its cells are encoded from then on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from . import times
-from .cells import CellError, as_number, clean, is_gap_word, object_array, parse_number, quote
+from .cells import CellError, clean, is_gap_word, object_array, parse_number, quote
+from .date_text import read_date
 from .label_json import label_from_json, label_to_json
 from .levels import LevelCodes
 from .matrix import FLOAT32, FLOAT64, narrow
+from .notation import DATE_ORDERS, DECIMAL_MARKS, Notation
+from .number_text import read_number
 from .raw import EXACT_INTEGERS, Raw, Typed, as_coded
 
 NUMBER_KINDS = ("number", "boolean")
 LEVEL_KINDS = ("ordered", "category")
 TIME_KINDS = ("datetime", "date", "duration")
+_READINGS = {"number": DECIMAL_MARKS, "date": DATE_ORDERS, "datetime": DATE_ORDERS}
+_EXAMPLES = {".": "1,234.5", ",": "1.234,5", "dmy": "23/01/2021", "mdy": "01/23/2021"}
+
+
+class Unseen(NamedTuple):
+    """The cells of one column whose levels training never saw."""
+
+    n_unseen: int
+    n_present: int
+    """The number of rows that are not missing, seen or not."""
+    example: Any
 
 
 @dataclass(frozen=True)
@@ -33,9 +47,27 @@ class Column:
     """The time zone that a datetime column had at fit, if any."""
     origin: int = 0
     """Subtracted from numbers or seconds. Zero unless float64 would have merged distinct training values."""
+    notation: Notation | None = None
+    """How numbers or dates were spelt, if they came as text that Python's own readers do not take."""
+    missing_level: str | None = None
+    """The level that a missing value stands for, if any."""
+    withheld: str | None = None
+    """If a model file left the levels out, whether they were "text" or "numbers"."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Column, (self.kind, self.labels, self.zone, self.origin)  # without the cached look-ups
+        return Column, tuple(getattr(self, field.name) for field in fields(self))  # not the cached look-ups
+
+    @property
+    def holds_text(self) -> bool:
+        """Whether it has levels that doubles cannot name."""
+        return self.withheld == "text" or not all(
+            isinstance(label, float) or (isinstance(label, int) and abs(label) <= EXACT_INTEGERS)
+            for label in self.labels or ()
+        )
+
+    def without_levels(self) -> "Column":
+        """What a model file keeps of a column with levels that no tree splits."""
+        return Column(self.kind, (), withheld="text" if self.holds_text else "numbers")
 
     @cached_property
     def levels(self) -> np.ndarray | None:
@@ -47,12 +79,9 @@ class Column:
         return levels
 
     @cached_property
-    def _codes(self) -> LevelCodes:
-        return LevelCodes(list(self.labels or ()))
-
-    @cached_property
-    def _has_small_codes(self) -> bool:
-        return self.labels is not None and len(self.labels) <= 2**24
+    def codes(self) -> LevelCodes:
+        """The look-up from a cell to its level."""
+        return LevelCodes(self.labels or (), self.missing_level)
 
     def show(self, value: float) -> str:
         """An encoded value as the user would write it.
@@ -75,24 +104,38 @@ class Column:
     def encode_cell(self, cell: Any) -> float:
         """One cell as the core sees it."""
         if self.labels is not None:
-            return self._codes.find(cell)
+            code = self.codes.find(cell)
+            return math.nan if code is None else code
         if self.kind in TIME_KINDS:
             return self._encode_time(clean(cell))
         if type(cell) is float or (type(cell) is int and abs(cell) < EXACT_INTEGERS):
             return float(cell - self.origin)
-        number = as_number(clean(cell))
+        number = read_number(clean(cell), self.notation)
         if number is None:
             raise self._mismatch(cell)
         return float(number - self.origin)
 
     def encode(self, raw: Raw) -> np.ndarray:
         """A whole column as the core sees it, in any numeric dtype."""
-        if isinstance(raw, Typed) and self.labels is None:
+        if self.labels is not None:
+            return self.encode_levels(raw)[0]
+        if isinstance(raw, Typed):
             return self._encode_typed(raw)
         coded = as_coded(raw)
-        find = self.encode_cell if self.labels is None else self._codes.find
-        values = np.array([*map(find, coded.cells), math.nan], FLOAT32 if self._has_small_codes else FLOAT64)
-        return (values if self._has_small_codes else narrow(values)).take(coded.codes)
+        return narrow(np.array([*map(self.encode_cell, coded.cells), math.nan])).take(coded.codes)
+
+    def encode_levels(self, raw: Raw) -> tuple[np.ndarray, Unseen | None]:
+        """A whole column of levels as their codes, and what was unseen among them and became NaN."""
+        coded = as_coded(raw)
+        found = [*map(self.codes.find, coded.cells), self.codes.missing_code]
+        codes = np.array(found, FLOAT32 if len(self.labels or ()) <= 2**24 else FLOAT64)  # None becomes NaN
+        unseen = None
+        if None in found:
+            counts = coded.counts()
+            n_unseen = int(counts[[code is None for code in found[:-1]]].sum())
+            n_seen = int(counts[~np.isnan(codes[:-1])].sum())
+            unseen = Unseen(n_unseen, n_unseen + n_seen, coded.cells[found.index(None)])
+        return codes.take(coded.codes), unseen
 
     def _encode_typed(self, raw: Typed) -> np.ndarray:
         values = raw.values
@@ -111,7 +154,7 @@ class Column:
         return values if raw.masked is None else np.where(raw.masked, np.nan, values.astype(np.float64))
 
     def _encode_time(self, cell: Any) -> float:
-        moment = times.as_time(cell)
+        moment = read_date(cell, self.notation)
         if moment is None:
             if cell is None or is_gap_word(cell):
                 return math.nan
@@ -131,14 +174,19 @@ class Column:
             )
 
     def _mismatch(self, cell: Any) -> CellError:
-        hint = " (dates as text must be written like 2024-03-01)" if self.kind in ("date", "datetime") else ""
+        hint = ""
+        if self.notation is not None:
+            unit = f" in the unit {self.notation.unit!r}" if self.notation.unit else ""
+            hint = f" (or to text like {_EXAMPLES[self.notation.readings[0]]}{unit})"
+        if self.kind in ("date", "datetime") and (self.notation is None or len(self.notation.readings) > 1):
+            hint = " (or to text like 2024-03-01)"
         return CellError(
             f"held {self.kind}s at fit, but now holds {quote(cell)}. "
             f"Convert it to {self.kind}s{hint}, with None or NaN for missing values."
         )
 
     def to_json(self) -> dict[str, Any]:
-        """The kind, and whichever of `levels`, `zone` and `origin` apply."""
+        """The kind, and whichever other fields apply."""
         obj: dict[str, Any] = {"kind": self.kind}
         if self.labels is not None:
             obj["levels"] = [label_to_json(label) for label in self.labels]
@@ -146,6 +194,12 @@ class Column:
             obj["zone"] = self.zone
         if self.origin:
             obj["origin"] = str(self.origin)  # as text, since it may not fit 64 bits
+        if self.notation is not None:
+            obj["notation"] = self.notation.to_json()
+        if self.missing_level is not None:
+            obj["missing_level"] = self.missing_level
+        if self.withheld is not None:
+            obj["withheld"] = self.withheld
         return obj
 
     @staticmethod
@@ -155,14 +209,25 @@ class Column:
         # Whatever is left out of the column here makes it differ from `obj` below.
         if kind in LEVEL_KINDS and type(levels) is list:
             labels = tuple(map(label_from_json, levels))
-            column = Column(kind, labels)
-            valid = all(clean(label) == label for label in labels) and len(column._codes.by_key) == len(
-                labels
+            missing_level, withheld = obj.get("missing_level"), obj.get("withheld")
+            column = Column(
+                kind,
+                labels,
+                missing_level=missing_level
+                if type(missing_level) is str and missing_level in labels
+                else None,
+                withheld=withheld if withheld in ("text", "numbers") and not labels else None,
             )
+            valid = all(clean(label) == label for label in labels) and len(column.codes.by_key) == len(labels)
         else:
             number = parse_number(str(obj.get("origin")))
             origin = number if type(number) is int and kind != "boolean" else 0
-            column = Column(kind, None, zone if kind == "datetime" and type(zone) is str else None, origin)
+            column = Column(
+                kind,
+                zone=zone if kind == "datetime" and type(zone) is str else None,
+                origin=origin,
+                notation=Notation.from_json(obj.get("notation"), _READINGS.get(kind, ())),
+            )
             valid = (
                 float(origin) == origin
                 if kind in NUMBER_KINDS

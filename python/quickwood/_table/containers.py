@@ -1,7 +1,8 @@
 """Gives arrays, lists, dicts, sparse matrices and every library's frames one interface."""
 
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -14,6 +15,13 @@ from .matrix import has_huge_integers
 from .names import mismatch
 from .raw import EXACT_INTEGERS, Raw, from_cells, from_numpy
 
+_PLAIN_PANDAS_DTYPES = frozenset(
+    ["StringDtype", "BooleanDtype", "Float32Dtype", "Float64Dtype"]
+    + [f"{sign}Int{bits}Dtype" for sign in ("", "U") for bits in (8, 16, 32, 64)]
+)
+# The methods that load a lazy table, the most specific first: Spark's `collect` gives only a list.
+_LOADERS = ("toPandas", "collect", "compute", "read_all", "df", "to_table", "to_pandas")
+
 
 class Table:
     """Rows and columns in some container."""
@@ -23,8 +31,12 @@ class Table:
         self.shape = shape
         self.labels = labels
 
-    def columns(self) -> Iterator[Raw]:
-        """Each column in turn."""
+    def column(self, index: int) -> Raw:
+        """One column."""
+        raise NotImplementedError
+
+    def select(self, names: list[str]) -> "Table":
+        """The same named columns in this order."""
         raise NotImplementedError
 
     def numbers(self) -> Any:
@@ -36,13 +48,13 @@ class Table:
         return ()
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
-        """The cells as Python objects, row by row, if for a few rows that is quicker than `columns`."""
+        """The cells as Python objects, row by row, if they are sure to be those that `column` would give."""
         return None
 
 
 class _Array(Table):
-    def columns(self) -> Iterator[Raw]:
-        return map(from_numpy, self.source.T)
+    def column(self, index: int) -> Raw:
+        return from_numpy(self.source[:, index])
 
     def numbers(self) -> Any:
         return (
@@ -62,13 +74,32 @@ class _Sparse(Table):
 
 
 class _Pandas(Table):
-    def columns(self) -> Iterator[Raw]:
-        return (from_pandas(series) for _, series in self.source.items())
+    @cached_property
+    def _series(self) -> list[Any]:
+        return [series for _, series in self.source.items()]
+
+    @cached_property
+    def _dtypes(self) -> list[Any]:
+        return list(self.source.dtypes.values)
+
+    def column(self, index: int) -> Raw:
+        return from_pandas(self._series[index])
+
+    def select(self, names: list[str]) -> Table:
+        return open_table(self.source[names])
 
     def numbers(self) -> Any:
-        dtypes = set(self.source.dtypes.tolist())
-        if all(is_from(dtype, "pandas", "SparseDtype") and dtype.fill_value == 0 for dtype in dtypes):
-            return self.source.sparse.to_coo()
+        dtypes = set(self._dtypes)
+        if all(is_from(dtype, "pandas", "SparseDtype") for dtype in dtypes):
+            if all(dtype.fill_value == 0 for dtype in dtypes):
+                return self.source.sparse.to_coo()
+            if any(dtype.kind in "iuf" and dtype.fill_value != dtype.fill_value for dtype in dtypes):
+                raise ValueError(
+                    "X is a sparse frame whose fill value is NaN, so the cells that it leaves out could be "
+                    "zeros (as they are after from_spmatrix in pandas 3.0) or missing. If they are zeros, "
+                    "pass the SciPy matrix or X.fillna(0). If they are missing, pass "
+                    "X.sparse.to_dense()."
+                )
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return None
         return _exact(
@@ -76,16 +107,29 @@ class _Pandas(Table):
         )
 
     def booleans(self) -> Sequence[int]:
-        return [i for i, dtype in enumerate(self.source.dtypes.tolist()) if dtype.kind == "b"]
+        return [i for i, dtype in enumerate(self._dtypes) if dtype.kind == "b"]
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
         # A lone category of integers with gaps would pass through float64 on its way to objects.
-        return self.source.to_numpy(object).tolist() if self.shape[1] > 1 else None
+        is_plain = self.shape[1] > 1 and all(map(_is_plain_in_pandas, self._dtypes))
+        return self.source.to_numpy(object).tolist() if is_plain else None
+
+
+def _is_plain_in_pandas(dtype: Any) -> bool:
+    """Whether pandas gives the cells of this dtype as Python's own numbers and text."""
+    if isinstance(dtype, np.dtype):
+        return dtype.kind in "biufO"
+    if type(dtype).__name__ == "CategoricalDtype":
+        return _is_plain_in_pandas(dtype.categories.dtype)
+    return type(dtype).__name__ in _PLAIN_PANDAS_DTYPES
 
 
 class _Polars(Table):
-    def columns(self) -> Iterator[Raw]:
-        return map(from_polars, self.source.get_columns())
+    def column(self, index: int) -> Raw:
+        return from_polars(self.source.to_series(index))
+
+    def select(self, names: list[str]) -> Table:
+        return open_table(self.source[names])
 
     def numbers(self) -> Any:
         dtypes: set[Any] = set(map(type, self.source.dtypes))
@@ -96,12 +140,16 @@ class _Polars(Table):
         return _exact(self.source.to_numpy(), not dtypes.pop().is_float())
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
-        return self.source.rows()
+        has_times = any(dtype.is_temporal() for dtype in self.source.dtypes)  # Python's drop nanoseconds
+        return None if has_times else self.source.rows()
 
 
 class _Arrow(Table):
-    def columns(self) -> Iterator[Raw]:
-        return map(from_arrow, self.source.columns)
+    def column(self, index: int) -> Raw:
+        return from_arrow(self.source.column(index))
+
+    def select(self, names: list[str]) -> Table:
+        return open_table(self.source.select(names))
 
     def numbers(self) -> Any:
         pa = sys.modules["pyarrow"]
@@ -115,13 +163,14 @@ class _Arrow(Table):
 
 
 class _Columns(Table):
-    def columns(self) -> Iterator[Raw]:
-        return map(read_column, self.source)
+    def column(self, index: int) -> Raw:
+        return read_column(self.source[index])
 
 
 class _Records(Table):
-    def columns(self) -> Iterator[Raw]:
-        return (from_cells([record[label] for record in self.source]) for label in self.labels)
+    def column(self, index: int) -> Raw:
+        label = self.labels[index]
+        return from_cells([record[label] for record in self.source])
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
         return [[record[label] for label in self.labels] for record in self.source]
@@ -138,10 +187,13 @@ def _exact(array: np.ndarray, had_integers: bool) -> np.ndarray | None:
 
 
 def open_table(X: Any, name: str = "X", names: list[str] | None = None) -> Table:
-    """Any container as a Table, of any shape. The keys of dicts must be `names`, where those are given."""
+    """Any container as a Table, of any shape.
+
+    Where `names` are given, the keys of dicts must be those, and a pandas Series that has them is one row.
+    """
     if isinstance(X, np.ndarray):
         if X.dtype.names and X.ndim == 1:
-            return _from_columns({label: X[label] for label in X.dtype.names}, name, None)
+            return _from_columns({label: X[label] for label in X.dtype.names}, name, names)
         return _Array(X if isinstance(X, np.ma.MaskedArray) else np.asarray(X), X.shape)
     if is_from(X, "pandas", "DataFrame"):
         return _Pandas(X, X.shape, X.columns.tolist())
@@ -158,17 +210,36 @@ def open_table(X: Any, name: str = "X", names: list[str] | None = None) -> Table
     if isinstance(X, list | tuple):
         if X and isinstance(X[0], Mapping):
             return _from_records(X, name, names)
+    elif names and is_from(X, "pandas", "Series") and X.index.is_unique and X.index.isin(names).any():
+        return _from_records([dict(zip(X.index.tolist(), X.tolist(), strict=True))], name, names)
     elif _series_reader(X):
         return _Columns([X], (len(X),))
     else:
         frame = nw.from_native(X, pass_through=True)
-        if isinstance(frame, nw.LazyFrame):
-            raise TypeError(
-                f"{name} is a lazy {type(X).__name__}. Load it first, with .collect() or .compute()."
-            )
         if isinstance(frame, nw.DataFrame | nw.Series):
-            return open_table(frame.to_native() if frame is X else frame.to_arrow(), name, names)
+            return open_table(_to_known_library(frame), name, names)
+        _refuse_lazy(X, name, is_lazy=isinstance(frame, nw.LazyFrame))
     return open_table(_to_array(X, name), name)
+
+
+def _to_known_library(frame: nw.DataFrame[Any] | nw.Series[Any]) -> Any:
+    """A frame or series in pandas, polars or pyarrow."""
+    library = frame.implementation
+    if library.is_pandas() or library.is_polars() or library.is_pyarrow():
+        return frame.to_native()
+    # Arrow would make a column of the row index.
+    return frame.to_pandas() if library.is_pandas_like() else frame.to_arrow()
+
+
+def _refuse_lazy(X: Any, name: str, *, is_lazy: bool) -> None:
+    """A query or a stream is not read here: X and y would be run apart, and their rows might not match."""
+    loader = next((f".{method}()" for method in _LOADERS if hasattr(type(X), method)), None)
+    is_stream = hasattr(type(X), "__arrow_c_stream__")
+    if is_lazy or (not hasattr(X, "__array__") and (is_stream or loader)):
+        raise TypeError(
+            f"{name} is a lazy {type(X).__name__}. Load it first, with {loader or f'pyarrow.table({name})'}, "
+            "and take X and y from the result."
+        )
 
 
 def _series_reader(values: Any) -> Any:

@@ -1,23 +1,25 @@
 """Learns the schema of a table that comes in parts, from a short digest of each part's columns."""
 
-import contextlib
 from collections import Counter
-from collections.abc import Collection, Iterator, Sized
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from .cells import CellError, named, quote
+from .cells import CellError, clean, quote
 from .column import NUMBER, Column
 from .containers import Table
-from .inference import infer
+from .date_text import split_date
+from .inference import infer, with_missing_level
 from .learning import categorical_rules
 from .levels import find_levels
 from .matrix import has_huge_integers
-from .names import read_names, subject
+from .names import each_column, read_names
+from .number_text import split_number
 from .raw import Coded, Raw, Typed, as_coded
 from .schema import Schema
+from .text_columns import has_leading_zeros
 from .union import unite_orders, unite_zones
 
 # Beyond this a column is an identifier, and its levels would be as large as the rows themselves.
@@ -31,6 +33,9 @@ class _Tally(Coded):
 
     def counts(self) -> np.ndarray:
         return self.codes
+
+    def count_gaps(self) -> int:
+        return 0  # they are the cell None
 
     def used(self) -> Coded:
         return self
@@ -65,12 +70,14 @@ class Digest:
 
     def column(self, categorical: bool | None) -> Column:
         """What `infer` would make of all the parts together."""
-        if self.orders and categorical is not False:
+        declared = self.is_declared and categorical is not False
+        tally = _Tally(np.array(list(self.rows.values())), list(self.rows), "category" if declared else None)
+        if self.orders and declared:
             # A cell from a part with another dtype must find its place in the order too.
             orders = [*self.orders, *([cell] for cell in self.rows)]
-            return Column("ordered", tuple(unite_orders([find_levels(o, ordered=True) for o in orders])))
-        tally = _Tally(np.array(list(self.rows.values())), list(self.rows))
-        column = infer(tally, True if self.is_declared and categorical is None else categorical)
+            labels = unite_orders([find_levels(order, ordered=True) for order in orders])
+            return with_missing_level(Column("ordered", tuple(labels)), tally)
+        column = infer(tally, categorical)
         if column.kind == "datetime" and self.zones:
             return replace(column, zone=unite_zones(self.zones))
         return column
@@ -88,29 +95,21 @@ class Digests:
     def of(table: Table, categorical_features: Any, whole: Collection[int]) -> "Digests":
         """The digests of one part, with every cell of the columns in `whole`."""
         names = read_names(table.labels)
-        digests = Digests(names, categorical_rules(categorical_features, table.shape[1], names), [])
-        with digests._naming(digests.columns):
-            for index, raw in enumerate(table.columns()):
-                digests.columns.append(_digest(raw, digests.rules[index], index in whole))
-        return digests
+        n_features = table.shape[1]
+        rules = categorical_rules(categorical_features, n_features, names)
+        columns = each_column(n_features, names, lambda i: _digest(table.column(i), rules[i], i in whole))
+        return Digests(names, rules, columns)
 
     def add(self, other: "Digests") -> None:
         """Take in another part of the table."""
         if self.names != other.names or len(self.columns) != len(other.columns):
             first, second = (quote(one.names or len(one.columns)) for one in (self, other))
             raise ValueError(f"The partitions of X differ in their columns: {first} and {second}.")
-        done: list[Digest] = []
-        with self._naming(done):
-            for own, theirs in zip(self.columns, other.columns, strict=True):
-                own.add(theirs)
-                done.append(own)
+        each_column(len(self.columns), self.names, lambda i: self.columns[i].add(other.columns[i]))
 
     def schema(self) -> Schema:
         """The table's schema. It lacks levels for any columns that `unfinished` then lists."""
-        columns: list[Column] = []
-        with self._naming(columns):
-            for digest, rule in zip(self.columns, self.rules, strict=True):
-                columns.append(digest.column(rule))
+        columns = each_column(len(self.columns), self.names, lambda i: self.columns[i].column(self.rules[i]))
         special = {index: column for index, column in enumerate(columns) if column != NUMBER}
         return Schema(len(columns), self.names, special)
 
@@ -120,14 +119,6 @@ class Digests:
         return {
             index for index, (digest, column) in pairs if column.labels is not None and not digest.is_whole
         }
-
-    @contextlib.contextmanager
-    def _naming(self, done: Sized) -> Iterator[None]:
-        """Names the column that comes after those done in any error about its cells."""
-        try:
-            yield
-        except CellError as error:
-            raise named(error, subject(self.names, len(done))) from None
 
 
 def _digest(raw: Raw, categorical: bool | None, is_whole: bool) -> Digest:
@@ -161,12 +152,22 @@ def _digest(raw: Raw, categorical: bool | None, is_whole: bool) -> Digest:
     ):
         present = np.flatnonzero(~np.isnan(values))
         order = present[np.argsort(values[present])]
-        _share(
-            digest, [coded.cells[index] for index in order[_landmarks(values[order])]], counts[present].sum()
-        )
+        kept = [coded.cells[index] for index in order[_landmarks(values[order])]]
+        spellings = {_spelling(clean(cell)): cell for cell in coded.cells if type(cell) is str}
+        _share(digest, list(dict.fromkeys([*kept, *spellings.values()])), counts[present].sum())
     else:
         digest.add(Digest(Counter(dict(zip(coded.cells, counts.tolist(), strict=True)))))
+        if n_gaps := coded.count_gaps():
+            digest.rows[None] += n_gaps
     return digest
+
+
+def _spelling(text: str | None) -> Any:
+    """All that a cell's spelling shows of its column's notation. One cell of each spelling is kept."""
+    if (number := split_number(text)) is not None:
+        return number.unit, *number.by_mark, len(set(number.by_mark.values())), has_leading_zeros([text])
+    date = split_date(text)
+    return date and (date.order or date.fields, date.rest is None)
 
 
 def _as_quantities(coded: Coded, categorical: bool | None) -> np.ndarray | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .raw import Coded, Raw, Typed, from_cells, from_numpy
+from .raw import Coded, Raw, Typed, code_cells, from_cells, from_numpy
 from .times import zone_name
 
 
@@ -80,10 +80,10 @@ def from_arrow(array: Any) -> Raw:
     """A pyarrow Array or ChunkedArray as a column."""
     pa = sys.modules["pyarrow"]
     types, dtype = pa.types, array.type
-    if types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype):
-        return _from_dictionary(array.dictionary_encode())
+    if _is_arrow_text(dtype):
+        return _from_arrow_text(array)
     if types.is_dictionary(dtype):
-        return _from_dictionary(array)._replace(declared="ordered" if dtype.ordered else "category")
+        return _from_dictionary(array)
     if types.is_integer(dtype) or types.is_boolean(dtype):
         if array.null_count:
             zero = False if types.is_boolean(dtype) else 0
@@ -98,10 +98,39 @@ def from_arrow(array: Any) -> Raw:
     return from_cells(array.to_pylist())
 
 
+def _is_arrow_text(dtype: Any) -> bool:
+    types = sys.modules["pyarrow"].types
+    return bool(types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype))
+
+
+def _chunks(array: Any) -> list[Any]:
+    return list(getattr(array, "chunks", [array])) or [array.combine_chunks()]
+
+
+def _indices(chunk: Any) -> np.ndarray:
+    codes = chunk.indices
+    codes = codes.cast("int64").fill_null(-1) if codes.null_count else codes
+    indices: np.ndarray = codes.to_numpy().astype(np.intp)
+    return indices
+
+
+def _from_arrow_text(array: Any) -> Coded:
+    # Arrow's hashing of string views turns nulls into empty text, and its other kernels refuse them.
+    if sys.modules["pyarrow"].types.is_string_view(array.type):
+        array = array.cast("large_string")
+    chunks = _chunks(array.dictionary_encode())  # which share one dictionary
+    codes = _indices(chunks[0]) if len(chunks) == 1 else np.concatenate(list(map(_indices, chunks)))
+    return Coded(codes, chunks[-1].dictionary.to_pylist())
+
+
 def _from_dictionary(array: Any) -> Coded:
-    if hasattr(array, "chunks"):
-        array = array.chunk(0) if array.num_chunks == 1 else array.unify_dictionaries().combine_chunks()
-    codes = array.indices
-    if codes.null_count:
-        codes = codes.cast("int64").fill_null(-1)
-    return Coded(codes.to_numpy().astype(np.intp), array.dictionary.to_pylist())
+    """Each chunk has a dictionary of its own. Arrow cannot unite those if their index type is too narrow."""
+    chunks = _chunks(array)
+    entries = sys.modules["pyarrow"].chunked_array([chunk.dictionary for chunk in chunks])
+    levels = _from_arrow_text(entries) if _is_arrow_text(entries.type) else code_cells(entries.to_pylist())
+    ends = np.cumsum([len(chunk.dictionary) for chunk in chunks])
+    parts = [
+        np.append(own_codes, -1)[_indices(chunk)]
+        for own_codes, chunk in zip(np.split(levels.codes, ends[:-1]), chunks, strict=True)
+    ]
+    return Coded(np.concatenate(parts), levels.cells, "ordered" if array.type.ordered else "category")

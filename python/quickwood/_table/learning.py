@@ -1,17 +1,20 @@
 """Learns a table's schema at fit, and encodes the table with it."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .cells import CellError, UnsupportedError, named, quote
-from .column import BOOLEAN, NUMBER
+from .cells import CellError, UnsupportedError, quote
+from .column import BOOLEAN, NUMBER, Column
 from .containers import check_shape, open_table
 from .inference import infer
+from .levels import find_levels
 from .matrix import Matrix, canonical, dense, is_ready, stack
-from .names import read_names, subject
+from .names import each_column, read_names
+from .raw import Raw, as_coded
 from .schema import Schema
 
 
@@ -41,17 +44,52 @@ def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tu
         return Schema(n_features, names, dict.fromkeys(table.booleans(), BOOLEAN), find_gappy(matrix)), matrix
 
     rules = categorical_rules(None if categorical_features is None else listed, n_features, names)
-    special, encoded = {}, list[np.ndarray]()
-    try:
-        for index, raw in enumerate(table.columns()):
-            column = infer(raw, rules[index])
-            encoded.append(column.encode(raw))
-            if column != NUMBER:
-                special[index] = column
-    except CellError as error:
-        raise named(error, subject(names, len(encoded))) from None
-    matrix = stack(encoded)
-    return Schema(n_features, names, special, find_gappy(matrix)), matrix
+
+    def learn_column(index: int) -> tuple[Column, np.ndarray]:
+        raw = table.column(index)
+        column = infer(raw, rules[index])
+        return column, column.encode(raw)
+
+    return _assemble(names, each_column(n_features, names, learn_column))
+
+
+def learn_more(schema: Schema, X: Any, *, owner: str) -> tuple[Schema, Matrix]:
+    """A fitted schema with any new levels of X, and X as the core takes it under that."""
+    if not schema.level_counts or sparse.issparse(X):
+        return schema, schema.encode(X, owner=owner)
+    table, names = schema.open(X, owner), None if schema.names is None else schema.names.tolist()
+
+    def learn_column(index: int) -> tuple[Column, np.ndarray]:
+        raw, column = table.column(index), schema.columns[index]
+        if column.labels is not None:
+            column = _with_new_levels(column, raw)
+        return column, column.encode(raw)
+
+    wider, matrix = _assemble(names, each_column(schema.n_features, names, learn_column))
+    gappy = [*schema.gappy, *wider.gappy]
+    return wider.with_notes(gappy=gappy, precision=schema.precision, rarities=schema.rarities), matrix
+
+
+def _with_new_levels(column: Column, raw: Raw) -> Column:
+    if column.withheld:
+        return infer(raw, True)
+    coded = as_coded(raw)
+    new = [cell for cell in coded.cells if column.codes.find(cell) is None]
+    if not new:
+        return column
+    if column.kind == "ordered":
+        raise CellError(
+            f"is ordered, and {quote(new[0])} has no place in the order that it had at fit. Declare every "
+            "level from the start, or fit another forest and join the two with quickwood.merge."
+        )
+    added = [label for label in infer(coded, True).labels or () if column.codes.find(label) is None]
+    return replace(column, labels=tuple(find_levels([*(column.labels or ()), *added], ordered=False)))
+
+
+def _assemble(names: list[str] | None, learnt: list[tuple[Column, np.ndarray]]) -> tuple[Schema, Matrix]:
+    special = {index: column for index, (column, _) in enumerate(learnt) if column != NUMBER}
+    matrix = stack([values for _, values in learnt])
+    return Schema(len(learnt), names, special, find_gappy(matrix)), matrix
 
 
 def find_gappy(matrix: Any) -> list[int]:

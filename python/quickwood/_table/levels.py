@@ -1,16 +1,21 @@
 """Which cells are the same level of a categorical column, and the order in which levels are numbered."""
 
 import math
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date, time, timedelta
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .cells import TRUTHS, CellError, builtin, clean, parse_number, quote
+from .cells import TRUTHS, CellError, builtin, clean, has_plain_case, is_gap_word, parse_number, quote
 from .times import as_time
+
+# As pandas and polars write the bins of `cut`.
+_INTERVAL = re.compile(r"([(\[])([^,\s]+), ?([^,\s]+)([)\]])")
 
 
 def key_of(cell: Any) -> Any:
@@ -21,7 +26,8 @@ def key_of(cell: Any) -> Any:
     if isinstance(cell, float):
         if cell.is_integer():
             return str(int(cell))
-        single = np.float32(cell)  # a float32 0.1 is the 0.1 that it prints as
+        with np.errstate(over="ignore"):
+            single = np.float32(cell)  # a float32 0.1 is the 0.1 that it prints as
         return repr(float(str(single)) if float(single) == cell else cell)
     if isinstance(cell, int):
         return str(int(cell))
@@ -29,23 +35,34 @@ def key_of(cell: Any) -> Any:
 
 
 def _meaning(cell: Any) -> Any:
-    """The number or time that a file reader would make of a clean cell, or None."""
+    """The number, time or interval that a file reader would make of a clean cell, or None."""
     if isinstance(cell, int | float):
         return cell
     if type(cell) is str:
         number = parse_number(cell)
         if number is not None or cell.lower() in TRUTHS:
             return TRUTHS.get(cell.lower(), number)
+        if (interval := _interval(cell)) is not None:
+            return interval
     moment = as_time(cell)
     return moment and (moment.kind == "duration", moment.seconds, moment.nanoseconds)
 
 
+def _interval(cell: Any) -> tuple[Any, ...] | None:
+    """The ends and brackets of text such as "(0, 30]"."""
+    match = _INTERVAL.fullmatch(cell) if type(cell) is str and cell[:1] in "([" else None
+    if match is None:
+        return None
+    low, high = parse_number(match[2]), parse_number(match[3])
+    return None if low is None or high is None else (low, high, match[1], match[4])
+
+
 def _place(label: Any) -> tuple[Any, ...]:
-    """Numbers by size, then times, then words, so that digits sort alike as text and as numbers."""
-    meaning = _meaning(label)
+    """Numbers by size, then times, intervals and words. Digits sort alike as text, and words in any case."""
+    meaning, key = _meaning(label), key_of(label)
     if meaning is None:
-        return 2, key_of(label)
-    return int(isinstance(meaning, tuple)), meaning, str(key_of(label))
+        return math.inf, key.casefold(), key
+    return len(meaning) if isinstance(meaning, tuple) else 0, meaning, str(key)
 
 
 def find_levels(cells: Iterable[Any], *, ordered: bool) -> list[Any]:
@@ -58,52 +75,100 @@ def find_levels(cells: Iterable[Any], *, ordered: bool) -> list[Any]:
             label = builtin(label)
             if type(label).__module__ != "datetime" or not isinstance(label, date | time | timedelta):
                 label = str(label)  # finer than a microsecond, which Python's own types cannot hold
-        key = key_of(label)
+        key = _interval(label) or key_of(label)
         # Of several spellings, keep the same one whatever the order of the rows.
         if key not in labels or repr(label) < repr(labels[key]):
             labels[key] = label
     return list(labels.values()) if ordered else sorted(labels.values(), key=_place)
 
 
+def case_twins(labels: Iterable[Any]) -> list[list[str]]:
+    """The groups of labels that are one word in lower, upper or capitalised form.
+
+    There are none if case means something here: if nothing else tells the labels apart, as with the genotypes
+    `AA`, `Aa` and `aa`, or if two labels differ in a way that no typist's would, as `AaBb` and `AABB` do.
+    """
+    groups, n_others = defaultdict(list), 0
+    for label in labels:
+        if type(label) is str:
+            groups[key_of(label).casefold()].append(label)
+        else:
+            n_others += 1
+    twins = [group for group in groups.values() if len(group) > 1]
+    if not twins or not all(has_plain_case(label) for group in twins for label in group):
+        return []
+    return twins if n_others + sum(not is_gap_word(word) for word in groups) > 1 else []
+
+
+def fold_case(labels: list[Any], count_rows: Callable[[], Counter[Any]]) -> list[Any]:
+    """The labels, with only the commonest spelling of each word. `count_rows` gives the rows by `key_of`."""
+    twins = case_twins(labels)
+    if not twins:
+        return labels
+    rows = count_rows()
+    dropped = {label for group in twins for label in sorted(group, key=lambda twin: -rows[key_of(twin)])[1:]}
+    return [label for label in labels if label not in dropped]
+
+
+def _unique_codes(keys: Iterable[Any]) -> dict[Any, float | None]:
+    """The code of the one level that has each key, or None where several share it."""
+    codes: dict[Any, float | None] = {}
+    for code, key in enumerate(keys):
+        if key is not None:
+            codes[key] = None if key in codes else float(code)
+    return codes
+
+
 class LevelCodes:
     """Finds the code of a cell among a column's levels."""
 
-    def __init__(self, levels: list[Any]) -> None:
+    def __init__(self, levels: Sequence[Any], missing_level: str | None) -> None:
         self._levels = levels
         self.by_key = {key_of(label): float(code) for code, label in enumerate(levels)}
+        self.missing_code = math.nan if missing_level is None else self.by_key.get(missing_level, math.nan)
 
     @cached_property
-    def _by_meaning(self) -> dict[Any, int | None]:
-        """The one level with each meaning, or None where several share it."""
-        codes: dict[Any, int | None] = {}
-        for code, meaning in enumerate(map(_meaning, self._levels)):
-            if meaning is not None:
-                codes[meaning] = None if meaning in codes else code
-        return codes
+    def _by_meaning(self) -> dict[Any, float | None]:
+        return _unique_codes(map(_meaning, self._levels))
 
-    def find(self, cell: Any) -> float:
-        """The code of a cell's level; NaN for a gap or an unseen level."""
+    @cached_property
+    def _by_word(self) -> dict[Any, float | None]:
+        return _unique_codes(
+            key_of(label).casefold() if type(label) is str else None for label in self._levels
+        )
+
+    def find(self, cell: Any) -> float | None:
+        """The code of a cell's level: NaN if the cell is missing, and None if the level is unseen."""
         if type(cell) is str and cell in self.by_key:
             return self.by_key[cell]
         cell = clean(cell)
         if cell is None:
-            return math.nan
-        exact = self.by_key.get(key_of(cell))
-        if exact is not None:
-            return exact
-        if not isinstance(cell, str | int | float) and str(builtin(cell)) in self.by_key:
-            return self.by_key[str(builtin(cell))]
-        # A small file's reader turns the label "02134" into 2134, which can still be traced. Two pieces of
-        # text are different labels, unless one only gained ".0" on its way through a float.
-        if self._levels and not self._by_meaning and isinstance(cell, int | float):
+            return self.missing_code
+        code = self.match(cell)
+        if code is not None:
+            return code
+        if is_gap_word(cell):
+            return self.missing_code
+        if self._levels and isinstance(cell, int | float) and not self._has_numbers:
             raise CellError(
                 f"held words such as {quote(self._levels[0])} at fit, but now holds {quote(cell)}. "
                 "Pass the labels themselves, not codes or booleans."
             )
-        code = self._by_meaning.get(_meaning(cell)) if self._by_meaning else None
-        if code is None:
-            return math.nan
-        label = self._levels[code]
-        if type(cell) is str and type(label) is str and cell.removesuffix(".0") != label.removesuffix(".0"):
-            return math.nan
-        return float(code)
+        return None
+
+    def match(self, cell: Any) -> float | None:
+        """The code of the level that a clean cell is, or can only be another spelling of."""
+        key = key_of(cell)
+        code = self.by_key.get(key)
+        if code is None and type(cell) is str:
+            code = self._by_word.get(key.casefold())
+        if code is None and not isinstance(cell, str | int | float):
+            code = self.by_key.get(str(builtin(cell)))
+        # A file's reader turns the label "02134" into 2134, and its writer that into "2134.0".
+        if code is None and self._by_meaning:
+            code = self._by_meaning.get(_meaning(cell))
+        return code
+
+    @cached_property
+    def _has_numbers(self) -> bool:
+        return any(not isinstance(meaning, tuple) for meaning in self._by_meaning)

@@ -1,9 +1,13 @@
 """Reads and compares column names, in the words that scikit-learn's users and checks know."""
 
-import warnings
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from .._warning import warn
+from .cells import CellError, named
+
+T = TypeVar("T")
 
 _LISTED = 10  # names in one list of a message
 
@@ -29,32 +33,26 @@ def read_names(labels: Sequence[Any]) -> list[str] | None:
 
 
 def check_names(fitted: list[str] | None, given: list[str] | None, owner: str) -> None:
-    """Refuses other names than at fit, and warns if only one side has names."""
-    if fitted == given:
+    """Refuses other names than at fit, in whatever order, and warns if only one side has names."""
+    if fitted == given or (fitted is not None and given is not None and set(fitted) == set(given)):
         return
     if fitted is None:
-        warnings.warn(f"X has feature names, but {owner} was fitted without feature names", stacklevel=5)
+        warn(f"X has feature names, but {owner} was fitted without feature names")
     elif given is None:
         message = f"X does not have valid feature names, but {owner} was fitted with feature names"
-        warnings.warn(message, stacklevel=5)
+        warn(message)
     else:
         raise ValueError(mismatch(fitted, given))
 
 
 def mismatch(fitted: list[str], given: list[Any]) -> str:
-    """Says how two lists of names differ."""
+    """Says how two sets of names differ."""
     message = "The feature names should match those that were passed during fit.\n"
     unseen, missing = sorted(set(given) - set(fitted), key=str), sorted(set(fitted) - set(given))
     if unseen:
         message += f"Feature names unseen at fit time:\n{_bullets(unseen)}"
     if missing:
         message += f"Feature names seen at fit time, yet now missing:\n{_bullets(missing)}"
-    if not unseen and not missing:
-        moved = [
-            f"{now} stands where {was} was" for was, now in zip(fitted, given, strict=True) if was != now
-        ]
-        message += f"Feature names must be in the same order as they were in fit.\n{_bullets(moved)}"
-        message += "Select the columns in that order: X[list(model.feature_names_in_)]."
     return message
 
 
@@ -66,3 +64,21 @@ def _bullets(names: list[Any]) -> str:
 def subject(names: Sequence[str] | None, index: int) -> str:
     """How a message opens when it is about one column."""
     return f"Column {index} of X" if names is None else f"Column {names[index]!r}"
+
+
+def each_column(n_columns: int, names: Sequence[str] | None, read: Callable[[int], T]) -> list[T]:
+    """What `read` makes of each column's index. One error names every column whose cells are at fault."""
+    results, errors = [], []
+    for index in range(n_columns):
+        try:
+            results.append(read(index))
+        except CellError as error:
+            errors.append(named(error, subject(names, index)))
+    if len(errors) == 1:
+        raise errors[0]
+    if errors:
+        kind = TypeError if all(isinstance(error, TypeError) for error in errors) else ValueError
+        raise kind(
+            f"{len(errors):,} columns of X cannot be read:" + "".join(f"\n- {error}" for error in errors)
+        )
+    return results

@@ -39,6 +39,10 @@ class Coded(NamedTuple):
         """How many rows hold each cell."""
         return np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.cells) + 1)[1:]
 
+    def count_gaps(self) -> int:
+        """How many rows hold no cell."""
+        return int(np.count_nonzero(self.codes < 0))
+
     def spread(self, per_cell: Any, gap: Any, dtype: Any) -> np.ndarray:
         """One value per row, from one value per cell."""
         return np.array([*per_cell, gap], dtype=dtype).take(self.codes)
@@ -83,11 +87,16 @@ def from_cells(cells: list[Any]) -> Raw:
                 raise CellError("holds an integer too large for a float. Rescale it.") from None
             if int not in types or not (np.abs(floats) >= EXACT_INTEGERS).any():
                 return Typed(floats)
+    return code_cells(cells)
+
+
+def code_cells(cells: list[Any]) -> Coded:
+    """Python objects as the distinct ones, in the order of their first rows."""
     try:
         distinct = list(dict.fromkeys(cells))
     except TypeError:
         if any(cell is np.ma.masked for cell in cells):
-            return from_cells([None if cell is np.ma.masked else cell for cell in cells])
+            return code_cells([None if cell is np.ma.masked else cell for cell in cells])
         nested = (cell for cell in cells if isinstance(cell, tuple) or not isinstance(cell, Hashable))
         raise type_error(next(nested, cells[0])) from None
     code_of = dict(zip(distinct, range(len(distinct)), strict=True))

@@ -1,21 +1,21 @@
 """The columns that a model was fitted on, and the encoding of later tables to match them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .cells import CellError, UnsupportedError, named, object_array, quote
-from .column import NUMBER, NUMBER_KINDS, TIME_KINDS, Column
+from .cells import UnsupportedError, object_array, quote
+from .column import NUMBER, NUMBER_KINDS, Column
 from .containers import Table, check_shape, is_keyed, open_table
-from .matrix import Matrix, canonical, dense, narrow, stack
+from .encoding import ALL_COLUMNS, Encoder, Use, report_unseen
+from .matrix import Matrix, canonical, dense
 from .names import check_names, read_names, subject
 from .precision import Precision
+from .rarity import Rarity
 
-# Up to this many rows, reading cell by cell beats the fixed cost of handling each column as an array.
-_FEW_ROWS = 16
 _MAX_FEATURES = 2**32 - 1
 _NO_NOTES = Precision()
 
@@ -30,6 +30,7 @@ class Schema:
         special: dict[int, Column] | None = None,
         gappy: Sequence[int] = (),
         precision: Precision = _NO_NOTES,
+        rarities: dict[int, Rarity] | None = None,
     ) -> None:
         """`special` holds the columns that are not plain numbers, by rising index."""
         self._n_features = n_features
@@ -38,12 +39,21 @@ class Schema:
         """The columns that had gaps at fit. It only shapes how trees are worded, so equality ignores it."""
         self.precision = precision
         """How the training data stands to float32. Only other libraries care, so equality ignores it too."""
+        self.rarities = rarities or {}
+        """How rare each column's levels were at fit, where that is known. Equality ignores it too."""
         self._special = special = special or {}
         self._numeric = not special or all(c.kind in NUMBER_KINDS and not c.origin for c in special.values())
         self._takes_arrays = self._numeric and names is None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self._n_features, self._names, self._special, self.gappy, self.precision)
+        return Schema, (
+            self._n_features,
+            self._names,
+            self._special,
+            self.gappy,
+            self.precision,
+            self.rarities,
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and self.__reduce__()[1][:3] == other.__reduce__()[1][:3]
@@ -54,13 +64,27 @@ class Schema:
     def __repr__(self) -> str:
         return f"Schema({self._n_features}, {self._names!r}, {self._special!r})"
 
-    def with_gaps(self, gappy: Iterable[int]) -> "Schema":
-        """The same columns, of which these had gaps."""
-        return Schema(self._n_features, self._names, self._special, sorted(set(gappy)), self.precision)
+    def with_notes(
+        self,
+        *,
+        gappy: Iterable[int] | None = None,
+        precision: Precision | None = None,
+        rarities: dict[int, Rarity] | None = None,
+    ) -> "Schema":
+        """The same columns, with other notes on the training rows."""
+        return Schema(
+            self._n_features,
+            self._names,
+            self._special,
+            self.gappy if gappy is None else sorted(set(gappy)),
+            self.precision if precision is None else precision,
+            self.rarities if rarities is None else rarities,
+        )
 
-    def with_precision(self, precision: Precision) -> "Schema":
-        """The same columns, with other notes on float32."""
-        return Schema(self._n_features, self._names, self._special, self.gappy, precision)
+    @property
+    def identifiers(self) -> list[int]:
+        """The category columns in which no level repeated at fit."""
+        return [index for index in self.unordered if self.rarities.get(index, Rarity()).is_identifier]
 
     @property
     def n_features(self) -> int:
@@ -72,10 +96,10 @@ class Schema:
         """The column names as a new object array, or None if the table had none."""
         return None if self._names is None else object_array(self._names)
 
-    @property
+    @cached_property
     def nameless(self) -> "Schema":
         """The same columns, known by position alone."""
-        return Schema(self._n_features, None, self._special)
+        return Schema(self._n_features, None, self._special, rarities=self.rarities)
 
     @cached_property
     def columns(self) -> Sequence[Column]:
@@ -105,10 +129,6 @@ class Schema:
         """The levels of each column, or None where it has none."""
         return [column.levels for column in self.columns]
 
-    @cached_property
-    def _has_times(self) -> bool:
-        return any(column.kind in TIME_KINDS for column in self._special.values())
-
     def is_encoded(self, X: Any) -> bool:
         """A quick test for the commonest X that the core can take as it is."""
         if type(X) is not np.ndarray or not self._takes_arrays or X.ndim != 2:
@@ -117,34 +137,44 @@ class Schema:
         is_float = dtype.char in "fd" and dtype.isnative
         return is_float and n_features == self._n_features and n_rows > 0 and X.flags.aligned
 
-    def encode(self, X: Any, *, owner: str) -> Matrix:
+    def encode(self, X: Any, *, owner: str, use: Use = ALL_COLUMNS) -> Matrix:
         """X as the core takes it (CSR if sparse). `owner` names the estimator in messages."""
-        table = self._open(X, owner)
+        table = self.open(X, owner)
         if self._numeric and (numbers := table.numbers()) is not None:
             return canonical(numbers, sparse.csr_array) if sparse.issparse(numbers) else dense(numbers)
-        if sparse.issparse(X):
+        if sparse.issparse(table.source):
             index = next(i for i, c in self._special.items() if c.kind not in NUMBER_KINDS or c.origin)
-            what = "Categorical features" if self._special[index].labels else "Times and huge integers are"
+            has_levels = self._special[index].labels is not None
+            what = "Categorical features" if has_levels else "Times and huge integers are"
             raise UnsupportedError(
                 f"{what} not supported with sparse inputs. {subject(self._names, index)} was not plain "
                 "numbers at fit, so pass a dense array or a data frame."
             )
-        # Python's own datetimes would drop nanoseconds.
-        rows = table.rows() if table.shape[0] <= _FEW_ROWS and not self._has_times else None
-        done: list[Any] = []
-        try:
-            if rows is None:
-                for column, raw in zip(self.columns, table.columns(), strict=True):
-                    done.append(column.encode(raw))
-                return stack(done)
-            for row in rows:
-                for column, cell in zip(self.columns, row, strict=True):
-                    done.append(column.encode_cell(cell))
-            return narrow(np.array(done).reshape(table.shape))
-        except CellError as error:
-            raise named(error, subject(self._names, len(done) % self._n_features)) from None
+        matrix, unseen = self._encoder.encode(table, use)
+        if unseen:
+            report_unseen(unseen, self.rarities, self._names, use)
+        return matrix
 
-    def _open(self, X: Any, owner: str) -> Table:
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.columns, self._names)
+
+    def codes_like(self, other: "Schema") -> bool:
+        """Whether the two are equal, but for any levels that a model file left out of either."""
+        withheld = {i for one in (self, other) for i, column in one._special.items() if column.withheld}
+        mine, theirs = ({i: c for i, c in one._special.items() if i not in withheld} for one in (self, other))
+        return (self._n_features, self._names, mine) == (other._n_features, other._names, theirs)
+
+    def withholding(self, uses: Callable[[int], bool]) -> "Schema":
+        """The schema without the levels of the columns that a model does not use."""
+        unused = {index for index in self.level_counts if not uses(index)}
+        special = {
+            i: column.without_levels() if i in unused else column for i, column in self._special.items()
+        }
+        return Schema(self._n_features, self._names, special, self.gappy, self.precision, self.rarities)
+
+    def open(self, X: Any, owner: str) -> Table:
+        """X as a table of these columns, in this order."""
         if self._names is None and is_keyed(X):
             raise ValueError(
                 f"X is matched by name when it is a dict or a list of dicts, but {owner} was fitted without "
@@ -153,7 +183,10 @@ class Schema:
         table = open_table(X, names=self._names)
         check_shape(table, owner)
         if table.labels != self._names:
-            check_names(self._names, read_names(table.labels), owner)
+            given = read_names(table.labels)
+            check_names(self._names, given, owner)
+            if self._names is not None and given not in (None, self._names):
+                table = table.select(self._names)
         if table.shape[1] != self._n_features:
             raise ValueError(
                 f"X has {table.shape[1]} features, but {owner} is expecting {self._n_features} features "
@@ -165,6 +198,7 @@ class Schema:
         """`n_features`, `names` (or null), and `columns`: those that are not plain numbers, with `index`.
 
         If any columns had gaps, `gappy` lists them. If a fit noted anything on float32, `precision` has it.
+        `rarities` has the index, rows and single rows of each column whose levels were counted.
         """
         return {
             "n_features": self._n_features,
@@ -172,6 +206,7 @@ class Schema:
             "columns": [{"index": index, **column.to_json()} for index, column in self._special.items()],
             **({"gappy": list(self.gappy)} if self.gappy else {}),
             **({} if self.precision == _NO_NOTES else {"precision": self.precision.to_json()}),
+            **({"rarities": [[i, *rarity] for i, rarity in self.rarities.items()]} if self.rarities else {}),
         }
 
     @staticmethod
@@ -183,7 +218,9 @@ class Schema:
                 raise ValueError(f"Invalid saved schema: expected {what}, but found {quote(found)}.")
 
         keys = {"n_features", "names", "columns"}
-        require(type(obj) is dict and obj.keys() - {"gappy", "precision"} == keys, "a schema", obj)
+        require(
+            type(obj) is dict and obj.keys() - {"gappy", "precision", "rarities"} == keys, "a schema", obj
+        )
         n_features, names, entries = obj["n_features"], obj["names"], obj["columns"]
         require(type(n_features) is int and 0 < n_features <= _MAX_FEATURES, "a count of columns", n_features)
         if names is not None:
@@ -202,4 +239,13 @@ class Schema:
         require(are_columns, "a list of column indices", gappy)
         precision = Precision.from_json(obj["precision"]) if "precision" in obj else _NO_NOTES
         require(all(0 <= index < n_features for index, _ in precision.merged), "column indices", precision)
-        return Schema(n_features, names and list(names), special, gappy, precision)
+        rarities, counts = {}, obj.get("rarities", [])
+        for entry in counts if type(counts) is list else [counts]:
+            are_counts = type(entry) is list and list(map(type, entry)) == [int] * 3
+            require(
+                are_counts and entry[0] in special and 0 <= entry[2] <= entry[1] < 2**63,
+                "counts of rows",
+                entry,
+            )
+            rarities[entry[0]] = Rarity(*entry[1:])
+        return Schema(n_features, names and list(names), special, gappy, precision, rarities)

@@ -10,9 +10,10 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from .cells import TIME_TYPES, CellError, as_number, builtin, clean, is_gap, named, object_array, quote
+from .column import Column
 from .containers import Table, open_table
-from .inference import infer
 from .label_json import LABEL_TYPES
+from .levels import find_levels
 from .raw import Coded, Raw, Typed, as_coded, distinct_values, from_numpy
 from .times import as_time
 
@@ -99,8 +100,8 @@ def _each_column(table: Table, name: str, read: Callable[[Raw], T]) -> list[T]:
     done: list[T] = []
     try:
         is_vector = len(table.shape) == 1 and isinstance(table.source, np.ndarray)
-        for raw in [from_numpy(table.source)] if is_vector else table.columns():
-            done.append(read(raw))
+        for index in range(table.shape[1] if len(table.shape) == 2 else 1):
+            done.append(read(from_numpy(table.source) if is_vector else table.column(index)))
     except CellError as error:
         several = len(table.shape) == 2 and table.shape[1] > 1
         raise named(error, f"Column {len(done)} of {name}" if several else f"Input {name}") from None
@@ -156,7 +157,8 @@ def _weights(raw: Raw) -> np.ndarray:
 
 def _group_codes(raw: Raw) -> np.ndarray:
     if isinstance(raw, Coded):
-        raw = Typed(infer(raw.used()._replace(declared=None), True).encode(raw))
+        # Groups are told apart exactly: "a1" and "A1" may be two patients.
+        raw = Typed(Column("category", tuple(find_levels(raw.used().cells, ordered=False))).encode(raw))
     _refuse_rows(raw.gaps(), "NaN or missing values")
     return distinct_values(raw.values)[1]
 

@@ -11,7 +11,9 @@ from .cells import CellError, named, quote
 from .column import LEVEL_KINDS, NUMBER, NUMBER_KINDS, Column
 from .levels import find_levels, key_of
 from .names import subject
+from .notation import Notation
 from .precision import Precision
+from .rarity import unite_rarities
 from .schema import Schema
 from .targets import read_labels
 
@@ -34,19 +36,30 @@ def unite_schemas(schemas: Sequence[Schema], is_used: Callable[[int, int], bool]
                 raise named(error, subject(names, index)) from None
         if column != NUMBER:
             special[index] = column
-    gappy = itertools.chain(*(schema.gappy for schema in schemas))
-    precision = Precision.unite([schema.precision for schema in schemas])
-    return Schema(schemas[0].n_features, names, special, precision=precision).with_gaps(gappy)
+    return unite_notes(Schema(schemas[0].n_features, names, special), schemas)
+
+
+def unite_notes(schema: Schema, parts: Sequence[Schema]) -> Schema:
+    """A schema with the notes that hold for the training rows of all these."""
+    rarities = unite_rarities(part.rarities for part in parts)
+    return schema.with_notes(
+        gappy=itertools.chain(*(part.gappy for part in parts)),
+        precision=Precision.unite([part.precision for part in parts]),
+        rarities={index: rarities[index] for index in schema.level_counts if index in rarities},
+    )
 
 
 def _unite_columns(columns: Sequence[Column]) -> Column:
+    columns = [column for column in columns if not column.withheld] or columns[:1]
     if len(set(columns)) == 1:
         return columns[0]
     kinds = {column.kind for column in columns}
     if kinds <= set(LEVEL_KINDS):
         # A level that one model lacks goes the way of its gaps, which no point in an order can express.
         labels = (label for column in columns for label in column.labels or ())
-        return Column("category", tuple(find_levels(labels, ordered=False)))
+        return Column(
+            "category", tuple(find_levels(labels, ordered=False)), missing_level=_unite_missing(columns)
+        )
     if not any(kinds <= set(family) for family in (NUMBER_KINDS, ("date", "datetime"), ("duration",))):
         raise CellError(
             f"is of different kinds in different forests: {' and '.join(sorted(kinds))}. "
@@ -58,7 +71,32 @@ def _unite_columns(columns: Sequence[Column]) -> Column:
             "Fit them with the column rounded to microseconds, or converted to floats."
         )
     kind = "number" if kinds <= set(NUMBER_KINDS) else "datetime" if "datetime" in kinds else kinds.pop()
-    return Column(kind, zone=unite_zones({column.zone for column in columns}), origin=columns[0].origin)
+    zone = unite_zones({column.zone for column in columns})
+    return Column(kind, zone=zone, origin=columns[0].origin, notation=_unite_notations(columns))
+
+
+def _unite_missing(columns: Sequence[Column]) -> str | None:
+    """The level that missing values stand for, if each column sends both the same way."""
+    for word in filter(None, (column.missing_level for column in columns)):
+        if all(column.missing_level == word or column.codes.match(word) is None for column in columns):
+            return word
+    return None
+
+
+def _unite_notations(columns: Sequence[Column]) -> Notation | None:
+    notations = [column.notation for column in columns if column.notation is not None]
+    if not notations:
+        return None
+    readings = tuple(
+        one for one in notations[0].readings if all(one in other.readings for other in notations)
+    )
+    units = {notation.unit for notation in notations} - {""}
+    if not readings or len(units) > 1:
+        raise CellError(
+            "is written with different units, decimal marks or orders of day and month in different forests. "
+            "Convert it to numbers or dates, and fit them again."
+        )
+    return Notation(readings, units.pop() if units else "")
 
 
 def unite_zones(zones: set[str | None]) -> str | None:

@@ -56,7 +56,7 @@ class _Predictor:
             raise TypeError(f"{method} needs a quickwood forest or tree. Got {type(forest).__name__}.")
         trees, schema = forest._fitted_model(), forest._schema
         if isinstance(trees, _core.Model):
-            trees = _core.align(trees, {}, None, 1)
+            trees = trees.without_origins()
         # One thread, since a worker runs as many tasks at once as it has threads.
         self.model, self.method = clone(forest).set_params(n_jobs=1), method
         state = {"classes_": forest.classes_} if isinstance(forest, ClassifierMixin) else {}

@@ -17,10 +17,11 @@ from .._cart import Classifier
 from .._checks import NONE, check, seed_from, whole
 from .._forest import Forest, _progress
 from .._problem import Problem
-from .._table import Schema
+from .._table import Matrix, Schema
 from .._table.learning import find_gappy
 from .._table.precision import Precision
 from .._table.targets import read_some_weights
+from .._table.union import unite_notes
 from ._cluster import Sealed, Worker, cancelling, own_threads, unique, workers
 from ._partitions import partitions
 from ._plan import Plan, asked_draws, make_plan
@@ -42,6 +43,10 @@ class Job:
     labels: list[np.ndarray] | None
     plan: Plan
 
+    def encode(self, X: Any, *, owner: str) -> tuple[Schema, Matrix]:
+        """The agreed schema, and a partition under it."""
+        return self.schema, self.schema.encode(X, owner=owner)
+
 
 def fit_on_samples(
     client: Client, forest: Forest, data: tuple[Any, Any, Any], groups: Any, sample_rows: int | None
@@ -50,27 +55,26 @@ def fit_on_samples(
     forest._check_params()
     check("quickwood.dask.fit", "sample_rows", sample_rows, (NONE, whole(1)))
     _refuse_options(forest, groups)
-    parts = partitions(*data)
+    parts = partitions(client, *data)
     reading = Reading(type(forest).__name__, isinstance(forest, Classifier), forest.categorical_features)
     found, schema = survey(client, parts, reading)
     plan = make_plan(forest, found, workers(client), sample_rows, seed_from(forest.random_state))
     job = Job(_for_samples(forest, plan), schema, found.labels, plan)
     shared = dask.delayed(Sealed(job), name=unique("job"), traverse=False)
     models: list[_core.Model] = []
-    precisions: list[Precision] = []
+    schemas: list[Schema] = []
     with _progress(forest.verbose, plan.n_trees) as report:
         while len(models) < plan.n_samples:
             # Workers may come and go. That changes where a sample is drawn, but not its rows.
             samples = dict(zip(range(len(models), plan.n_samples), workers(client), strict=False))
             with cancelling(client, _start_pass(client, parts, shared, plan, samples)) as futures:
                 for future in futures:
-                    trees, gappy, precision = future.result()
+                    trees, noted = future.result()
                     models.append(trees)
-                    precisions.append(precision)
-                    schema = schema.with_gaps([*schema.gappy, *gappy])
+                    schemas.append(noted)
                     report(sum(map(len, models)))
     state = {"_seed": plan.seed, "_next_tree": plan.n_trees, "_fingerprint": None}
-    model, schema = _core.Model.join(models), schema.with_precision(Precision.unite(precisions))
+    model, schema = _core.Model.join(models), unite_notes(schema, schemas)
     forest._adopt(schema, found.labels, found.n_outputs, _model=model, n_estimators_=len(model), **state)
 
 
@@ -150,7 +154,7 @@ def _encode(part: tuple[Any, ...], place: int, sealed: Sealed) -> Piece:
     with in_partition(place):
         owner, has_classes = type(job.forest).__name__, job.labels is not None
         read = Problem.read(
-            X, y, None, owner=owner, has_classes=has_classes, columns=job.schema, labels=job.labels
+            X, y, None, owner=owner, has_classes=has_classes, learn_table=job.encode, labels=job.labels
         )
         return read.by_row, read.y, read_some_weights(weights[0], len(read.y)) if weights else None
 
@@ -167,8 +171,8 @@ def _draw(rows: Piece, sample: int, place: int, sealed: Sealed) -> Piece:
     return matrix[drawn], y[drawn], None if weights is None else weights[drawn]
 
 
-def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[_core.Model, list[int], Precision]:
-    """A sample's trees, its columns that have gaps, and how it stands to float32."""
+def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[_core.Model, Schema]:
+    """A sample's trees, and the notes on its rows in a schema without columns."""
     job: Job = sealed.open()
     with _TURNS.setdefault(get_worker(), threading.Lock()):
         forest: Forest = clone(job.forest).set_params(n_jobs=own_threads())
@@ -178,15 +182,17 @@ def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[_core.Model, lis
         if draws is not None and is_plain and job.plan.sample_rows < job.plan.n_rows:
             # A bootstrap of the sample would repeat rows far more often than as many draws from the whole.
             draws["replace"] = False
-        growth, training = forest._growth(problem.n_counted, job.schema.n_features), forest._rank(problem)
+        growth, training = forest._growth(problem), forest._rank(problem)
         trees = job.plan.trees(sample)
         model = training.fit_forest(growth, draws, job.plan.seed, trees, forest.n_jobs, lambda trees: None)
         precision = Precision(
             problem.matrix.dtype == np.float32, tuple(training.merged_splits(model, forest.n_jobs))
         )
-        # This also forgets which rows each tree drew, which were numbered within the sample.
-        model = _core.align(model, {}, None, forest.n_jobs)
-        return model, find_gappy(problem.matrix), precision
+        notes = Schema(
+            job.schema.n_features, None, None, find_gappy(problem.matrix), precision, problem.rarities
+        )
+        # The rows that each tree drew were numbered within the sample.
+        return model.without_origins(), notes
 
 
 def _join(job: Job, pieces: tuple[Piece, ...]) -> Problem:

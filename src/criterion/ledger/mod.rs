@@ -12,7 +12,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, u64x8};
 
 use super::{Samples, numbers};
-use crate::real::{Real, to_integers};
+use crate::real::{Real, to_integer, to_integers};
 use crate::{Criterion, Outputs};
 
 /// Weights that are not whole counts are scaled to about this sum, and rounded.
@@ -40,8 +40,10 @@ pub(crate) struct Ledger {
     class_tallies: Vec<[u64; 4]>,
     /// And the reverse.
     pub class_channels: Vec<u32>,
-    /// The lowest number of each output.
-    lowest: Vec<f64>,
+    /// The lowest and highest number of each output. Under absolute error, wild targets lie beyond these.
+    ranges: Vec<[f64; 2]>,
+    /// Scratch space for finding those.
+    distances: Vec<f64>,
     /// An amount `z` of the first output stands for `origin + z * step`. With classes, `step` scales terms.
     pub(super) origin: f64,
     pub(super) step: f64,
@@ -71,7 +73,8 @@ impl Ledger {
             class_counts: vec![0; classes],
             class_tallies: vec![[0; 4]; classes],
             class_channels: vec![0; classes],
-            lowest: vec![0.0; outputs.count()],
+            ranges: vec![[0.0; 2]; outputs.count()],
+            distances: Vec::new(),
             origin: 0.0,
             step: 0.0,
             baseline: 0.0,
@@ -132,25 +135,26 @@ impl Ledger {
         }
     }
 
-    /// About what the best subset of this many levels gains if they have nothing to do with the targets.
-    ///
-    /// Among `n` rows, `k` such levels explain `(k - 1) / (n - 1)` of the impurity. With many classes a split
-    /// takes only one direction of `d`, but the best one, for which `k - 1` becomes `(√(k - 1) + √(d - 1))²`.
-    pub fn chance_gain(&self, levels: usize, impurity: f64) -> f64 {
-        let outputs = self.n_outputs as f64;
-        let (one_direction, directions) = match self.criterion {
-            Criterion::Gini => {
-                let commonest = self.totals.iter().fold(0.0, |most, &total| total.larger(most));
-                let most = impurity.smaller(commonest * outputs * self.step);
-                (most, impurity / most)
+    /// A bound on the gain of any one split. With many classes it is well under the Gini impurity.
+    pub fn most_gain_of_one_split(&self) -> f64 {
+        if self.criterion != Criterion::Gini {
+            return f64::INFINITY;
+        }
+        let commonest = self.totals.iter().fold(0.0, |most, &total| total.larger(most));
+        commonest * self.n_outputs as f64 * self.step
+    }
+
+    /// The variance of the rows' weights, over the square of their mean.
+    pub fn unevenness(&self, samples: Samples) -> f64 {
+        let squares = match self.weights(samples) {
+            Weights::Counts(counts) => {
+                counts.iter().map(|&count| u64::from(count).pow(2)).sum::<u64>() as f64
             }
-            Criterion::Entropy | Criterion::GainRatio => {
-                (self.weight * outputs / self.gain_unit, self.totals.len() as f64 / outputs - 1.0)
+            Weights::Scaled(weights) => {
+                weights.iter().map(|&w| u128::from(to_integer(w)).pow(2)).sum::<u128>() as f64
             }
-            _ => (impurity, 1.0),
         };
-        let freedom = ((levels - 1) as f64).sqrt() + (directions - 1.0).larger(0.0).sqrt();
-        (one_direction * (freedom * freedom / (self.n_rows - 1) as f64).smaller(1.0)).smaller(impurity)
+        (squares * self.n_rows as f64 / (self.weight * self.weight) - 1.0).larger(0.0)
     }
 
     /// Makes spreads as large as lets their sum stay exact.

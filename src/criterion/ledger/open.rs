@@ -9,13 +9,16 @@ use crate::cpu::kernel;
 use crate::criterion::classes::ClassTerm;
 use crate::criterion::{Entropy, Gini, Samples, numbers};
 use crate::lanes::each;
-use crate::memory::room;
+use crate::memory::{GrowFallibly, room};
 use crate::real::{Real, to_integer, to_real, widen};
 
 /// The most whole counts in a node, over all outputs: squares of sums then stay exact.
 const MOST_WEIGHT: f64 = (1u64 << 26) as f64;
 /// Targets closer than this are alike: the steps of a grid between them would underflow.
 const LEAST_RANGE: f64 = 1e-280;
+/// Under absolute error, a target is wild if it is this many times as far from the median as is usual. More would
+/// leave the usual targets too few steps of the grid; fewer would flatten the tails of ordinary skewed data.
+const WILD_DISTANCE: f64 = (1 << 16) as f64;
 
 impl Ledger {
     /// Takes up a node. Returns `false`, leaving the ledger unusable, if its targets are all alike.
@@ -178,10 +181,10 @@ impl Ledger {
     #[inline(always)]
     fn open_numbers<S: Simd>(&mut self, simd: S, samples: Samples) -> bool {
         let (padded, zero, stride) = (samples.padded(), f64x8::splat(simd, 0.0), samples.len().div_ceil(8));
-
+        let is_absolute = self.criterion == Criterion::AbsoluteError;
         let (mut widest, mut highest, mut count) = (0.0, 0.0, zero);
         let weights = &mut room(&mut self.planes, (1 + self.n_outputs) * stride)[..stride];
-        for (output, lowest) in self.lowest.iter_mut().enumerate() {
+        for (output, range) in self.ranges.iter_mut().enumerate() {
             let (numbers, mut left) = (padded.numbers(output).as_chunks::<8>().0, rows_left(simd, samples));
             let (mut low, mut high) = (zero.like(numbers[0][0]), zero.like(numbers[0][0]));
             count = zero;
@@ -192,8 +195,12 @@ impl Ledger {
                 (low, high, count, left) = (low.smaller(y), high.larger(y), count + weight, left - 8.0);
                 *weights = weight.to_array();
             }
-            let (low, high) = (low.reduce_min(), high.reduce_max());
-            (*lowest, widest, highest) = (low, widest.larger(high - low), highest.larger(high));
+            *range = [low.reduce_min(), high.reduce_max()];
+            if is_absolute {
+                *range = tame_range(samples.numbers(output), *range, &mut self.distances);
+            }
+            widest = widest.larger(range[1] - range[0]);
+            highest = highest.larger(range[1]);
         }
         if widest < LEAST_RANGE {
             return false;
@@ -208,10 +215,12 @@ impl Ledger {
         self.totals.push(self.weight);
         let (weights, rest) = self.planes.split_at_mut(stride);
         for output in 0..self.n_outputs {
-            let (origin, mut total) = (if is_poisson { 0.0 } else { self.lowest[output] }, zero);
+            let [low, high] = self.ranges[output];
+            let (origin, mut total) = (if is_poisson { 0.0 } else { low }, zero);
             let numbers = padded.numbers(output).as_chunks().0;
             for ((amounts, weights), y) in rest[output * stride..].iter_mut().zip(&*weights).zip(numbers) {
                 let (weight, y) = (f64x8::load_array_ref(simd, weights), f64x8::load_array_ref(simd, y));
+                let y = if is_absolute { y.larger(zero.like(low)).smaller(zero.like(high)) } else { y };
                 let z = weight.if_above(zero, (y - origin) * scale, zero);
                 // A whole weight must count exactly as that many copies of the row would.
                 let mut amount = if is_whole { weight * z.whole() } else { (weight * z).whole() };
@@ -222,7 +231,7 @@ impl Ledger {
             }
             self.totals.push(total.reduce_sum());
         }
-        (self.origin, self.step) = (if is_poisson { 0.0 } else { self.lowest[0] }, extent / reach);
+        (self.origin, self.step) = (if is_poisson { 0.0 } else { self.ranges[0][0] }, extent / reach);
         let is_squared = self.criterion == Criterion::SquaredError;
         self.gain_unit = if is_squared { self.step * self.step } else { self.step };
         self.baseline = 1.0 / self.weight;
@@ -231,6 +240,24 @@ impl Ledger {
         self.tolerance = 1e-13 * self.most_spread;
         true
     }
+}
+
+/// The range of the targets, cut short of any that are wild. One of those would stretch the grid until all the
+/// others shared a step. Moving it nearer changes no gain, except where it is the median of its side.
+#[inline(never)]
+fn tame_range(targets: &[f64], [low, high]: [f64; 2], distances: &mut Vec<f64>) -> [f64; 2] {
+    let lower_median =
+        |values: &mut [f64]| *values.select_nth_unstable_by((values.len() - 1) / 2, f64::total_cmp).1;
+    if targets.len() <= 2 || high - low < LEAST_RANGE {
+        return [low, high];
+    }
+    distances.clear();
+    distances.extend_fallibly(targets.iter().copied());
+    let median = lower_median(distances);
+    distances.iter_mut().for_each(|target| *target = (*target - median).abs());
+    distances.retain(|&distance| distance > 0.0);
+    let reach = (WILD_DISTANCE * lower_median(distances)).max(LEAST_RANGE);
+    [low.max(median - reach), high.min(median + reach)]
 }
 
 /// The rows from each lane of the first vector on: above zero in the lanes that hold rows of the node.

@@ -1,6 +1,7 @@
 //! The part of a tree's SHAP values that does not depend on the row.
 
 use super::quadrature::{Point, points};
+use crate::memory::{GrowFallibly, filled, with_capacity};
 use crate::{Outputs, Tree, Voting};
 
 /// The edge from a split to one of its children.
@@ -37,7 +38,7 @@ pub(super) struct Plan<'a> {
 
 /// The training weight in each node.
 pub(super) fn covers(tree: &Tree) -> Vec<f64> {
-    let mut covers = Vec::with_capacity(tree.n_nodes());
+    let mut covers = with_capacity(tree.n_nodes());
     tree.replay(|_, summary| covers.push(summary.map_or(0.0, |summary| summary.weight)));
     for node in (0..tree.n_nodes()).rev() {
         if let Some([left, right]) = tree.children(node) {
@@ -59,8 +60,8 @@ pub(super) fn expectation(tree: &Tree, covers: &[f64], voting: Voting) -> Vec<f6
 
 impl<'a> Plan<'a> {
     pub fn new(tree: &'a Tree, voting: Voting) -> Self {
-        let (covers, mut edges) = (covers(tree), vec![Edge::default(); tree.n_nodes()]);
-        let (mut features, mut columns) = (Vec::new(), vec![u32::MAX; tree.shape().n_features]);
+        let (covers, mut edges) = (covers(tree), filled(tree.n_nodes(), Edge::default()));
+        let (mut features, mut columns) = (Vec::new(), filled(tree.shape().n_features, u32::MAX));
         // The edges from the root to the node in hand; and by column, the level of the last of them to test it.
         let (mut path, mut levels) = (Vec::<Edge>::new(), Vec::new());
         let (mut distinct, mut most_distinct) = (0, 0);
@@ -104,12 +105,12 @@ fn leaf_values(tree: &Tree, covers: &[f64], voting: Voting) -> Vec<Vec<(u32, f64
         for leaf in leaves {
             voting.add(tree, leaf, &mut values);
             for ((list, value), mean) in lists.iter_mut().zip(&mut values).zip(&means) {
-                list.push((leaf as u32, std::mem::take(value) - mean));
+                list.push_fallibly((leaf as u32, std::mem::take(value) - mean));
             }
         }
     } else {
         leaves.for_each(|leaf| {
-            voting.cast(tree, leaf, |channel, share| lists[channel].push((leaf as u32, share)))
+            voting.cast(tree, leaf, |channel, share| lists[channel].push_fallibly((leaf as u32, share)))
         });
         // A lone class is certain, and the first of two mirrors the second.
         outputs.spans().filter(|span| span.len() <= 2).for_each(|span| lists[span.start].clear());
@@ -119,12 +120,12 @@ fn leaf_values(tree: &Tree, covers: &[f64], voting: Voting) -> Vec<Vec<(u32, f64
 
 fn tours(tree: &Tree, edges: &[Edge], lists: Vec<Vec<(u32, f64)>>) -> Vec<Tour> {
     let tour = |(channel, leaves): (usize, Vec<(u32, f64)>)| {
-        let (mut stops, mut last) = (Vec::with_capacity(tree.n_nodes().min(2 * leaves.len())), 0);
+        let (mut stops, mut last) = (with_capacity(tree.n_nodes().min(2 * leaves.len())), 0);
         for (leaf, value) in leaves {
             // Nodes are numbered depth first, so the ancestors not yet listed are those after the last leaf.
             let (start, mut node) = (stops.len(), leaf);
             while node > last {
-                stops.push((node, value));
+                stops.push_fallibly((node, value));
                 node = edges[node as usize].split;
             }
             stops[start..].reverse();

@@ -1,0 +1,110 @@
+"""Encodes the cells of a later table by the fitted columns, and reports levels that training never saw."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._warning import warn
+from .cells import CellError, quote
+from .column import TIME_KINDS, Column, Unseen
+from .containers import Table
+from .matrix import FLOAT32, narrow, stack
+from .names import each_column, subject
+from .rarity import Rarity
+
+# Up to this many rows, reading cell by cell beats the fixed cost of handling each column as an array.
+_FEW_ROWS = 16
+
+
+class Use(NamedTuple):
+    """What a model needs of a table."""
+
+    splits: Callable[[int], bool]
+    """Whether any tree tests a column. One that none does may hold anything."""
+    unseen: str = "ignore"
+    """The estimator's parameter."""
+    shows_cells: bool = False
+    """Whether the levels of the other columns are wanted all the same, for display."""
+
+
+ALL_COLUMNS = Use(splits=lambda index: True)
+
+
+class Encoder:
+    """Turns the cells of a dense table into the matrix that the core takes."""
+
+    def __init__(self, columns: Sequence[Column], names: list[str] | None) -> None:
+        self._columns, self._names = columns, names
+        # Python's own datetimes would drop nanoseconds.
+        self._reads_rows = not any(column.kind in TIME_KINDS for column in columns)
+        self._cell_readers: list[Callable[[Any], float | None]] = [
+            column.encode_cell if column.labels is None else column.codes.find for column in columns
+        ]
+
+    def encode(self, table: Table, use: Use) -> tuple[np.ndarray, dict[int, Unseen]]:
+        """The matrix, and by column the unseen levels, which it holds as NaN."""
+        if table.shape[0] <= _FEW_ROWS and self._reads_rows and (rows := table.rows()) is not None:
+            try:
+                return self._by_rows(rows)
+            except CellError:
+                pass  # The columns tell whether it matters, and of every other fault.
+        return self._by_columns(table, use)
+
+    def _by_rows(self, rows: Sequence[Sequence[Any]]) -> tuple[np.ndarray, dict[int, Unseen]]:
+        values = [read(cell) for row in rows for read, cell in zip(self._cell_readers, row, strict=True)]
+        width, unseen = len(self._columns), {}
+        if None in values:
+            for index in sorted({place % width for place, value in enumerate(values) if value is None}):
+                codes = values[index::width]
+                n_present = sum(code is None or not math.isnan(code) for code in codes)
+                unseen[index] = Unseen(codes.count(None), n_present, rows[codes.index(None)][index])
+        return narrow(np.array(values, np.float64).reshape(len(rows), width)), unseen
+
+    def _by_columns(self, table: Table, use: Use) -> tuple[np.ndarray, dict[int, Unseen]]:
+        unseen = {}
+        all_missing = np.broadcast_to(FLOAT32.type("nan"), table.shape[0])
+
+        def encode_column(index: int) -> np.ndarray:
+            column = self._columns[index]
+            try:
+                if column.labels is None:
+                    return column.encode(table.column(index))
+                if not (use.shows_cells or use.splits(index)):
+                    return all_missing
+                codes, found = column.encode_levels(table.column(index))
+            except CellError:
+                if use.splits(index):
+                    raise
+                return all_missing
+            if found is not None:
+                unseen[index] = found
+            return codes
+
+        return stack(each_column(len(self._columns), self._names, encode_column)), unseen
+
+
+def report_unseen(
+    unseen: dict[int, Unseen], rarities: dict[int, Rarity], names: list[str] | None, use: Use
+) -> None:
+    """Refuse unseen levels, or warn of them, as `use.unseen` asks."""
+    if use.unseen == "ignore":
+        return
+    findings = []
+    for index, (n_unseen, n_present, example) in unseen.items():
+        # A model from format 1 has no counts, so only a batch that is nearly all unseen surprises it.
+        is_surprising = rarities.get(index, Rarity()).is_surprised_by
+        if use.splits(index) and (use.unseen == "error" or is_surprising(n_unseen, n_present)):
+            findings.append(
+                f"{subject(names, index)} holds levels that were not seen at fit, such as {quote(example)}, "
+                f"in {n_unseen:,} of {n_present:,} rows."
+            )
+    if not findings:
+        return
+    if use.unseen == "error":
+        raise ValueError(
+            " ".join([*findings, 'Correct them, or set unseen="warn" to treat them as missing.'])
+        )
+    advice = 'They are treated as missing. Check their spelling, or set unseen="ignore" if they are expected.'
+    warn(" ".join([*findings, advice]))
