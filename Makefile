@@ -4,6 +4,9 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 EXTENSION := python/quickwood/_core.abi3.so
+# The oldest ONNX Runtime that the manual names. It takes minutes to load the other tests' large sets of levels.
+OLDEST_RUNTIME := $(VENV)/oldest-onnxruntime
+OLDEST_RUNTIME_TESTS := test_no_root or test_text_is_matched or test_categories_in_an_array
 # The folders are listed too, so that removing a file also rebuilds.
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell find src)
 
@@ -18,8 +21,9 @@ build: $(EXTENSION)
 
 test: test-python test-rust
 
-test-python: $(VENV)/tools
+test-python: $(VENV)/tools $(OLDEST_RUNTIME)
 	$(BIN)/python -m pytest -q
+	PYTHONPATH=$(OLDEST_RUNTIME) $(BIN)/python -m pytest -q tests/test_onnx.py -k "$(OLDEST_RUNTIME_TESTS)"
 
 test-rust:
 	cargo test --locked
@@ -65,6 +69,10 @@ $(EXTENSION): $(VENV)/pip $(SOURCES)
 $(VENV)/tools: pyproject.toml | $(EXTENSION)
 	$(BIN)/pip install -q --group test --group lint
 	touch $@
+
+# It has no wheel for later Pythons, on which those tests run on the newest again.
+$(OLDEST_RUNTIME): | $(EXTENSION)
+	$(BIN)/pip install -q --no-deps --target $@ 'onnxruntime==1.21.0; python_version < "3.14"'
 
 $(VENV)/peers: benches/requirements.txt | $(EXTENSION)
 	$(BIN)/pip install -q --requirement $<

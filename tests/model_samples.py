@@ -1,9 +1,11 @@
 """Small models of every kind. `python tests/model_samples.py` saves them, with their answers, in `models/`.
 
 Once a format version is released its files must never be written again: they stand for users' files.
+Those of version 1 were written by commit fa0bd61.
 """
 
 import json
+import pickle
 import warnings
 from pathlib import Path
 
@@ -92,5 +94,6 @@ if __name__ == "__main__":
     lines = []
     for name, model in fit_samples():
         model.save(FOLDER / f"{name}.qw")
+        (FOLDER / f"{name}.pickle").write_bytes(pickle.dumps(model))
         lines.append(f'"{name}": {json.dumps(answers(model), allow_nan=False)}')
     (FOLDER / "answers.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -240,7 +240,7 @@ def test_bad_collections_are_refused(client):
     for rows, targets, reason in [
         (lazy, y, "y must be one too"),
         (X, lazy.word, r"y.compute\(\)"),
-        (lazy, dd.from_pandas(y, 2), "3 partitions, but y has 2"),
+        (lazy, dd.from_pandas(y[:500], 2), "600 rows, but y has 500"),
         (lazy, dd.from_pandas(y[::-1], 3, sort=False), "differ in their index"),
         (lazy, dd.from_pandas(y.mask(y.index == 405), 3), "partition 2: .*missing labels.*row 5"),
         (lazy[lazy.x > 99], lazy[lazy.x > 99].word, "no rows"),
@@ -321,3 +321,19 @@ def test_killing_a_worker_changes_nothing(client, is_lazy):
         assert pid in own and not fitting.done()
         os.kill(pid, getattr(signal, "SIGKILL", signal.SIGTERM))
         assert pickle.dumps(fitting.result()._model) == pickle.dumps(expected._model)
+
+
+def test_x_and_y_that_are_partitioned_differently_fit_alike(client, tmp_path):
+    X, y = messy()
+    dd.from_pandas(X.assign(y=y), 6).to_parquet(tmp_path, write_index=False)
+    stored = dd.read_parquet(tmp_path)
+    forest = qw.RandomForestClassifier(4, random_state=0)
+    expected = clone(forest).fit(X, y).predict_proba(X)
+    for rows, targets in [
+        (dd.from_pandas(X, 3), dd.from_pandas(y, 2)),
+        (stored[list(X)].persist(), stored.y),
+    ]:
+        assert_array_equal(qd.fit(clone(forest), rows, targets).predict_proba(X), expected)
+    numbers = ["x", "noise"]
+    fitted = qd.fit(clone(forest), stored[numbers].values, stored.y.values)
+    assert fitted.score(X[numbers].to_numpy(), y) > 0.8

@@ -33,6 +33,10 @@ def ordered(*levels):
 DIGITS = [str(number) for number in range(100, 400)]
 DATES = pd.date_range("2024-01-01", periods=200)
 PARTS = {
+    "a decimal mark that one part settles": [["1,234", "5,678"], ["1,5", "?"]],
+    "an order of day and month that one part settles": [["01/02/2021", "03/04/2021"], ["23/01/2021"]],
+    "a unit": [["1 kg", "2 kg"], ["3 kg", "-"]],
+    "spellings that differ in case": [["Male", "Female"], ["MALE", "male"]],
     "digits": [DIGITS[:100], [" "] * 5, DIGITS[100:]],
     "digits and words": [DIGITS, [f"w{number}" for number in range(60)]],
     "a few words among few digits": [["1", "2"] * 50, ["3+"]],
@@ -77,8 +81,8 @@ def test_categories_that_each_partition_declares_are_united():
 @pytest.mark.parametrize(
     ("parts", "reason"),
     [
-        ([DIGITS, ["?"]], r"'c' is nearly all numbers, but also holds '\?'"),
-        ([np.arange(1000.0), ["?"]], "nearly all numbers"),
+        ([DIGITS, ["soon"]], "'c' is nearly all numbers, but also holds 'soon'"),
+        ([np.arange(1000.0), ["soon"]], "nearly all numbers"),
         ([ordered("a", "b"), ordered("b", "a")], "'c' is ordered, but its parts disagree"),
         ([ordered("low", "high"), ordered("low", "mid")], "none of its parts gives the order"),
         ([DATES, DATES.tz_localize("Asia/Tokyo")], "time zone Asia/Tokyo in one part"),

@@ -1,5 +1,8 @@
 """A forest follows the changes that users make to its `estimators_`."""
 
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -35,3 +38,22 @@ def test_a_refused_edit_can_be_undone():
         edited.estimators_ += [qw.DecisionTreeRegressor().fit(X[:, :1], y)]
     edited.estimators_ = trees
     assert_allclose(edited.predict(X), forest().predict(X))
+
+
+def test_threads_that_read_the_trees_change_nothing():
+    original = qw.RandomForestRegressor(300, oob_score=True, quantiles=True, random_state=0).fit(X, y)
+    loaded = pickle.loads(pickle.dumps(original))
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda _: (loaded.estimators_[0], loaded.predict(X)), range(8)))
+    for tree, predictions in answers:
+        assert tree is loaded.estimators_[0]
+        np.testing.assert_array_equal(predictions, original.predict(X))
+    assert loaded.oob_score_ == original.oob_score_
+    np.testing.assert_array_equal(loaded.predict_quantiles(X, [0.5]), original.predict_quantiles(X, [0.5]))
+
+
+@pytest.mark.parametrize("edit", [lambda trees: trees.pop(), lambda trees: trees[0].fit(X, -y)])
+def test_an_edit_at_once_removes_what_it_outdates(edit):
+    model = qw.RandomForestRegressor(40, oob_score=True, random_state=0).fit(X, y)
+    edit(model.estimators_)
+    assert not hasattr(model, "oob_score_") and not hasattr(model, "oob_prediction_")

@@ -50,7 +50,8 @@ def answers(model, X):
 
 
 def test_passes_scikit_learns_checks(model):
-    check_estimator(model, on_skip=None)
+    """One of them takes a weight for a count of rows."""
+    check_estimator(model.set_params(frequency_weights=True), on_skip=None)
 
 
 def test_learns_from_a_frame_with_gaps(model):
@@ -75,6 +76,7 @@ def test_apply_finds_the_training_rows_of_each_leaf(model):
     assert counts.tolist() == [0 if node.children else node.weight for node in model.nodes_]
 
 
+@pytest.mark.filterwarnings("ignore:.*not seen at fit")
 def test_an_unseen_level_is_a_gap(model):
     X, y = table()
     model.fit(X, y)
@@ -133,9 +135,12 @@ def test_awkward_cells_give_sound_trees(model):
             np.testing.assert_allclose(found.sum(axis=1), 1)
 
 
-def test_fractional_weights_have_no_scale_and_weightless_rows_no_say(model):
+@pytest.mark.parametrize("whole", [False, True])
+def test_weights_have_no_scale_and_weightless_rows_no_say(model, whole):
     X, y = table()
     weights = np.random.default_rng(0).uniform(1, 2, len(y))
+    if whole:
+        weights = np.round(weights * 100_000)  # as a census weighs its rows
     expected = answers(clone(model).fit(X, y, weights), X)
     np.testing.assert_allclose(answers(model.fit(X, y, weights / 1024), X), expected)
     more, others = table(50, seed=2)
@@ -151,7 +156,7 @@ def test_bad_input_is_named_and_leaves_the_fitted_tree(model):
     with pytest.raises(TypeError, match="toarray"):
         model.fit(sparse.eye(3).tocsr(), [0, 1, 0])
     with pytest.raises(ValueError, match="the weights count rows"):
-        model.fit(X, y, np.full(len(y), 1e300))
+        clone(model).set_params(frequency_weights=True).fit(X, y, np.full(len(y), 1e300))
     with pytest.raises(ValueError, match="town"):
         model.predict(X.drop(columns="town"))
     for name in model.get_params().keys() - {"categorical_features"}:
@@ -186,3 +191,19 @@ def test_altered_bytes_are_refused_or_give_a_sound_tree(model):
         except ValueError:
             refused += 1
     assert refused > 50
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_order_of_very_unevenly_weighted_rows_does_not_sway_m5(seed):
+    rng = np.random.default_rng(seed)
+    X, weights, order = rng.integers(6, size=(80, 3)), 10 ** rng.uniform(-8, 8, 80), rng.permutation(80)
+    y = X[:, 0] * X[:, 1] + rng.normal(size=80)
+    expected = qw.M5Regressor().fit(X, y, weights).predict(X)
+    np.testing.assert_allclose(qw.M5Regressor().fit(X[order], y[order], weights[order]).predict(X), expected)
+
+
+def test_large_whole_weights_do_not_make_noise_significant():
+    rng = np.random.default_rng(0)
+    X, y, weights = table()[0], rng.integers(2, size=600), rng.integers(50_000, 300_000, 600)
+    as_shares, as_counts = (qw.CHAIDClassifier(frequency_weights=counts) for counts in (False, True))
+    assert as_shares.fit(X, y, weights).get_n_leaves() <= 3 < as_counts.fit(X, y, weights).get_n_leaves()

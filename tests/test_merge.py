@@ -10,6 +10,8 @@ from sklearn.exceptions import NotFittedError
 
 import quickwood as qw
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*not seen at fit")
+
 WORDS = np.array(list("abcdefg"))
 MANY = np.array([f"v{index}" for index in range(300)])
 
@@ -182,3 +184,13 @@ def test_only_a_list_of_fitted_forests_is_taken():
         qw.merge([small(), small()[0]])
     with pytest.raises(NotFittedError):
         qw.merge([small(), qw.RandomForestClassifier()])
+
+
+def test_forests_of_the_same_trees_are_refused():
+    X = np.random.default_rng(0).random((100, 3))
+    one, same, other_rows = (
+        qw.RandomForestRegressor(3, random_state=0).fit(rows, rows[:, 0]) for rows in (X, X, X / 2)
+    )
+    with pytest.raises(ValueError, match="random_state"):
+        qw.merge([one, same])
+    assert len(qw.merge([one, other_rows]).estimators_) == 6

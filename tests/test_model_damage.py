@@ -27,8 +27,8 @@ def test_every_cut_and_every_changed_byte_is_refused():
 
 
 def test_a_newer_version_says_so():
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade quickwood"):
-        load(FOREST[:8] + b"\2" + FOREST[9:])
+    with pytest.raises(ValueError, match=r"format version 3.*upgrade quickwood"):
+        load(FOREST[:8] + b"\3" + FOREST[9:])
 
 
 @pytest.mark.parametrize(

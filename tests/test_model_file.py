@@ -74,6 +74,13 @@ def assert_same(ours, theirs):
         assert ours == theirs or (ours != ours and theirs != theirs)
 
 
+def shipped(model):
+    """The model as its file holds it: without the levels of the columns that it never splits."""
+    model = copy.copy(model)
+    model._schema = model._schema.withholding(model._fitted_model().uses)
+    return model
+
+
 def assert_same_model(model, other, rows=X):
     assert_same(model, other)
     for method in ("predict", "predict_proba", "apply"):
@@ -92,7 +99,7 @@ def test_every_estimator_comes_back_the_same(cls, tmp_path):
     model.fit(X, CLASSES if is_classifier(model) else NUMBERS)
     model.save(tmp_path / "model.qw")
     joblib.dump(model, tmp_path / "model.joblib")
-    assert_same_model(model, qw.load(str(tmp_path / "model.qw")))
+    assert_same_model(shipped(model), qw.load(str(tmp_path / "model.qw")))
     assert_same_model(model, joblib.load(tmp_path / "model.joblib"))
     assert_same_model(model, pickle.loads(pickle.dumps(model)))
     assert_same_model(model, copy.deepcopy(model))
@@ -118,7 +125,8 @@ def test_every_estimator_comes_back_the_same(cls, tmp_path):
 )
 def test_options_and_weights(model, y, weights):
     model = clone(model).fit(X, y, sample_weight=weights)
-    assert_same_model(model, reloaded(model))
+    assert_same_model(shipped(model), reloaded(model))
+    assert_same(model.predict(X), reloaded(model).predict(X))
 
 
 @pytest.mark.parametrize(
@@ -160,7 +168,7 @@ def test_a_very_deep_tree():
 def test_trees_taken_from_forests_and_forests_made_of_others():
     forest = qw.RandomForestClassifier(4).fit(X, CLASSES)
     assert_same_model(forest[1], reloaded(forest[1]))
-    assert_same_model(forest[1].prune(n_leaves=4), reloaded(forest[1].prune(n_leaves=4)))
+    assert_same_model(shipped(forest[1].prune(n_leaves=4)), reloaded(forest[1].prune(n_leaves=4)))
     del forest.estimators_[0]
     assert len(reloaded(forest)) == 3
     merged = qw.merge([forest, qw.RandomForestClassifier(2).fit(X[:40], CLASSES[:40])])
@@ -193,7 +201,7 @@ def test_a_parameter_that_is_code_must_be_given_again_to_refit(model, name, show
     assert_same(model.predict_proba(X), loaded.predict_proba(X))
     with pytest.raises(ValueError, match=f"'{name}'.*{shown}.*set_params"):
         loaded.fit(X, CLASSES)
-    assert_same_model(model, loaded.set_params(**{name: code}))
+    assert_same_model(shipped(model), loaded.set_params(**{name: code}))
     assert type(getattr(pickle.loads(pickle.dumps(model)), name)) is type(code)
 
 
@@ -266,3 +274,37 @@ def test_a_full_forest_takes_about_four_bytes_a_node():
     model, file = qw.RandomForestClassifier(5).fit(rows[:, 1:], rows[:, 0] % 2), io.BytesIO()
     model.save(file)
     assert file.tell() < 4 * sum(tree.tree_.node_count for tree in model)
+
+
+class Trickle(io.RawIOBase):
+    """An unbuffered file, which may take fewer bytes than it is given, on a disk of limited size."""
+
+    def __init__(self, room):
+        self.room, self.data = room, b""
+
+    def writable(self):
+        return True
+
+    def write(self, data):
+        taken = bytes(data[: min(100, self.room - len(self.data))])
+        if not taken:
+            raise OSError("No space left on device")
+        self.data += taken
+        return len(taken)
+
+
+def test_short_writes_are_completed_or_raise():
+    model, file = qw.DecisionTreeRegressor().fit(X, NUMBERS), Trickle(room=10**6)
+    model.save(file)
+    assert_same(qw.load(io.BytesIO(file.data)).predict(X), model.predict(X))
+    with pytest.raises(OSError, match="No space"):
+        model.save(Trickle(room=len(file.data) - 1))
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root may give a file away")
+def test_a_file_that_is_saved_over_keeps_its_owner(tmp_path):
+    path = tmp_path / "model.qw"
+    path.touch()
+    os.chown(path, 1234, 5678)
+    qw.DecisionTreeRegressor().fit(X, NUMBERS).save(path)
+    assert (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)

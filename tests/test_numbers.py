@@ -216,3 +216,13 @@ def test_more_cells_than_32_bits_count():
     tree = qw.DecisionTreeClassifier().fit(x, y)
     assert tree.tree_.feature[0] == columns - 1
     np.testing.assert_array_equal(tree.predict(x), y)
+
+
+@pytest.mark.parametrize("wild", [1e12, -1e12, 1e100])
+def test_one_wild_target_does_not_blunt_absolute_error(wild):
+    rng = np.random.default_rng(0)
+    X = rng.random((2000, 2))
+    y = np.sin(6 * X[:, 0]) + rng.normal(size=2000) / 10
+    tree = qw.DecisionTreeRegressor(criterion="absolute_error", min_samples_leaf=20, random_state=0)
+    clean, spoilt = (np.abs(tree.fit(X, target).predict(X) - y).mean() for target in (y, np.r_[wild, y[1:]]))
+    assert spoilt == pytest.approx(clean, rel=0.03)

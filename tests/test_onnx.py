@@ -9,12 +9,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import is_classifier
+from sklearn.datasets import load_iris
 from sklearn.exceptions import NotFittedError
 
 import quickwood as qw
 
 onnx = pytest.importorskip("onnx")
 runtime = pytest.importorskip("onnxruntime")
+pytestmark = pytest.mark.filterwarnings("ignore:.*not seen at fit")
 
 MODELS = [
     qw.DecisionTreeClassifier(),
@@ -125,7 +127,7 @@ def test_text_is_matched_as_predict_matches_it():
     X = pd.DataFrame({"city": [" São Paulo", "New York ", "Oslo", None] * 5})
     model = qw.DecisionTreeRegressor().fit(X, [1, 2, 3, 4] * 5)
     cells = ["Sa\u0303o Paulo", "  New York  ", "New\u00a0York", "Oslo ", "oslo", " ", ""]
-    assert model.predict(pd.DataFrame({"city": cells})).tolist() == [1, 2, 2, 3, 4, 4, 4]
+    assert model.predict(pd.DataFrame({"city": cells})).tolist() == [1, 2, 2, 3, 3, 4, 4]
     for some in (cells, [""], [" ", ""]):
         assert_same(model, pd.DataFrame({"city": some}))
 
@@ -260,3 +262,10 @@ def test_real_tables(real_data, name):
     X = real_data(name)
     y = X.pop("target")
     assert_same(qw.RandomForestClassifier(10, random_state=0).fit(X[::2], y[::2]), X)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_root_can_be_taken_for_a_leaf(seed):
+    """Up to 1.23, ONNX Runtime does so when a root's children have equal ids, though one is a leaf's."""
+    X, y = load_iris(return_X_y=True)
+    assert_same(qw.RandomForestClassifier(10, random_state=seed).fit(X, y), X)

@@ -1,10 +1,13 @@
 """The out-of-bag report against the same figures worked out tree by tree."""
 
+import pickle
+
 import numpy as np
 import pytest
 from explain_cases import CASES, CLASSIFIERS, REGRESSORS, case, messy, node_values
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
+from sklearn.datasets import make_classification
 
 import quickwood as qw
 
@@ -96,3 +99,18 @@ def test_the_report_goes_with_the_trees_that_it_describes():
     forest.estimators_ = forest.estimators_[:5]
     assert not hasattr(forest, "oob_report_")
     assert not hasattr(forest.fit(X, y).set_params(oob_score=False).fit(X, y), "oob_report_")
+
+
+@pytest.mark.parametrize("metric", [metrics.roc_auc_score, metrics.log_loss, metrics.brier_score_loss])
+def test_metrics_of_probabilities_get_probabilities(metric):
+    X, y = make_classification(400, flip_y=0.3, random_state=0)
+    forest = qw.RandomForestClassifier(40, oob_score=metric, random_state=0).fit(X, y)
+    assert forest.oob_score_ == pytest.approx(metric(y, forest.oob_decision_function_[:, 1]))
+
+
+def test_prices_given_as_classes_bring_a_warning_and_a_report_of_modest_size():
+    prices = np.arange(3000)
+    forest = qw.RandomForestClassifier(40, max_depth=1, oob_score=True)
+    with pytest.warns(UserWarning, match="regression"):
+        forest.fit(prices[:, None], prices)
+    assert len(pickle.dumps(forest.oob_report_)) < 200 * len(prices)

@@ -1,5 +1,7 @@
 """Each way of pruning a tree."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from samples import CRITERIA, assert_same_trees, forest_for, is_for_classes, output, table, tree_for
@@ -240,3 +242,11 @@ def test_the_size_chosen_does_not_depend_on_the_scale_of_y():
     tree = qw.DecisionTreeRegressor(ccp_alpha="cv", random_state=0)
     leaves = [tree.fit(X, (3 * X[:, 1] + X[:, 2]) * scale).get_n_leaves() for scale in (1, 1e-100, 1e100)]
     assert leaves[0] == leaves[1] == leaves[2] < 150
+
+
+def test_the_printed_table_shows_its_best_row():
+    X, y = table("squared_error", 3000)
+    pruning = qw.DecisionTreeRegressor(ccp_alpha="cv", random_state=0).fit(X, y).pruning_table_
+    errors = np.where(np.arange(len(pruning)) == len(pruning) // 2, 0, pruning.cv_error)
+    best = [line for line in repr(replace(pruning, cv_error=errors)).splitlines() if "lowest" in line]
+    assert [int(line.split()[1]) for line in best] == [pruning.n_leaves[len(pruning) // 2]]

@@ -148,3 +148,8 @@ def test_the_targets_go_with_the_trees_that_hold_them():
     forest.set_params(warm_start=False).fit(X, y).set_params(quantiles=False).fit(X, y)
     with pytest.raises(ValueError, match="Fit with quantiles=True"):
         forest.predict_interval(X)
+
+
+def test_quantiles_cannot_be_monotonic():
+    with pytest.raises(ValueError, match="monotonic_cst"):
+        qw.RandomForestRegressor(quantiles=True, monotonic_cst=[1]).fit([[0], [1]], [0, 1])

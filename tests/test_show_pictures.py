@@ -256,7 +256,7 @@ print("<svg" in tree._repr_html_(), "digraph" in qw.export_graphviz(tree))
 qw.plot_tree(tree)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.split() == ["True", "True"] and "quickwood[plot]" in done.stderr
+    assert done.stdout.split() == ["True", "True"] and "pip install matplotlib" in done.stderr
 
 
 @pytest.mark.parametrize("y", [IRIS.target, np.zeros(150)], ids=["iris", "one leaf"])

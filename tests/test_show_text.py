@@ -258,3 +258,14 @@ def test_what_is_not_a_fitted_tree_is_refused(export):
 def test_a_tree_names_the_criterion_that_it_was_grown_with():
     tree = qw.DecisionTreeClassifier(criterion="entropy").fit([[0], [1]], [0, 1]).set_params(criterion="gini")
     assert "entropy = 1" in qw.export_graphviz(tree)
+
+
+def test_a_threshold_is_printed_without_rounding_noise():
+    rules = str(qw.export_rules(qw.DecisionTreeRegressor().fit({"x": [93.65, 93.7]}, [0, 1])))
+    assert "93.675" in rules and "93.6750" not in rules
+
+
+def test_a_threshold_just_under_a_short_decimal_keeps_its_sides():
+    tree = qw.DecisionTreeRegressor().fit({"x": [0.1, 0.7]}, [0, 1])
+    assert "x <= 0.3999999 " in str(qw.export_rules(tree))
+    assert tree.predict({"x": [0.3999999, 0.4]}).tolist() == [0, 1]

@@ -171,8 +171,7 @@ def test_a_forests_trees_take_frames_and_bare_arrays():
     frame = pd.DataFrame(X, columns=list("abcde"))
     tree = forest_for("gini").fit(frame, Y).estimators_[0]
     np.testing.assert_array_equal(tree.predict(frame), tree.predict(X))
-    with pytest.raises(ValueError, match="order"):
-        tree.predict(frame.iloc[:, ::-1])
+    np.testing.assert_array_equal(tree.predict(frame.iloc[:, ::-1]), tree.predict(X))
 
 
 def test_the_classes_can_be_patched_into_scikit_learn(monkeypatch):

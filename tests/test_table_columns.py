@@ -30,7 +30,27 @@ def fit(cells, categorical_features="from_dtype"):
     return schema.columns[0], matrix[:, 0], encode
 
 
-@pytest.mark.parametrize("gap", ["", " ", "\u00a0", None, NAN, pd.NA, pd.NaT, "NA", "N/A", "null", "NaN"])
+@pytest.mark.parametrize(
+    "gap",
+    [
+        "",
+        " ",
+        "\u00a0",
+        None,
+        NAN,
+        pd.NA,
+        pd.NaT,
+        "NA",
+        "N/A",
+        "null",
+        "NaN",
+        "?",
+        "\t?",
+        "-",
+        "#DIV/0!",
+        "#VALUE!",
+    ],
+)
 def test_numbers_kept_as_text_are_numbers(gap):
     column, values, _ = fit([" 1.5", gap, "-2e3 ", "0", "0.25", 4, Decimal("0.5"), "inf"])
     assert column.kind == "number"
@@ -50,7 +70,7 @@ def test_booleans_kept_as_text():
     assert_array_equal(encode([False, 1, "True"]), [0, 1, 1])
 
 
-@pytest.mark.parametrize("stray", ["?", "unknown", "-", "#DIV/0!", "12abc"])
+@pytest.mark.parametrize("stray", ["unknown", "Not Given", "12abc"])
 @pytest.mark.parametrize("count", [1, 300])
 def test_a_stray_word_among_numbers_is_named(stray, count):
     with pytest.raises(ValueError, match=r"Column 'x' is nearly all numbers.*na_values") as caught:
@@ -59,28 +79,57 @@ def test_a_stray_word_among_numbers_is_named(stray, count):
 
 
 @pytest.mark.parametrize(
-    "form",
+    ("form", "meaning"),
     [
-        "1.{:03},5",
-        "${}",
-        "{},5",
-        "1,{:03}",
-        "1 {:03}",
-        "{}%",
-        "{} €",
-        "({})",
-        "\u2212{}",
-        "{} kg",
-        "'{}",
-        "{}-",
+        ("1.{:03},5", "1{:03}.5"),
+        ("1,{:03}.5", "1{:03}.5"),
+        ("${}", "{}"),
+        ("$1,{:03}", "1{:03}"),
+        ("{},5", "{}.5"),
+        ("1 {:03}", "1{:03}"),
+        ("{}%", "{}"),
+        ("{} €", "{}"),
+        ("({})", "-{}"),
+        ("\u2212{}", "-{}"),
+        ("{} kg", "{}"),
+        ("'{}", "{}"),
+        ("{}-", "-{}"),
     ],
 )
-def test_formatted_numbers_are_refused(form):
+def test_formatted_numbers_are_numbers(form, meaning):
     cells = [form.format(i) for i in range(1, 60)]
-    with pytest.raises(ValueError, match="Column 'x' holds numbers written as text") as caught:
-        fit([*cells, "7", " "])
-    assert repr(cells[0]) in str(caught.value)
+    column, values, encode = fit([*cells, "7", " "])
+    assert column.kind == "number"
+    assert_array_equal(values, [*(float(meaning.format(i)) for i in range(1, 60)), 7, NAN])
+    assert_array_equal(encode([form.format(77), 2.5]), [float(meaning.format(77)), 2.5])
     assert len(fit(cells, ["x"])[0].levels) == 59
+
+
+def test_the_decimal_mark_is_fixed_at_fit():
+    assert fit(["1,5", "2,25", "1.000,5"])[2](["1,234", "1.234"]).tolist() == pytest.approx([1.234, 1234])
+    assert fit(["1.5", "2.25", "1,000.5"])[2](["1,234", "1.234"]).tolist() == pytest.approx([1234, 1.234])
+
+
+@pytest.mark.parametrize(
+    ("cells", "quoted"),
+    [
+        ([f"1,{i:03}" for i in range(1, 60)], "'1,001'"),
+        ([f"{i}.4 kmpl" for i in range(50)] + [f"{i} km/kg" for i in range(9)], "km/kg'"),
+        ([f"{day:02}/{month:02}/2021" for day in range(1, 13) for month in range(1, 13)], "/2021'"),
+    ],
+)
+def test_what_has_two_readings_is_refused(cells, quoted):
+    with pytest.raises(ValueError, match=r"Column 'x'.*categorical_features") as caught:
+        fit(cells)
+    assert quoted in str(caught.value)
+    assert fit(cells, ["x"])[0].kind == "category"
+
+
+def test_another_unit_or_decimal_mark_at_predict_is_refused():
+    with pytest.raises(ValueError, match=r"'1\.25'"):
+        fit(["1,5", "2,25"])[2](["1.25", "1.125"])
+    with pytest.raises(ValueError, match="'12 lb'"):
+        fit([f"{i} kg" for i in range(30)])[2](["12 lb"])
 
 
 @pytest.mark.parametrize(
@@ -88,6 +137,8 @@ def test_formatted_numbers_are_refused(form):
     [
         ["1", "2", "3+"],
         ["36 months", "60 months"],
+        ["3G", "4G", "5G"],
+        ["6 months", "1 year", "2 years"],
         ["02134", "10001"],
         [f"{i:05}" for i in range(100)] + ["abroad"],
         [str(i) for i in range(74)] + [f"PC {i}" for i in range(26)],
@@ -117,13 +168,20 @@ def test_year_first_text_is_read_as_dates(form):
         "%B %d, %Y",
         "%a, %d %b %Y %H:%M",
         "%d%b%Y",
-        "%H:%M:%d",
+        "%d %b %Y",
         "%c",
     ],
 )
-def test_other_dates_kept_as_text_are_refused(form):
+def test_dates_with_one_reading_are_dates(form):
+    _, values, encode = fit([*DAYS.strftime(form), "?"])
+    assert_array_equal(values, [*DAYS.as_unit("s").asi8, NAN])
+    either_way = pd.Timestamp("2024-03-04")
+    assert_array_equal(encode([either_way.strftime(form), either_way]), [either_way.timestamp()] * 2)
+
+
+def test_times_of_day_kept_as_text_are_refused():
     with pytest.raises(ValueError, match=r"Column 'x' holds dates or times written as text.*to_datetime"):
-        fit(list(DAYS.strftime(form)))
+        fit(list(DAYS.strftime("%H:%M:%d")))
 
 
 @pytest.mark.parametrize("stray", ["soon", "2024-02-30", "0000-00-00"])
@@ -137,13 +195,13 @@ def test_a_level_is_found_however_its_reader_typed_it():
     code = column.levels.tolist().index
     assert_array_equal(encode([347082, 347082.0, " 347082", "347082.0"]), [code("347082")] * 4)
     assert_array_equal(encode(np.array([2134, 347082, 5])), [code("02134"), code("347082"), NAN])
-    assert_array_equal(encode(["2134", "1.10", 1.1]), [NAN, code("1.10"), code("1.1")])
+    assert_array_equal(encode(["2134", "1.10", 1.1]), [code("02134"), code("1.10"), code("1.1")])
     assert_array_equal(encode([True, date(2024, 3, 1)]), [code("true"), code("2024-03-01")])
     assert_array_equal(fit([0.1, 0.2], ["x"])[2](np.float32([0.2, 0.1])), [1, 0])
 
 
 def test_text_that_looks_the_same_is_one_level():
-    assert_array_equal(fit(["caf\u00e9", "cafe\u0301", "a b", "a\u00a0b", "A b"])[1], [2, 2, 1, 1, 0])
+    assert_array_equal(fit(["caf\u00e9", "cafe\u0301", "a b", "a\u00a0b", "A b"])[1], [1, 1, 0, 0, 0])
 
 
 @pytest.mark.parametrize("dtype", ["category", "Int64", "int64[pyarrow]", "Float32", "float32"])

@@ -77,12 +77,12 @@ def test_the_raw_telco_file_just_works(real_data):
 
 @pytest.mark.parametrize("read", [read_pandas, read_polars])
 class TestSavedFiles:
-    @pytest.mark.parametrize("gap", ["", " ", "NA", "NULL", "#N/A"])
+    @pytest.mark.parametrize("gap", ["", " ", "NA", "NULL", "#N/A", "?", "-", "#VALUE!"])
     def test_spellings_of_missing_give_the_same_model(self, churn, read, gap):
         frame = read(churn.to_csv(index=False, na_rep=gap))
         assert_array_equal(fitted_probabilities(frame), fitted_probabilities(churn))
 
-    @pytest.mark.parametrize("gap", ["?", "-", "missing"])
+    @pytest.mark.parametrize("gap", ["missing", "Ask Billing"])
     def test_other_words_are_named(self, churn, read, gap):
         with pytest.raises(ValueError, match="'TotalCharges' is nearly all numbers") as caught:
             fitted_probabilities(read(churn.to_csv(index=False, na_rep=gap)))
@@ -96,8 +96,32 @@ class TestSavedFiles:
     def test_decimal_commas(self, churn, read):
         text = churn.to_csv(index=False, sep=";", decimal=",")
         assert_array_equal(fitted_probabilities(read(text, ";", True)), fitted_probabilities(churn))
-        with pytest.raises(ValueError, match=r"'MonthlyCharges' holds numbers written as text.*decimal"):
-            fitted_probabilities(read(text, ";"))
+        assert_array_equal(fitted_probabilities(read(text, ";")), fitted_probabilities(churn))
+
+    @pytest.mark.parametrize(
+        "spell",
+        [
+            "${:,.2f}".format,
+            "{:,.2f} USD".format,
+            lambda amount: f"{amount:,.2f} €".translate(str.maketrans(",.", ".,")),
+        ],
+    )
+    def test_amounts_as_a_spreadsheet_shows_them(self, churn, read, spell):
+        shown = churn.assign(TotalCharges=churn["TotalCharges"].map(spell, na_action="ignore"))
+        assert_array_equal(fitted_probabilities(read(shown.to_csv(index=False))), fitted_probabilities(churn))
+
+    @pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%Y-%m-%d"])
+    def test_dates_as_a_spreadsheet_shows_them(self, churn, read, form):
+        dated = churn.assign(tenure=pd.Timestamp("2024-06-01") - pd.to_timedelta(churn["tenure"] * 17, "D"))
+        frame = read(dated.to_csv(index=False, date_format=form))
+        assert_array_equal(fitted_probabilities(frame), fitted_probabilities(dated))
+
+    def test_words_typed_in_any_case(self, churn, read):
+        cases = np.random.default_rng(0).choice([str.lower, str.upper, str], len(churn))
+        typed = churn.assign(
+            Contract=[case(word) for case, word in zip(cases, churn["Contract"], strict=True)]
+        )
+        assert_array_equal(fitted_probabilities(read(typed.to_csv(index=False))), fitted_probabilities(churn))
 
 
 @pytest.mark.parametrize(
@@ -125,15 +149,8 @@ def test_sparse_input_predicts_as_dense():
     assert_array_equal(model.predict(X.toarray()), y)
 
 
-def test_an_identifier_column_costs_no_accuracy(churn):
-    train, test = churn.iloc[::2], churn.iloc[1::2]
-    scores = [
-        forest(n_estimators=50)
-        .fit(train.drop(columns=drop), train["Churn"])
-        .score(test.drop(columns=drop), test["Churn"])
-        for drop in (["Churn"], ["Churn", "customerID"])
-    ]
-    assert scores[0] == pytest.approx(scores[1], abs=0.03)
+def test_an_identifier_column_changes_nothing(churn):
+    assert_array_equal(fitted_probabilities(churn), fitted_probabilities(churn.drop(columns="customerID")))
 
 
 def test_digits_stay_labels_when_marked():
@@ -144,18 +161,19 @@ def test_digits_stay_labels_when_marked():
     assert list(model.categories_[1]) == ["01", "02", "10"]
 
 
-@pytest.mark.parametrize("form", ["1.{:03},5", "${}"])
-def test_formatted_numbers_are_refused(form):
-    with pytest.raises(ValueError, match="'price' holds numbers written as text"):
-        tree().fit(pd.DataFrame({"price": [form.format(i) for i in range(100)]}), STEP)
+def test_one_error_names_every_bad_column():
+    X = pd.DataFrame({name: [*map(str, range(99)), f"Not {name}"] for name in "abcdef"})
+    with pytest.raises(ValueError, match="nearly all numbers") as caught:
+        tree().fit(X, STEP)
+    assert all(f"'{name}'" in str(caught.value) and f"'Not {name}'" in str(caught.value) for name in X)
 
 
-def test_dates_kept_as_text():
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y"])
+def test_dates_kept_as_text(form):
     days = pd.date_range("2024-01-01", periods=100)
-    model = tree().fit(pd.DataFrame({"day": days.strftime("%Y-%m-%d")}), STEP)
-    assert model.predict({"day": ["1999-01-01", "2030-01-01"]}).tolist() == [False, True]
-    with pytest.raises(ValueError, match=r"'day' holds dates.*to_datetime"):
-        tree().fit(pd.DataFrame({"day": days.strftime("%d/%m/%Y")}), STEP)
+    model = tree().fit(pd.DataFrame({"day": days.strftime(form)}), STEP)
+    later = pd.to_datetime(["1999-01-01", "2024-01-03", "2024-03-01", "2030-01-01"]).strftime(form)
+    assert model.predict({"day": list(later)}).tolist() == [False, False, True, True]
 
 
 def test_tickets_read_as_integers_at_predict():
@@ -224,7 +242,6 @@ def test_many_levels(n_levels):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        (["b", "a"], "b stands where a was"),
         (["a"], "missing:\n- b"),
         (["a", "b", "c"], "unseen at fit time:\n- c"),
     ],
