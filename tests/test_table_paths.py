@@ -32,6 +32,10 @@ ARROW = [
     *(pa.array([moment.date() for moment in MOMENTS], kind) for kind in (pa.date32(), pa.date64())),
     *(pa.array(SPANS, pa.duration(unit)) for unit in ("ms", "ns")),
     *(pa.array(cells).dictionary_encode() for cells in (WORDS, WHOLE, FRACTIONS, MOMENTS, SPANS)),
+    pa.array(MOMENTS, pa.timestamp("ns")).dictionary_encode(),
+    pa.array(SPANS, pa.duration("ns")).dictionary_encode(),
+    pa.array([2**60 + number for number in WHOLE]),
+    pa.array([2**60 + number for number in WHOLE]).dictionary_encode(),
     pa.array([True, False]),
     pa.array([datetime.time(hour) for hour in (1, 9, 17, 23)]),
     pa.array([decimal.Decimal(str(number)) for number in FRACTIONS]),
@@ -49,6 +53,7 @@ PANDAS = [
     pd.Series(FRACTIONS, dtype=pd.SparseDtype(float, 0.25)),
     pd.Series(pd.period_range("2024-01", periods=4, freq="M")),
     pd.Series(pd.interval_range(0, 4)),
+    *(pd.Series([2**60 + number for number in WHOLE], dtype=kind) for kind in ["Int64", "category"]),
     pd.Series(pd.cut(WHOLE, [0, 2, 10, 50, 200])),
     pd.Series([uuid.UUID(int=number) for number in WHOLE]),
     pd.Series(["$1,200.50", "$3", "$7.25", "$900"]),
@@ -65,10 +70,10 @@ def assert_rows_agree_with_their_batch(X, places):
 
 
 def arrow_frames(column):
-    yield pa.table({"x": column})
-    yield pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(column)})
+    yield pa.table({"x": column, "other": np.zeros(len(column))})
+    yield pd.DataFrame({"x": pd.arrays.ArrowExtensionArray(column), "other": 0})
     if not isinstance(column.type, pa.BaseExtensionType):
-        yield pl.DataFrame({"x": pl.from_arrow(column)})
+        yield pl.DataFrame({"x": pl.from_arrow(column), "other": 0})
 
 
 @pytest.mark.parametrize("values", ARROW, ids=lambda values: str(values.type))
@@ -85,7 +90,9 @@ def test_arrow_types_in_batches_of_any_size(values, with_missing):
 @pytest.mark.parametrize("with_missing", [False, True])
 def test_pandas_types_in_batches_of_any_size(values, with_missing):
     places = np.random.default_rng(0).integers(len(values) + with_missing, size=60)
-    assert_rows_agree_with_their_batch(values.reindex(places).reset_index(drop=True).to_frame("x"), places)
+    X = values.reindex(places).reset_index(drop=True).to_frame("x")
+    assert_rows_agree_with_their_batch(X, places)
+    assert_rows_agree_with_their_batch(X.assign(other=0), places)
 
 
 @pytest.fixture

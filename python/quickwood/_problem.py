@@ -90,10 +90,10 @@ class Problem:
         counts = self.schema.level_counts.items()
         return {index: Rarity.of(self.matrix[rows, index], n_levels) for index, n_levels in counts}
 
-    @property
+    @cached_property
     def identifiers(self) -> list[int]:
         """The category columns in which no level repeats."""
-        return self.schema.with_notes(rarities=self.rarities).identifiers
+        return self.schema.with_notes(rarities=self.rarities).identifiers if self.rarities else []
 
     def warn_if_aggregated(self) -> None:
         """Warn if the columns that are ignored as identifiers look like the keys of a summary table."""

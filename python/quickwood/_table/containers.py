@@ -15,10 +15,8 @@ from .matrix import has_huge_integers
 from .names import mismatch
 from .raw import EXACT_INTEGERS, Raw, from_cells, from_numpy
 
-_PLAIN_PANDAS_DTYPES = frozenset(
-    ["StringDtype", "BooleanDtype", "Float32Dtype", "Float64Dtype"]
-    + [f"{sign}Int{bits}Dtype" for sign in ("", "U") for bits in (8, 16, 32, 64)]
-)
+# The cells that pandas gives just as a column holds them. Others, such as a UUID's bytes, depend on the dtype.
+_PLAIN_CELLS = frozenset(["str", "float", "int", "bool", "NoneType", "NAType"])
 # The methods that load a lazy table, the most specific first: Spark's `collect` gives only a list.
 _LOADERS = ("toPandas", "collect", "compute", "read_all", "df", "to_table", "to_pandas")
 
@@ -110,18 +108,15 @@ class _Pandas(Table):
         return [i for i, dtype in enumerate(self._dtypes) if dtype.kind == "b"]
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
-        # A lone category of integers with gaps would pass through float64 on its way to objects.
-        is_plain = self.shape[1] > 1 and all(map(_is_plain_in_pandas, self._dtypes))
-        return self.source.to_numpy(object).tolist() if is_plain else None
-
-
-def _is_plain_in_pandas(dtype: Any) -> bool:
-    """Whether pandas gives the cells of this dtype as Python's own numbers and text."""
-    if isinstance(dtype, np.dtype):
-        return dtype.kind in "biufO"
-    if type(dtype).__name__ == "CategoricalDtype":
-        return _is_plain_in_pandas(dtype.categories.dtype)
-    return type(dtype).__name__ in _PLAIN_PANDAS_DTYPES
+        if self.shape[1] == 1:
+            return None  # A lone category of integers with gaps would pass through float64.
+        # The cells are judged and not the dtypes, since listing those would add half to the time of one row.
+        try:
+            cells = self.source.to_numpy(object)
+        except NotImplementedError:  # for some Arrow types
+            return None
+        is_plain = all(kind.__name__ in _PLAIN_CELLS for kind in set(map(type, cells.flat)))
+        return cells.tolist() if is_plain else None
 
 
 class _Polars(Table):
