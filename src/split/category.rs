@@ -29,6 +29,9 @@ impl Splitter<'_> {
     pub(super) fn search_category(&mut self, samples: Samples, feature: u32, control: Control) -> Result<()> {
         let column = &self.reader.columns[feature as usize];
         let is_charged = column.has_many_levels();
+        if is_charged && !self.params.random_splits && !self.may_win_when_charged(samples) {
+            return Ok(());
+        }
         self.count_levels(samples, feature as usize);
         let has_pool = is_charged && self.levels.pool_rare(MOST_FREE_LEVELS, column.has_missing());
         let n_levels = self.levels.present.len();
@@ -72,6 +75,13 @@ impl Splitter<'_> {
             self.contest.enter(best);
         }
         Ok(())
+    }
+
+    /// Whether even a perfect split of two levels could win. In a small node it seldom can, which saves the count.
+    fn may_win_when_charged(&mut self, samples: Samples) -> bool {
+        let least_charge = self.least_charge(samples, 2);
+        let most = self.impurity.unwrap_or(f64::INFINITY) + self.ledger.tolerance;
+        self.contest.is_within_reach(most - least_charge)
     }
 
     /// The split with its charge for a search among this many levels, if its gain exceeds that.
@@ -146,7 +156,7 @@ impl Splitter<'_> {
         let ranks = room(&mut self.ranks, samples.len());
         self.reader.read(feature, (samples.rows(), samples.len()), ranks);
         let (ledger, packing, medians) = (&self.ledger, &self.packing, &self.medians);
-        let n_ranks = self.reader.columns[feature].n_ranks();
+        let column = &self.reader.columns[feature];
         let has_classes = ledger.has_classes();
         let is_absolute = ledger.criterion == Criterion::AbsoluteError;
         let level = |weight, sum, rows| Level { weight, sum, rows, key: sum / weight, ..Level::default() };
@@ -157,7 +167,7 @@ impl Splitter<'_> {
                     [packing.channels[0], packing.channels[1], packing.count].map(|slot| slot.of(word));
                 if has_classes { level(first + second, first, rows) } else { level(first, second, rows) }
             };
-            self.levels.count(ranks, n_ranks, move |row| [amounts[row]], unpack);
+            self.levels.count(ranks, column, move |row| [amounts[row]], unpack);
         } else {
             let weights = ledger.weights(samples);
             let classes = if has_classes { samples.classes(0) } else { &[] };
@@ -172,7 +182,7 @@ impl Splitter<'_> {
                 [to_integer(weight), to_integer(sum), 1]
             };
             let unpack = |[weight, sum, rows]: [u64; 3]| level(weight as f64, sum as f64, rows as f64);
-            self.levels.count(ranks, n_ranks, amounts, unpack);
+            self.levels.count(ranks, column, amounts, unpack);
         }
     }
 

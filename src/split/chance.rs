@@ -24,11 +24,29 @@ pub(super) struct Chance {
     left_sums: Vec<f64>,
 }
 
+/// What chance can gain in one node, in the units of the proxy if there is one.
 #[derive(Debug, Clone, Copy)]
 struct NodeSpread {
-    /// In the units of the proxy, if there is one.
-    impurity: f64,
+    n_rows: f64,
+    /// The most that one split can gain.
+    one_direction: f64,
+    /// With many classes a split takes only one direction of `d`, but the best one. For that, `k - 1` becomes
+    /// `(√(k - 1) + √(d - 1))²`. This is `√(d - 1)`.
+    root_other_directions: f64,
     unevenness: f64,
+    /// [`gain`](Self::gain) for two levels, which every category asks for.
+    gain_of_two: f64,
+}
+
+impl NodeSpread {
+    /// About what the best subset of this many levels gains by chance.
+    fn gain(&self, n_levels: usize) -> f64 {
+        let root_freedom = ((n_levels - 1) as f64).sqrt() + self.root_other_directions;
+        // Uneven weights leave a level fewer rows in effect, unless it has only one.
+        let inflation = 1.0 + self.unevenness * (1.0 - n_levels as f64 / self.n_rows);
+        let share = inflation * root_freedom * root_freedom / (self.n_rows - 1.0);
+        self.one_direction * share.smaller(1.0) * (1.0 + ROUNDING)
+    }
 }
 
 impl Chance {
@@ -81,25 +99,13 @@ impl Splitter<'_> {
         if score.gain > by_chance { split.cut.gain * (by_chance / score.gain) } else { split.cut.gain }
     }
 
-    /// About what the best subset of this many levels gains by chance.
+    #[inline(always)]
     fn chance_gain(&mut self, samples: Samples, n_levels: usize) -> f64 {
-        let NodeSpread { impurity, unevenness } = self.node_spread(samples);
-        let ledger = self.chance.proxy.as_ref().unwrap_or(&self.ledger);
-        // With many classes a split takes only one direction of `d`, but the best one. For that, `k - 1` becomes
-        // `(√(k - 1) + √(d - 1))²`.
-        let one_direction = impurity.smaller(ledger.most_gain_of_one_split());
-        let other_directions = (impurity / one_direction - 1.0).larger(0.0);
-        let root_freedom = ((n_levels - 1) as f64).sqrt() + other_directions.sqrt();
-        // Uneven weights leave a level fewer rows in effect, unless it has only one.
-        let inflation = 1.0 + unevenness * (1.0 - n_levels as f64 / samples.len() as f64);
-        let share = inflation * root_freedom * root_freedom / (samples.len() - 1) as f64;
-        one_direction * share.smaller(1.0) * (1.0 + ROUNDING)
+        let node = self.chance.node.unwrap_or_else(|| self.measure_node(samples));
+        if n_levels == 2 { node.gain_of_two } else { node.gain(n_levels) }
     }
 
-    fn node_spread(&mut self, samples: Samples) -> NodeSpread {
-        if let Some(known) = self.chance.node {
-            return known;
-        }
+    fn measure_node(&mut self, samples: Samples) -> NodeSpread {
         let impurity = match &mut self.chance.proxy {
             // The node is open under the criterion, so its targets differ.
             Some(proxy) => vectorised!(self.params.cpu, simd => {
@@ -108,6 +114,16 @@ impl Splitter<'_> {
             }),
             None => self.impurity(),
         };
-        *self.chance.node.insert(NodeSpread { impurity, unevenness: self.ledger.unevenness(samples) })
+        let ledger = self.chance.proxy.as_ref().unwrap_or(&self.ledger);
+        let one_direction = impurity.smaller(ledger.most_gain_of_one_split());
+        let mut node = NodeSpread {
+            n_rows: samples.len() as f64,
+            one_direction,
+            root_other_directions: (impurity / one_direction - 1.0).larger(0.0).sqrt(),
+            unevenness: vectorised!(self.params.cpu, _simd => self.ledger.unevenness(samples)),
+            gain_of_two: 0.0,
+        };
+        node.gain_of_two = node.gain(2);
+        *self.chance.node.insert(node)
     }
 }

@@ -2,16 +2,22 @@
 //!
 //! A missing value is a level like any other.
 
+use std::hint::select_unpredictable;
+
+use crate::data::Column;
 use crate::memory::{GrowFallibly, room};
 
 /// Stands in an order for the [pool](Levels::pool_rare) of rare levels. No column has this many ranks.
 pub(super) const POOL: u32 = u32::MAX;
 
+/// Where a level's tally counts its rows.
+const ROWS: usize = 3;
+
 /// A level that occurs in the node.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Level {
     pub rank: u32,
-    /// Whether only one of the node's rows has it.
+    /// Whether only one of the node's rows has it. This is known only in a column of many levels.
     pub is_rare: bool,
     pub weight: f64,
     /// The first number's weighted sum, or the first class's weight.
@@ -42,11 +48,13 @@ pub(super) struct Levels {
     pub orders: Vec<u32>,
     /// By row, the index of its level, once [`index_rows`](Self::index_rows) has run.
     pub of_row: Vec<u32>,
+    /// How many of the levels that were counted are rare.
+    n_rare: usize,
     /// The ranks of the levels in the pool.
     pooled: Vec<u32>,
-    /// By rank: the level's sums while they are gathered, and zero otherwise.
+    /// By rank: the level's sums and, last, its rows while they are gathered. Zero otherwise.
     tallies: Vec<[u64; 4]>,
-    /// By rank: a row that has the level while sums are gathered, and later the level's index.
+    /// By rank: the level's index, once [`index_rows`](Self::index_rows) has run.
     by_rank: Vec<u32>,
     found: Vec<u32>,
 }
@@ -57,22 +65,32 @@ impl Levels {
     pub fn count<const N: usize>(
         &mut self,
         ranks: &[u32],
-        n_ranks: usize,
+        column: &Column,
         amounts: impl Fn(usize) -> [u64; N],
         level: impl Fn([u64; N]) -> Level,
     ) {
+        let (n_ranks, may_pool) = (column.n_ranks(), column.has_many_levels());
         let tallies = room(&mut self.tallies, n_ranks);
-        let last_rows = room(&mut self.by_rank, n_ranks);
         let found = room(&mut self.found, ranks.len().min(n_ranks) + 1);
         let mut len = 0;
-        if N == 1 && ranks.len() > 4 * n_ranks {
+        if N == 1 && !may_pool && ranks.len() > 4 * n_ranks {
             // Four sums in turn, or each row would wait for the last one of its level.
             for (row, &rank) in ranks.iter().enumerate() {
                 tallies[rank as usize][row % 4] += amounts(row)[0];
-                last_rows[rank as usize] = row as u32;
             }
             for (rank, tally) in (0..).zip(&mut *tallies) {
                 *tally = [tally.iter().sum(), 0, 0, 0];
+                found[len] = rank;
+                len += usize::from(tally[0] > 0);
+            }
+        } else if N == 1 && ranks.len() > 4 * n_ranks {
+            // Likewise, with two sums and two counts.
+            for (row, &rank) in ranks.iter().enumerate() {
+                let [sum, rows] = &mut tallies[rank as usize].as_chunks_mut().0[row % 2];
+                (*sum, *rows) = (*sum + amounts(row)[0], *rows + 1);
+            }
+            for (rank, tally) in (0..).zip(&mut *tallies) {
+                *tally = [tally[0] + tally[2], 0, 0, tally[1] + tally[3]];
                 found[len] = rank;
                 len += usize::from(tally[0] > 0);
             }
@@ -80,42 +98,42 @@ impl Levels {
             for (row, &rank) in ranks.iter().enumerate() {
                 found[len] = rank;
                 let tally = &mut tallies[rank as usize];
-                len += usize::from(tally[0] == 0);
+                len += usize::from(tally[ROWS] == 0);
                 tally.iter_mut().zip(amounts(row)).for_each(|(sum, amount)| *sum += amount);
-                last_rows[rank as usize] = row as u32;
+                tally[ROWS] += 1;
             }
         }
         self.pooled.clear();
         self.present.clear();
-        let levels = found[..len].iter().map(|&rank| {
-            let sums = std::array::from_fn(|index| std::mem::take(&mut tallies[rank as usize][index]));
-            // Any other row of the level would have added to its sum.
-            let is_rare = sums[0] == amounts(last_rows[rank as usize] as usize)[0];
-            Level { rank, is_rare, ..level(sums) }
-        });
-        self.present.extend_fallibly(levels);
+        self.n_rare = 0;
+        for &rank in &found[..len] {
+            let tally = std::mem::take(&mut tallies[rank as usize]);
+            let (sums, is_rare) = (std::array::from_fn(|index| tally[index]), tally[ROWS] == 1);
+            self.n_rare += usize::from(is_rare);
+            self.present.push_fallibly(Level { rank, is_rare, ..level(sums) });
+        }
+        room(&mut self.by_rank, n_ranks);
     }
 
     /// Makes one level, the last, of all the rare levels and any missing values, if more than `most_apart`
     /// levels are rare. Returns whether it did.
     pub fn pool_rare(&mut self, most_apart: usize, has_missing: bool) -> bool {
-        if self.present.len() <= most_apart
-            || self.present.iter().filter(|level| level.is_rare).count() <= most_apart
-        {
+        if self.n_rare <= most_apart {
             return false;
         }
-        let joins = |level: &Level| level.is_rare | (has_missing & (level.rank == 0));
         let ranks = room(&mut self.pooled, self.present.len());
         let mut pool = Level { rank: POOL, ..Level::default() };
-        let mut n_pooled = 0;
-        self.present.retain(|level| {
-            if joins(level) {
-                pool.add(level);
-                ranks[n_pooled] = level.rank;
-                n_pooled += 1;
-            }
-            !joins(level)
-        });
+        let (mut n_pooled, mut n_kept) = (0, 0);
+        // Each level is written to both lists and stays in one, since no branch on its rarity could be foreseen.
+        for index in 0..self.present.len() {
+            let level = self.present[index];
+            let joins = level.is_rare | (has_missing & (level.rank == 0));
+            pool.add(select_unpredictable(joins, &level, &Level::default()));
+            (ranks[n_pooled], self.present[n_kept]) = (level.rank, level);
+            n_pooled += usize::from(joins);
+            n_kept += usize::from(!joins);
+        }
+        self.present.truncate(n_kept);
         self.pooled.truncate(n_pooled);
         self.present.push(Level { key: pool.sum / pool.weight, ..pool });
         true

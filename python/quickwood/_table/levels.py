@@ -2,6 +2,7 @@
 
 import math
 import re
+import string
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +17,8 @@ from .times import as_time
 
 # As pandas and polars write the bins of `cut`.
 _INTERVAL = re.compile(r"([(\[])([^,\s]+), ?([^,\s]+)([)\]])")
+# The first letters of no `true`, `false` or `inf`. Most labels start with one, and need no parsing.
+_STARTS_ONLY_WORDS = frozenset(string.ascii_letters) - set("tfiTFI")
 
 
 def key_of(cell: Any) -> Any:
@@ -39,6 +42,8 @@ def _meaning(cell: Any) -> Any:
     if isinstance(cell, int | float):
         return cell
     if type(cell) is str:
+        if cell[:1] in _STARTS_ONLY_WORDS:
+            return None
         number = parse_number(cell)
         if number is not None or cell.lower() in TRUTHS:
             return TRUTHS.get(cell.lower(), number)
@@ -82,18 +87,19 @@ def find_levels(cells: Iterable[Any], *, ordered: bool) -> list[Any]:
     return list(labels.values()) if ordered else sorted(labels.values(), key=_place)
 
 
-def case_twins(labels: Iterable[Any]) -> list[list[str]]:
+def case_twins(labels: Sequence[Any]) -> list[list[str]]:
     """The groups of labels that are one word in lower, upper or capitalised form.
 
     There are none if case means something here: if nothing else tells the labels apart, as with the genotypes
     `AA`, `Aa` and `aa`, or if two labels differ in a way that no typist's would, as `AaBb` and `AABB` do.
     """
-    groups, n_others = defaultdict(list), 0
-    for label in labels:
-        if type(label) is str:
-            groups[key_of(label).casefold()].append(label)
-        else:
-            n_others += 1
+    words = [label for label in labels if type(label) is str]
+    folded, n_others = [key_of(word).casefold() for word in words], len(labels) - len(words)
+    if len(set(folded)) == len(words):
+        return []
+    groups = defaultdict(list)
+    for key, word in zip(folded, words, strict=True):
+        groups[key].append(word)
     twins = [group for group in groups.values() if len(group) > 1]
     if not twins or not all(has_plain_case(label) for group in twins for label in group):
         return []

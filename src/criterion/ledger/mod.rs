@@ -145,6 +145,7 @@ impl Ledger {
     }
 
     /// The variance of the rows' weights, over the square of their mean.
+    #[inline(always)]
     pub fn unevenness(&self, samples: Samples) -> f64 {
         let squares = match self.weights(samples) {
             Weights::Counts(counts) => {
