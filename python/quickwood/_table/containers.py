@@ -15,7 +15,7 @@ from .matrix import has_huge_integers
 from .names import mismatch
 from .raw import EXACT_INTEGERS, Raw, from_cells, from_numpy
 
-# The cells that pandas gives just as a column holds them. Others, such as a UUID's bytes, depend on the dtype.
+# The cells that pandas gives as a column holds them. Others, such as a UUID's bytes, depend on the dtype.
 _PLAIN_CELLS = frozenset(["str", "float", "int", "bool", "NoneType", "NAType"])
 # The methods that load a lazy table, the most specific first: Spark's `collect` gives only a list.
 _LOADERS = ("toPandas", "collect", "compute", "read_all", "df", "to_table", "to_pandas")
