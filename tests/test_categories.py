@@ -11,7 +11,13 @@ import quickwood as qw
 
 
 def as_codes(frame):
-    return frame.apply(lambda c: c.cat.codes.where(c.notna()) if c.dtype == "category" else c)
+    """Levels as numbers in random order. Sorted codes would tell which tickets were sold together."""
+    rng = np.random.default_rng(0)
+
+    def shuffled(column):
+        return column.cat.reorder_categories(rng.permutation(column.cat.categories)).cat.codes
+
+    return frame.apply(lambda c: shuffled(c).where(c.notna()) if c.dtype == "category" else c)
 
 
 def with_noise(frame, levels):

@@ -1,5 +1,6 @@
 """Months as text, dates as labels, and slips whose message must name the cause."""
 
+import re
 from datetime import date, datetime
 
 import numpy as np
@@ -70,3 +71,42 @@ def test_a_name_in_place_of_a_column_is_explained(name):
 def test_classes_are_named_by_label():
     text = qw.export_text(qw.DecisionTreeClassifier().fit(X, STEP), class_names={1: "churned"})
     assert "churned" in text
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "step"),
+    [
+        ("2021", "2024", "MS"),
+        ("2021", "2024", "ME"),
+        ("2001", "2026", "MS"),
+        ("2021", "2022", "D"),
+        ("2013", "2024", "YE"),
+    ],
+)
+def test_dates_that_start_with_a_short_year_are_not_read_with_the_day_first(first, last, step):
+    text = list(pd.date_range(first, last, freq=step).strftime("%y-%m-%d"))
+    with pytest.raises(ValueError, match="could have the year first or last"):
+        qw.DecisionTreeRegressor().fit({"day": text}, range(len(text)))
+
+
+def test_dates_that_end_with_a_short_year_are_read():
+    days, y = pd.date_range("2021", periods=60, freq="11D"), X[:, 0]
+    tree = qw.DecisionTreeRegressor().fit({"day": list(days.strftime("%d/%m/%y"))}, y)
+    assert (tree.predict({"day": days}) == y).all()
+
+
+@pytest.mark.parametrize("form", ["%I %p", "%I%p", "1 %b", "%d %B"])
+def test_hours_and_days_of_the_year_are_not_numbers_with_units(form):
+    text = [cell.lstrip("0") for cell in pd.date_range("2021", periods=60, freq="25h").strftime(form)]
+    assert qw.DecisionTreeClassifier().fit({"when": text * 2}, [*STEP] * 2).feature_types_ == ["category"]
+
+
+@pytest.mark.parametrize(
+    "cells", [["-1,200", "2,500"], ["(1,200)", "2,500"], ["(€1,200)", "€2,500"], ["-1.200 €", "2.500 €"]]
+)
+def test_the_advice_for_a_doubtful_decimal_mark_works(cells):
+    with pytest.raises(ValueError, match="could be") as caught:
+        qw.DecisionTreeRegressor().fit({"x": cells}, [0, 1])
+    advice = re.search(r"separates thousands, or (.*) if it is the decimal mark", str(caught.value))[1]
+    fixed = eval(f"cells{advice}", {"cells": pd.Series(cells)})
+    assert qw.DecisionTreeRegressor().fit({"x": fixed}, [0, 1]).tree_.threshold[0] == pytest.approx(0.65)

@@ -103,3 +103,49 @@ def test_a_warm_start_learns_new_levels():
     assert sorted(forest.categories_[0]) == list("abcd")
     assert forest[0].predict({"x": ["b", "d"]}).tolist() == [1, 2]
     assert forest[5].predict({"x": ["a", "c"]}).tolist() == [10, 20]
+
+
+def test_a_warm_start_learns_a_level_that_is_spelt_like_a_missing_value():
+    forest = qw.RandomForestRegressor(1, warm_start=True).fit({"x": ["EU", "AS"] * 30}, [1, 2] * 30)
+    forest.set_params(n_estimators=2).fit({"x": ["EU", "NA", None] * 20}, [1, 5, 9] * 20)
+    assert forest[1].predict({"x": ["NA", None]}).tolist() == [5, 9]
+
+
+@pytest.mark.parametrize("cells", [["a", "b"], ["2024-01-01", "2024-06-01"], ["$1", "$2"]])
+def test_a_warm_start_reads_a_column_that_was_empty(cells):
+    forest = qw.RandomForestRegressor(1, warm_start=True).fit(
+        {"n": [0, 1] * 30, "x": [None] * 60}, [1, 2] * 30
+    )
+    forest.set_params(n_estimators=2).fit({"n": [0] * 60, "x": cells * 30}, [11, 21] * 30)
+    assert forest.predict({"n": [0, 0], "x": cells}).tolist() == [6, 11]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "given"),
+    [
+        (["Male", "Female"], ["MALE", "FEMALE"], ["male", "female"]),
+        (["02134", "00501"], [2134, 501], ["2134.0", 501]),
+    ],
+)
+def test_merged_forests_match_what_each_part_matched(first, second, given):
+    parts = [
+        qw.RandomForestRegressor(2, categorical_features=["x"], random_state=seed).fit(
+            {"x": cells * 30}, [0, 1] * 30
+        )
+        for seed, cells in enumerate([first, second])
+    ]
+    merged = qw.merge(parts)
+    assert len(merged.categories_[0]) == 2
+    assert predict(merged, first + second + given) == [0, 1] * 3
+
+
+def test_other_text_among_a_few_numbers_with_a_unit_is_an_unseen_level(tmp_path):
+    model = numbering(["1 bed", "2 beds", "4 beds", None])
+    model.save(tmp_path / "beds.qw")
+    for one in (model, qw.load(tmp_path / "beds.qw")):
+        with pytest.warns(UserWarning, match="'x'.*not seen at fit.*'Studio'"):
+            assert predict(one, ["Studio", "5 beds", 1]) == [3, 2, 0]
+    with pytest.raises(ValueError, match=r"'x'.*'Studio'"):
+        model.set_params(unseen="error").predict({"x": ["Studio"]})
+    with pytest.raises(ValueError, match=r"'x' held numbers.*'5 lb'"):
+        numbering([f"{weight} kg" for weight in range(1, 10)]).predict({"x": ["5 lb"]})

@@ -167,7 +167,7 @@ def test_a_very_deep_tree():
 
 def test_trees_taken_from_forests_and_forests_made_of_others():
     forest = qw.RandomForestClassifier(4).fit(X, CLASSES)
-    assert_same_model(forest[1], reloaded(forest[1]))
+    assert_same_model(shipped(forest[1]), reloaded(forest[1]))
     assert_same_model(shipped(forest[1].prune(n_leaves=4)), reloaded(forest[1].prune(n_leaves=4)))
     del forest.estimators_[0]
     assert len(reloaded(forest)) == 3

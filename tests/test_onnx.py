@@ -132,6 +132,14 @@ def test_text_is_matched_as_predict_matches_it():
         assert_same(model, pd.DataFrame({"city": some}))
 
 
+def test_text_is_matched_in_other_formats_of_numbers_and_missing_values():
+    levels = pd.Categorical(["(0, 30]", "2.50", "None", "other", "other"] * 5)
+    model = qw.DecisionTreeRegressor().fit(pd.DataFrame({"x": levels}), [1, 2, 3, 4, 4] * 5)
+    X = pd.DataFrame({"x": ["(0.0, 30.0]", "2.5", "?", "#DIV/0!", ""]})
+    assert model.predict(X).tolist() == [1, 2, 3, 3, 3]
+    assert_same(model, X)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_categories_in_an_array(dtype):
     rng = np.random.default_rng(1)

@@ -136,3 +136,37 @@ def test_public_tables_of_many_rare_levels(real_data, name, columns, outcome):
     found, coded = quality(model, X, y), quality(model, as_codes(X), y)
     assert found.mean == pytest.approx(y[:21_000].mean(), rel=0.05)
     assert found.squared_error <= coded.squared_error and found.log_loss <= coded.log_loss
+
+
+@pytest.mark.parametrize("model", [FORESTS[0], FORESTS[1], FORESTS[2], TREES[0], TREES[1]], ids=repr)
+@pytest.mark.parametrize(("n_levels", "rows_each"), [(20, 5), (12, 3), (300, 4)])
+@pytest.mark.filterwarnings("ignore:The number of unique classes")
+def test_small_levels_that_decide_among_many_classes_are_learnt(model, n_levels, rows_each):
+    y = np.repeat(np.arange(n_levels), rows_each)
+    assert clone(model).fit({"code": labels(y)}, y).score({"code": labels(y)}, y) == 1
+
+
+def test_small_levels_that_decide_many_outputs_are_learnt():
+    level = np.repeat(np.arange(20), 5)
+    X, y = {"code": labels(level)}, np.eye(20)[level]
+    assert_array_equal(qw.DecisionTreeRegressor().fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("model", FORESTS + TREES[:3], ids=repr)
+@pytest.mark.parametrize("rule", [np.equal, lambda a, b: (a + b) % 2 == 0], ids=["equal", "parity"])
+def test_columns_that_matter_only_together_are_learnt(model, rule):
+    billed, shipped = np.random.default_rng(0).integers(20, size=(2, N_ROWS))
+    X, y = pd.DataFrame({"billed": labels(billed), "shipped": labels(shipped)}), rule(billed, shipped)
+    assert quality(model, X, y).squared_error < 0.1 * y.var()
+
+
+@pytest.mark.parametrize("model", [FORESTS[0], FORESTS[1], FORESTS[3], TREES[0], TREES[2]], ids=repr)
+def test_one_row_of_a_level_is_trusted_when_the_rows_of_other_levels_agree(model):
+    rng = np.random.default_rng(0)
+    customer = rng.integers(N_ROWS // 2, size=N_ROWS)
+    rate = rng.beta(1, 3, N_ROWS // 2)
+    y = (rng.random(len(rate)) < rate if is_classifier(model) else rate)[customer]
+    found = quality(model, pd.DataFrame({"customer": labels(customer)}), y)
+    # A quarter of the held-out rows are of new customers, and a third are of customers who had one row.
+    assert found.squared_error < 0.45 * y.var()
+    assert found.mean == pytest.approx(y[N_ROWS * 7 // 10 :].mean(), rel=0.05)

@@ -99,7 +99,9 @@ class Cart(Interoperable, Estimator):
             sample_weight,
             owner=type(self).__name__,
             has_classes=isinstance(self, Classifier),
-            learn_table=partial(learn_more, self._schema)
+            learn_table=partial(
+                learn_more, self._schema, self._fitted_model().uses, self.categorical_features
+            )
             if as_before
             else partial(learn_afresh, self.categorical_features),
             labels=self._labels if as_before else None,

@@ -49,8 +49,7 @@ pub(crate) fn grow(
 ) -> Result<Tree> {
     let rows = 0..stock.all().len();
     let is_shared = plot.control.threads() > 1 && rows.len() >= 2 * FEWEST_SHARED_ROWS;
-    let root =
-        Bud { rows, place: Place { key, bounds: [f64::NEG_INFINITY, f64::INFINITY], known: 0 }, depth: 0 };
+    let root = Bud { rows, place: Place::root(key), depth: 0 };
     let mut pieces = if ground.params.max_leaf_nodes.is_some() || deadline.is_some() {
         best_first(grower, stock, root, plot, deadline)?
     } else if is_shared {

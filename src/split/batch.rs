@@ -36,7 +36,7 @@ impl Splitter<'_> {
             if searched > 0 {
                 self.draw.chosen.copy_within(searched..drawn, 0);
             }
-            self.search_drawn(simd, rows, samples, drawn - searched, control)?;
+            self.search_drawn(simd, rows, samples, place, drawn - searched, control)?;
             // A category that fails to beat chance must not end a branch that other features could go on with.
             // In a small node it may: drawing again there mostly finds noise, and probabilities of 0 and 1.
             let has_many_levels = |&feature: &u32| self.reader.columns[feature as usize].has_many_levels();
@@ -58,6 +58,7 @@ impl Splitter<'_> {
         simd: S,
         rows: &PackedRows,
         samples: Samples,
+        place: &Place,
         drawn: usize,
         control: Control,
     ) -> Result<()> {
@@ -83,9 +84,12 @@ impl Splitter<'_> {
             control.check()?;
             match self.draw.chosen[index] {
                 feature if self.reader.columns[feature as usize].has_sets => {
+                    if !self.may_category_win(samples, feature) {
+                        continue;
+                    }
                     self.packing.lay_out(&self.ledger, self.gate.counts_rows());
                     self.packing.pack(simd, &self.ledger, samples, 0..samples.len());
-                    self.search_category(samples, feature, control)?
+                    self.search_category(samples, place, feature, control)?
                 }
                 feature => self.search_alone(samples, feature, control)?,
             }

@@ -5,71 +5,121 @@
 //!
 //! A column with many levels could sort the rows by their own targets, so two rules hold it back:
 //!
-//! - Its gain is charged what levels unrelated to the targets would gain. If nothing is left, it is not split.
+//! - Its gain is charged what levels unrelated to the targets would gain. If nothing is left, it is not split,
+//!   unless its levels are large and it may interact with another such column.
 //! - Levels that have one row in the node move together, with the missing values. Left out of training, each
-//!   of those rows would have had an unseen level, so they show where the rows of unseen levels belong.
+//!   of those rows would have had an unseen level, so they show where the rows of unseen levels belong. If the
+//!   levels that repeat show that one row is a reliable guide to its level, only a sample of them is pooled.
 
 use std::ops::Range;
 
 use super::gate::Cut;
 use super::levels::{Level, Levels};
-use super::{Split, Splitter, shuffle};
+use super::{Place, Split, Splitter, shuffle};
 use crate::cpu::vectorised;
 use crate::criterion::{Formula, Samples, with_formula};
 use crate::memory::{GrowFallibly, room};
-use crate::real::to_integer;
+use crate::real::{Real, to_integer};
+use crate::rng::derive;
 use crate::sort::pair;
 use crate::{Control, Criterion, MOST_FREE_LEVELS, Result, Rng};
 
 /// Every subset is tried for up to this many levels, and a gap.
 const MOST_ENUMERATED: usize = 9;
 
+/// With this many rows to a level, a category is split as a last resort even if it fails to beat chance, since it
+/// may matter only together with another. A lower limit finds sparser interactions, and fits more noise.
+const FEWEST_ROWS_TO_INTERACT: usize = 10;
+
+/// Where single rows are reliable, each tree still pools one in this many, to learn what unseen levels are like.
+/// Pooling more would learn that better, and forget more levels.
+const POOLED_ONE_IN: u64 = 4;
+
 impl Splitter<'_> {
+    /// Whether even a perfect split of a category could win. In a small node it seldom can, which saves the search.
+    #[inline(always)]
+    pub(super) fn may_category_win(&mut self, samples: Samples, feature: u32) -> bool {
+        let Some(floor) = self.contest.floor() else { return true };
+        let has_two_rows = samples.len() == 2;
+        if self.reader.columns[feature as usize].has_many_levels() && !self.params.random_splits {
+            return !has_two_rows && self.may_win_when_charged(samples, f64::INFINITY);
+        }
+        // A perfect split can only be tied. Numbers seldom have one beyond two rows, and their impurity costs a pass.
+        let is_best_perfect = if self.ledger.has_classes() {
+            floor >= self.impurity() - self.ledger.tolerance
+        } else {
+            has_two_rows && !self.contest.is_empty()
+        };
+        !is_best_perfect || shuffle::priority(self.key, feature) < self.contest.best.priority
+    }
+
     /// Enters a category's splits in the contest, unless they cannot win. The node must be packed.
-    pub(super) fn search_category(&mut self, samples: Samples, feature: u32, control: Control) -> Result<()> {
+    pub(super) fn search_category(
+        &mut self,
+        samples: Samples,
+        place: &Place,
+        feature: u32,
+        control: Control,
+    ) -> Result<()> {
         let column = &self.reader.columns[feature as usize];
         let is_charged = column.has_many_levels();
-        if is_charged && !self.params.random_splits && !self.may_win_when_charged(samples) {
-            return Ok(());
-        }
         self.count_levels(samples, feature as usize);
-        let has_pool = is_charged && self.levels.pool_rare(MOST_FREE_LEVELS, column.has_missing());
-        let n_levels = self.levels.present.len();
-        if n_levels < 2 {
+        let are_large = samples.len() >= FEWEST_ROWS_TO_INTERACT * self.levels.present.len();
+        let must_beat_chance = is_charged && !(self.may_interact && are_large);
+        // Below a split that sorted single rows by their targets, pooling those would bias the pool.
+        let was_trusted = place.trusted & Place::trusted_bit(feature) != 0;
+        if is_charged && !was_trusted && self.levels.n_rare == samples.len() {
+            // No level repeats, so chance explains all that the column could gain.
             return Ok(());
         }
-        let entrant = Split { feature, priority: shuffle::priority(self.key, feature), ..Split::default() };
-        let least_charge = if is_charged { self.least_charge(samples, n_levels) } else { 0.0 };
-        let most = self.most_gain();
-        let may_beat_chance = !is_charged || most > least_charge;
+        let trusts_single_rows = is_charged && (was_trusted || self.are_single_rows_reliable(samples));
+        let has_pool = is_charged && self.pool_rare_levels(place, column.has_missing(), trusts_single_rows);
+        let most_gain = self.most_gain();
+        let n_levels = self.levels.present.len();
+        if n_levels < 2 || !self.contest.is_within_reach(most_gain) {
+            return Ok(());
+        }
+        let priority = shuffle::priority(self.key, feature);
+        let entrant = Split { feature, priority, trusts_single_rows, ..Split::default() };
+        let mut most_merit = most_gain;
+        if must_beat_chance || (is_charged && !self.params.random_splits) {
+            self.analyse_variance(samples, trusts_single_rows);
+            most_merit = self.most_merit(samples, n_levels, most_gain);
+        }
+        let is_allowed = |split: &Split| !must_beat_chance || split.merit() > 0.0;
+        let may_be_allowed = !must_beat_chance || most_merit > 0.0;
 
         if self.params.random_splits {
-            if may_beat_chance && self.contest.is_within_reach(most) {
-                // A random subset was not picked for its gain, so it competes uncharged. The best subset
-                // still decides whether the column has anything to say here.
-                let split = self.random_subset(entrant, samples, control)?;
-                if self.contest.is_within_reach(split.cut.gain)
-                    && (!is_charged || self.charged(split, samples, n_levels).is_some() || {
-                        let best = self.best_subset(entrant, samples, control)?;
-                        self.charged(best, samples, n_levels).is_some()
-                    })
-                {
-                    self.contest.enter(split);
-                }
+            if !may_be_allowed {
+                return Ok(());
+            }
+            // A random subset was not picked for its gain, so it competes uncharged. The best subset still
+            // decides whether the column has anything to say here.
+            let split = self.random_subset(entrant, samples, control)?;
+            if self.contest.is_within_reach(split.cut.gain)
+                && (!must_beat_chance || is_allowed(&self.charged(split, samples, n_levels)) || {
+                    let best = self.best_subset(entrant, samples, control)?;
+                    is_allowed(&self.charged(best, samples, n_levels))
+                })
+            {
+                self.contest.enter(split);
             }
             return Ok(());
         }
         let mut best = None;
-        if may_beat_chance && self.contest.is_within_reach(most - least_charge) {
+        if may_be_allowed && self.contest.is_within_reach(most_merit) {
             let split = self.best_subset(entrant, samples, control)?;
-            best = if is_charged { self.charged(split, samples, n_levels) } else { Some(split) };
+            best = Some(if is_charged { self.charged(split, samples, n_levels) } else { split })
+                .filter(is_allowed);
         }
-        if has_pool && self.contest.is_within_reach(most) {
+        if has_pool && self.may_win_when_charged(samples, most_gain) {
             // Earlier splits leave the pool among levels that were picked for their extreme targets. Parting
             // it from those involves no search, and keeps their luck out of its prediction.
             let split = self.pool_apart(entrant, samples, control)?;
-            let is_better = |split: &Split| best.is_none_or(|best| split.merit() > best.merit());
-            best = self.charged(split, samples, 2).filter(is_better).or(best);
+            let split = self.charged(split, samples, 2);
+            if split.merit() > 0.0 && best.is_none_or(|best| split.merit() > best.merit()) {
+                best = Some(split);
+            }
         }
         if let Some(best) = best {
             self.contest.enter(best);
@@ -77,23 +127,39 @@ impl Splitter<'_> {
         Ok(())
     }
 
-    /// Whether even a perfect split of two levels could win. In a small node it seldom can, which saves the count.
-    fn may_win_when_charged(&mut self, samples: Samples) -> bool {
-        let least_charge = self.least_charge(samples, 2);
-        let most = self.impurity.unwrap_or(f64::INFINITY) + self.ledger.tolerance;
-        self.contest.is_within_reach(most - least_charge)
+    /// Pools the levels that have one row, if they are many. Returns whether it did.
+    fn pool_rare_levels(&mut self, place: &Place, has_missing: bool, trusts_single_rows: bool) -> bool {
+        if self.levels.n_rare <= MOST_FREE_LEVELS {
+            return false;
+        }
+        if !trusts_single_rows {
+            self.levels.pool_rare(has_missing, |_| true);
+            return true;
+        }
+        let is_sampled = |rank: u32| derive(place.tree_key.into(), rank.into()).is_multiple_of(POOLED_ONE_IN);
+        let has_pool = self.levels.present.iter().any(|level| level.is_rare && is_sampled(level.rank));
+        if has_pool {
+            self.levels.pool_rare(has_missing, is_sampled);
+        }
+        has_pool
     }
 
-    /// The split with its charge for a search among this many levels, if its gain exceeds that.
-    fn charged(&mut self, split: Split, samples: Samples, n_levels: usize) -> Option<Split> {
-        let charge = self.charge(&split, samples, n_levels);
-        (split.cut.gain > charge).then_some(Split { charge, ..split })
+    /// Whether a split that gains no more than `most_gain` could win, after the least charge.
+    fn may_win_when_charged(&mut self, samples: Samples, most_gain: f64) -> bool {
+        let least_charge = self.least_charge(samples);
+        let most_gain = most_gain.smaller(self.impurity.unwrap_or(f64::INFINITY) + self.ledger.tolerance);
+        self.contest.is_within_reach(most_gain - least_charge)
+    }
+
+    /// The split with its charge for a search among this many levels.
+    fn charged(&mut self, split: Split, samples: Samples, n_levels: usize) -> Split {
+        Split { charge: self.charge(&split, samples, n_levels), ..split }
     }
 
     /// No subset of the levels gains more than this.
-    fn most_gain(&self) -> f64 {
-        let squares = self.levels.present.iter().map(|level| level.key * level.sum).sum();
-        self.ledger.gain_of_groups(squares).or(self.impurity).unwrap_or(f64::INFINITY) + self.ledger.tolerance
+    pub(super) fn most_gain(&self) -> f64 {
+        let of_levels = self.ledger.gain_of_groups(self.levels.squares());
+        of_levels.or(self.impurity).unwrap_or(f64::INFINITY) + self.ledger.tolerance
     }
 
     /// Whether a level's weight and sum are all that ordering and scoring need.
@@ -162,12 +228,13 @@ impl Splitter<'_> {
         let level = |weight, sum, rows| Level { weight, sum, rows, key: sum / weight, ..Level::default() };
         if packing.is_pair() && !is_absolute {
             let amounts = packing.plane(0, 0..samples.len()).0;
-            let unpack = |[word]: [u64; 1]| {
-                let [first, second, rows] =
-                    [packing.channels[0], packing.channels[1], packing.count].map(|slot| slot.of(word));
+            let [first_slot, second_slot, count_slot] =
+                [packing.channels[0], packing.channels[1], packing.count];
+            let unpack = move |word: u64| {
+                let (first, second, rows) = (first_slot.of(word), second_slot.of(word), count_slot.of(word));
                 if has_classes { level(first + second, first, rows) } else { level(first, second, rows) }
             };
-            self.levels.count(ranks, column, move |row| [amounts[row]], unpack);
+            self.levels.count_packed(ranks, column, amounts, unpack);
         } else {
             let weights = ledger.weights(samples);
             let classes = if has_classes { samples.classes(0) } else { &[] };
@@ -182,7 +249,7 @@ impl Splitter<'_> {
                 [to_integer(weight), to_integer(sum), 1]
             };
             let unpack = |[weight, sum, rows]: [u64; 3]| level(weight as f64, sum as f64, rows as f64);
-            self.levels.count(ranks, column, amounts, unpack);
+            self.levels.count(ranks, column.n_ranks(), amounts, unpack);
         }
     }
 

@@ -13,6 +13,8 @@ pub(crate) struct Split {
     pub(super) charge: f64,
     /// For a category, the range of the node's level orders that the cut's rank counts along.
     pub(super) order: [u32; 2],
+    /// For a category, whether levels with one row are placed by their own targets.
+    pub(super) trusts_single_rows: bool,
     /// A threshold chosen in advance.
     pub(super) threshold: Option<f64>,
 }

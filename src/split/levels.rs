@@ -10,8 +10,8 @@ use crate::memory::{GrowFallibly, room};
 /// Stands in an order for the [pool](Levels::pool_rare) of rare levels. No column has this many ranks.
 pub(super) const POOL: u32 = u32::MAX;
 
-/// Where a level's tally counts its rows.
-const ROWS: usize = 3;
+/// In a large node, rows add to this many sums of their level in turn, or each would wait for the last.
+const TURNS: usize = 4;
 
 /// A level that occurs in the node.
 #[derive(Debug, Clone, Copy, Default)]
@@ -49,85 +49,130 @@ pub(super) struct Levels {
     /// By row, the index of its level, once [`index_rows`](Self::index_rows) has run.
     pub of_row: Vec<u32>,
     /// How many of the levels that were counted are rare.
-    n_rare: usize,
+    pub n_rare: usize,
     /// The ranks of the levels in the pool.
     pooled: Vec<u32>,
-    /// By rank: the level's sums and, last, its rows while they are gathered. Zero otherwise.
-    tallies: Vec<[u64; 4]>,
+    /// By rank: the level's sums while they are gathered. Zero otherwise.
+    tallies: Vec<u64>,
     /// By rank: the level's index, once [`index_rows`](Self::index_rows) has run.
     by_rank: Vec<u32>,
-    found: Vec<u32>,
+    /// By rank: the amount of the level's last row, in a large node.
+    last_amounts: Vec<u64>,
+    /// The first row of each level, in a small node.
+    first_rows: Vec<u32>,
 }
 
 impl Levels {
-    /// Sums the rows' amounts by level. A row's first amount is never zero.
+    /// Sums by level the rows' amounts, which are packed in one word each, and makes the levels from their sums.
     #[inline(never)]
-    pub fn count<const N: usize>(
+    pub fn count_packed(
         &mut self,
         ranks: &[u32],
         column: &Column,
+        amounts: &[u64],
+        level: impl Fn(u64) -> Level,
+    ) {
+        let n_ranks = column.n_ranks();
+        if ranks.len() <= TURNS * n_ranks {
+            return self.count(ranks, n_ranks, |row| [amounts[row]], |[sum]| level(sum));
+        }
+        // With so many rows, it costs little to visit every rank of the column afterwards.
+        self.clear(n_ranks);
+        // The mask changes no rank, but spares the loop its bounds checks.
+        let mask = n_ranks.next_power_of_two() - 1;
+        let tallies = &mut room(&mut self.tallies, TURNS * (mask + 1)).as_chunks_mut::<TURNS>().0[..=mask];
+        let last_amounts = &mut room(&mut self.last_amounts, mask + 1)[..=mask];
+        let finds_rare = column.has_many_levels();
+        let mut add = |rank: u32, amount: u64, turn: usize| {
+            tallies[rank as usize & mask][turn] += amount;
+            if finds_rare {
+                last_amounts[rank as usize & mask] = amount;
+            }
+        };
+        let (rank_rounds, last_ranks) = ranks.as_chunks::<TURNS>();
+        let (amount_rounds, last_round) = amounts[..ranks.len()].as_chunks::<TURNS>();
+        for (ranks, amounts) in rank_rounds.iter().zip(amount_rounds) {
+            for turn in 0..TURNS {
+                add(ranks[turn], amounts[turn], turn);
+            }
+        }
+        for (&rank, &amount) in last_ranks.iter().zip(last_round) {
+            add(rank, amount, 0);
+        }
+
+        let levels = (0..).zip(tallies[..n_ranks].iter_mut().zip(&*last_amounts));
+        self.present.resize_fallibly(n_ranks + 1, Level::default());
+        let mut n_levels = 0;
+        let mut n_rare = 0;
+        for (rank, (tally, &last_amount)) in levels {
+            let sum = std::mem::take(tally).iter().sum();
+            let is_rare = finds_rare & (sum > 0) & (sum == last_amount);
+            self.present[n_levels] = Level { rank, is_rare, ..level(sum) };
+            n_levels += usize::from(sum > 0);
+            n_rare += usize::from(is_rare);
+        }
+        self.present.truncate(n_levels);
+        self.n_rare = n_rare;
+    }
+
+    /// Sums the rows' amounts by level, and makes the levels from their sums.
+    ///
+    /// A row's first amount is never zero. So a level has one row if that amount equals its sum, and no rows need
+    /// to be counted.
+    #[inline(always)]
+    pub fn count<const N: usize>(
+        &mut self,
+        ranks: &[u32],
+        n_ranks: usize,
         amounts: impl Fn(usize) -> [u64; N],
         level: impl Fn([u64; N]) -> Level,
     ) {
-        let (n_ranks, may_pool) = (column.n_ranks(), column.has_many_levels());
-        let tallies = room(&mut self.tallies, n_ranks);
-        let found = room(&mut self.found, ranks.len().min(n_ranks) + 1);
-        let mut len = 0;
-        if N == 1 && !may_pool && ranks.len() > 4 * n_ranks {
-            // Four sums in turn, or each row would wait for the last one of its level.
-            for (row, &rank) in ranks.iter().enumerate() {
-                tallies[rank as usize][row % 4] += amounts(row)[0];
-            }
-            for (rank, tally) in (0..).zip(&mut *tallies) {
-                *tally = [tally.iter().sum(), 0, 0, 0];
-                found[len] = rank;
-                len += usize::from(tally[0] > 0);
-            }
-        } else if N == 1 && ranks.len() > 4 * n_ranks {
-            // Likewise, with two sums and two counts.
-            for (row, &rank) in ranks.iter().enumerate() {
-                let [sum, rows] = &mut tallies[rank as usize].as_chunks_mut().0[row % 2];
-                (*sum, *rows) = (*sum + amounts(row)[0], *rows + 1);
-            }
-            for (rank, tally) in (0..).zip(&mut *tallies) {
-                *tally = [tally[0] + tally[2], 0, 0, tally[1] + tally[3]];
-                found[len] = rank;
-                len += usize::from(tally[0] > 0);
-            }
-        } else {
-            for (row, &rank) in ranks.iter().enumerate() {
-                found[len] = rank;
-                let tally = &mut tallies[rank as usize];
-                len += usize::from(tally[ROWS] == 0);
-                tally.iter_mut().zip(amounts(row)).for_each(|(sum, amount)| *sum += amount);
-                tally[ROWS] += 1;
-            }
+        self.clear(n_ranks);
+        let tallies = room(&mut self.tallies, N * n_ranks).as_chunks_mut::<N>().0;
+        let first_rows = room(&mut self.first_rows, ranks.len().min(n_ranks) + 1);
+        let mut n_levels = 0;
+        for (row, &rank) in ranks.iter().enumerate() {
+            let tally = &mut tallies[rank as usize];
+            first_rows[n_levels] = row as u32;
+            n_levels += usize::from(tally[0] == 0);
+            tally.iter_mut().zip(amounts(row)).for_each(|(sum, amount)| *sum += amount);
         }
+        let mut n_rare = 0;
+        self.present.reserve_fallibly(n_levels);
+        self.present.extend(first_rows[..n_levels].iter().map(
+            #[inline(always)]
+            |&row| {
+                let rank = ranks[row as usize];
+                let sums = std::mem::replace(&mut tallies[rank as usize], [0; N]);
+                let is_rare = sums[0] == amounts(row as usize)[0];
+                n_rare += usize::from(is_rare);
+                Level { rank, is_rare, ..level(sums) }
+            },
+        ));
+        self.n_rare = n_rare;
+    }
+
+    #[inline(always)]
+    fn clear(&mut self, n_ranks: usize) {
         self.pooled.clear();
         self.present.clear();
-        self.n_rare = 0;
-        for &rank in &found[..len] {
-            let tally = std::mem::take(&mut tallies[rank as usize]);
-            let (sums, is_rare) = (std::array::from_fn(|index| tally[index]), tally[ROWS] == 1);
-            self.n_rare += usize::from(is_rare);
-            self.present.push_fallibly(Level { rank, is_rare, ..level(sums) });
-        }
         room(&mut self.by_rank, n_ranks);
     }
 
-    /// Makes one level, the last, of all the rare levels and any missing values, if more than `most_apart`
-    /// levels are rare. Returns whether it did.
-    pub fn pool_rare(&mut self, most_apart: usize, has_missing: bool) -> bool {
-        if self.n_rare <= most_apart {
-            return false;
-        }
+    /// The sum over the levels of each one's sum, squared and divided by its weight.
+    pub fn squares(&self) -> f64 {
+        self.present.iter().map(|level| level.key * level.sum).sum()
+    }
+
+    /// Makes one level, the last, of any missing values and the rare levels whose ranks pass a test.
+    pub fn pool_rare(&mut self, has_missing: bool, is_pooled: impl Fn(u32) -> bool) {
         let ranks = room(&mut self.pooled, self.present.len());
         let mut pool = Level { rank: POOL, ..Level::default() };
         let (mut n_pooled, mut n_kept) = (0, 0);
         // Each level is written to both lists and stays in one, since no branch on its rarity could be foreseen.
         for index in 0..self.present.len() {
             let level = self.present[index];
-            let joins = level.is_rare | (has_missing & (level.rank == 0));
+            let joins = (level.is_rare & is_pooled(level.rank)) | (has_missing & (level.rank == 0));
             pool.add(select_unpredictable(joins, &level, &Level::default()));
             (ranks[n_pooled], self.present[n_kept]) = (level.rank, level);
             n_pooled += usize::from(joins);
@@ -136,7 +181,6 @@ impl Levels {
         self.present.truncate(n_kept);
         self.pooled.truncate(n_pooled);
         self.present.push(Level { key: pool.sum / pool.weight, ..pool });
-        true
     }
 
     /// Sets [`of_row`](Self::of_row), from the ranks that were counted.

@@ -3,6 +3,7 @@
 //! Every kernel returns the same split: the highest gain, then the feature with the lowest priority, then
 //! gaps to the right, then the lowest threshold.
 
+mod anova;
 mod batch;
 mod buckets;
 mod category;
@@ -65,6 +66,23 @@ pub(crate) struct Place {
     pub bounds: [f64; 2],
     /// What the splitter knows of the features that are constant here; zero for nothing.
     pub known: u64,
+    /// The source of the random choices that must agree throughout the tree.
+    pub tree_key: u32,
+    /// The categories that an ancestor split with their single rows [trusted](Split::trusts_single_rows), as a
+    /// bit for each feature number modulo 32. Sharing a bit only makes a category pool fewer of its levels.
+    pub trusted: u32,
+}
+
+impl Place {
+    /// The root of the tree that has this key.
+    pub fn root(key: u64) -> Self {
+        let bounds = [f64::NEG_INFINITY, f64::INFINITY];
+        Self { key, bounds, known: 0, tree_key: key as u32, trusted: 0 }
+    }
+
+    fn trusted_bit(feature: u32) -> u32 {
+        1 << (feature % u32::BITS)
+    }
 }
 
 /// A node that was split.
@@ -89,6 +107,8 @@ pub(crate) struct Splitter<'a> {
     may_part_two: bool,
     /// Whether the tree is one of many that differ at random.
     is_randomised: bool,
+    /// Whether several categories have many levels, and so could matter together though neither does alone.
+    may_interact: bool,
     /// The one kernel to use, if there is no choice.
     kernel: Option<Kernel>,
     ledger: Ledger,
@@ -141,6 +161,7 @@ impl<'a> Splitter<'a> {
             may_compare,
             may_part_two,
             is_randomised,
+            may_interact: reader.columns.iter().filter(|column| column.has_many_levels()).count() > 1,
             kernel: if params.criterion == Criterion::AbsoluteError {
                 Some(Kernel::Sweep)
             } else {
@@ -177,7 +198,7 @@ impl<'a> Splitter<'a> {
     }
 
     /// Divides a node by its best split, if there is one within the limits for a tree of this weight. Returns
-    /// whether it did, and then has set `division`. Updates `place.known`.
+    /// whether it did, and then has set `division`. Updates `place` for the children.
     pub fn split(
         &mut self,
         (stock, node): (&mut Stock, &Range<usize>),
@@ -195,6 +216,9 @@ impl<'a> Splitter<'a> {
             let least = self.params.min_impurity_decrease * tree_weight;
             if least > 0.0 && self.division.improvement < least * (1.0 - 1e-9) {
                 return Ok(false);
+            }
+            if self.contest.best.trusts_single_rows {
+                place.trusted |= Place::trusted_bit(self.contest.best.feature);
             }
             self.partition(simd, stock, node.clone());
             Ok(true)

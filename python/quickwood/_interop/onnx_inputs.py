@@ -1,12 +1,14 @@
 """The inputs of an ONNX model, and the operators that encode them as a schema does."""
 
+import itertools
 import unicodedata
 from typing import Any
 
 import numpy as np
 
 from .._table import Column, Schema
-from .._table.cells import PANDAS_GAP_WORDS, object_array, parse_number, plain_cases
+from .._table.cells import GAP_WORDS, PANDAS_GAP_WORDS, object_array, parse_number, plain_cases
+from .._table.levels import as_interval
 from .onnx_graph import Graph
 
 FIRST_CODE = 100
@@ -59,7 +61,8 @@ def _encode(graph: Graph, cells: str, column: Column) -> str:
     if is_text:
         codes.update({str(label): float(code) for code, label in enumerate(column.labels)})
     if column.missing_level is not None:
-        codes.update({word: column.encode_cell(word) for word in ["", *sorted(PANDAS_GAP_WORDS)]})
+        words = {"", *PANDAS_GAP_WORDS, *(form for word in GAP_WORDS for form in plain_cases(word))}
+        codes.update({word: column.encode_cell(word) for word in sorted(words)})
     return graph.add(
         "LabelEncoder",
         _strip(graph, cells) if is_text else cells,
@@ -77,14 +80,24 @@ def _numbers(label: Any) -> list[float]:
 
 
 def _texts(label: Any) -> list[str]:
-    """A label in each plain case, with its accents composed or not, and its spaces breaking or not."""
+    """A label in each plain case and number format, with each form of its accents and spaces."""
     text = str(label)
     forms = [text, *plain_cases(text)]
     if not text.isascii():
         forms = [unicodedata.normalize(kind, form) for form in forms for kind in ("NFC", "NFD")]
-    if isinstance(number := parse_number(text), int):
-        forms += [str(number), f"{number}.0"]
+    forms += _number_texts(parse_number(text))
+    if (interval := as_interval(text)) is not None:
+        low, high, opening, closing = interval
+        ends = itertools.product(_number_texts(low), _number_texts(high))
+        forms += [f"{opening}{start}, {end}{closing}" for start, end in ends]
     return [form.replace(*swap) for form in forms for swap in [(" ", "\u00a0"), ("\u00a0", " ")]]
+
+
+def _number_texts(number: int | float | None) -> list[str]:
+    """A number as Python and pandas write it from an integer or a float."""
+    if number is None:
+        return []
+    return [str(int(number)), f"{int(number)}.0"] if number % 1 == 0 else [repr(number)]
 
 
 def _strip(graph: Graph, cells: str) -> str:

@@ -34,7 +34,7 @@ PANDAS_GAP_WORDS = frozenset(
 )
 _SPREADSHEET_ERRORS = ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
 # Gaps only among numbers, booleans or dates. Among words, "NA" may be Namibia and "None" an answer.
-_GAP_WORDS = frozenset(
+GAP_WORDS = frozenset(
     [*map(str.lower, PANDAS_GAP_WORDS), *_SPREADSHEET_ERRORS, "nat", "\\n", "?", "-", "\u2013", "\u2014"]
 )
 _GAP_TYPES = frozenset(["NoneType", "NAType", "NaTType", "MaskedConstant"])
@@ -76,7 +76,7 @@ def is_gap(cell: Any) -> bool:
 
 def is_gap_word(cell: Any) -> bool:
     """Whether a clean cell is one of the ways that programs write a gap."""
-    return type(cell) is str and cell.lower() in _GAP_WORDS
+    return type(cell) is str and cell.lower() in GAP_WORDS
 
 
 def plain_cases(text: str) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from .cells import CellError, clean, is_gap_word, object_array, parse_number, qu
 from .date_text import read_date
 from .label_json import label_from_json, label_to_json
 from .levels import LevelCodes
-from .matrix import FLOAT32, FLOAT64, narrow
+from .matrix import FLOAT64, narrow
 from .notation import DATE_ORDERS, DECIMAL_MARKS, Notation
 from .number_text import read_number
 from .raw import EXACT_INTEGERS, Raw, Typed, as_coded
@@ -65,6 +65,11 @@ class Column:
             for label in self.labels or ()
         )
 
+    @property
+    def may_meet_unseen(self) -> bool:
+        """Whether text that it cannot encode is an unseen level, and not a fault."""
+        return self.labels is not None or (self.notation is not None and self.notation.may_be_labels)
+
     def without_levels(self) -> "Column":
         """What a model file keeps of a column with levels that no tree splits."""
         return Column(self.kind, (), withheld="text" if self.holds_text else "numbers")
@@ -115,6 +120,11 @@ class Column:
             raise self._mismatch(cell)
         return float(number - self.origin)
 
+    def find_number(self, cell: Any) -> float | None:
+        """One cell of a column of numbers that may be labels, or None if it is other text."""
+        is_other_text = isinstance(cell, str) and read_number(clean(cell), self.notation) is None
+        return None if is_other_text else self.encode_cell(cell)
+
     def encode(self, raw: Raw) -> np.ndarray:
         """A whole column as the core sees it, in any numeric dtype."""
         if self.labels is not None:
@@ -125,10 +135,11 @@ class Column:
         return narrow(np.array([*map(self.encode_cell, coded.cells), math.nan])).take(coded.codes)
 
     def encode_levels(self, raw: Raw) -> tuple[np.ndarray, Unseen | None]:
-        """A whole column of levels as their codes, and what was unseen among them and became NaN."""
+        """A whole column that `may_meet_unseen`, and what was unseen in it and became NaN."""
         coded = as_coded(raw)
-        found = [*map(self.codes.find, coded.cells), self.codes.missing_code]
-        codes = np.array(found, FLOAT32 if len(self.labels or ()) <= 2**24 else FLOAT64)  # None becomes NaN
+        find = self.find_number if self.labels is None else self.codes.find
+        found = [*map(find, coded.cells), self.codes.missing_code]
+        codes = narrow(np.array(found, FLOAT64))  # None becomes NaN
         unseen = None
         if None in found:
             counts = coded.counts()

@@ -10,7 +10,7 @@ from .times import Time, as_time
 
 # In English on every machine, where strptime's %b would follow the locale.
 _MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {
+MONTH_NUMBERS = {
     spelling: str(number)
     for number, name in enumerate(_MONTH_NAMES.split(), start=1)
     for spelling in (name, name[:3], "sept" if number == 9 else name)
@@ -19,7 +19,7 @@ _MONTH_NUMBERS = {
 _DOUBTFUL_YEARS = range(40, 69)
 
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )?"
-_MONTH = rf"({'|'.join(_MONTH_NUMBERS)})\.?"
+_MONTH = rf"({'|'.join(MONTH_NUMBERS)})\.?"
 _SMALL = r"([0-2]?\d|3[01])"
 _DAY = rf"{_SMALL}(?:st|nd|rd|th|\.)?"
 _YEAR = r"(\d{4}|\d\d)"
@@ -82,10 +82,10 @@ def split_date(cell: object) -> WrittenDate | None:
     text = " ".join(cell.split())
     if match := _CTIME.fullmatch(text):
         month, day, clock, year = match.groups()
-        return WrittenDate((_MONTH_NUMBERS[month.lower()], day, year), "mdy", clock)
+        return WrittenDate((MONTH_NUMBERS[month.lower()], day, year), "mdy", clock)
     for order, shape in _SHAPES:
         if match := shape.fullmatch(text):
-            first, second, third = (_MONTH_NUMBERS.get(field.lower(), field) for field in match.groups()[:3])
+            first, second, third = (MONTH_NUMBERS.get(field.lower(), field) for field in match.groups()[:3])
             return WrittenDate((first, second, third), order, match[4])
     return None
 

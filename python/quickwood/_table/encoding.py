@@ -39,9 +39,7 @@ class Encoder:
         self._columns, self._names = columns, names
         # Python's own datetimes would drop nanoseconds.
         self._reads_rows = not any(column.kind in TIME_KINDS for column in columns)
-        self._cell_readers: list[Callable[[Any], float | None]] = [
-            column.encode_cell if column.labels is None else column.codes.find for column in columns
-        ]
+        self._cell_readers = list(map(_cell_reader, columns))
 
     def encode(self, table: Table, use: Use) -> tuple[np.ndarray, dict[int, Unseen]]:
         """The matrix, and by column the unseen levels, which it holds as NaN."""
@@ -69,7 +67,7 @@ class Encoder:
         def encode_column(index: int) -> np.ndarray:
             column = self._columns[index]
             try:
-                if column.labels is None:
+                if not column.may_meet_unseen:
                     return column.encode(table.column(index))
                 if not (use.shows_cells or use.splits(index)):
                     return all_missing
@@ -85,8 +83,19 @@ class Encoder:
         return stack(each_column(len(self._columns), self._names, encode_column)), unseen
 
 
+def _cell_reader(column: Column) -> Callable[[Any], float | None]:
+    """The function that encodes one cell of a column, and gives None for an unseen level."""
+    if column.labels is not None:
+        return column.codes.find
+    return column.find_number if column.may_meet_unseen else column.encode_cell
+
+
 def report_unseen(
-    unseen: dict[int, Unseen], rarities: dict[int, Rarity], names: list[str] | None, use: Use
+    unseen: dict[int, Unseen],
+    columns: Sequence[Column],
+    rarities: dict[int, Rarity],
+    names: list[str] | None,
+    use: Use,
 ) -> None:
     """Refuse unseen levels, or warn of them, as `use.unseen` asks."""
     if use.unseen == "ignore":
@@ -95,7 +104,8 @@ def report_unseen(
     for index, (n_unseen, n_present, example) in unseen.items():
         # A model from format 1 has no counts, so only a batch that is nearly all unseen surprises it.
         is_surprising = rarities.get(index, Rarity()).is_surprised_by
-        if use.splits(index) and (use.unseen == "error" or is_surprising(n_unseen, n_present)):
+        reports_any = use.unseen == "error" or columns[index].labels is None
+        if use.splits(index) and (reports_any or is_surprising(n_unseen, n_present)):
             findings.append(
                 f"{subject(names, index)} holds levels that were not seen at fit, such as {quote(example)}, "
                 f"in {n_unseen:,} of {n_present:,} rows."

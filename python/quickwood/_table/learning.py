@@ -1,6 +1,6 @@
 """Learns a table's schema at fit, and encodes the table with it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -53,16 +53,29 @@ def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tu
     return _assemble(names, each_column(n_features, names, learn_column))
 
 
-def learn_more(schema: Schema, X: Any, *, owner: str) -> tuple[Schema, Matrix]:
-    """A fitted schema with any new levels of X, and X as the core takes it under that."""
-    if not schema.level_counts or sparse.issparse(X):
+def learn_more(
+    schema: Schema, splits: Callable[[int], bool], categorical_features: Any, X: Any, *, owner: str
+) -> tuple[Schema, Matrix]:
+    """A fitted schema with any new levels of X, and X as the core takes it under that.
+
+    `splits` says whether any tree tests a column. One that none does, and that cannot take X's cells, is read
+    afresh: it may have held only missing values so far.
+    """
+    table = schema.open(X, owner)
+    if sparse.issparse(X) or (not schema.level_counts and table.numbers() is not None):
         return schema, schema.encode(X, owner=owner)
-    table, names = schema.open(X, owner), None if schema.names is None else schema.names.tolist()
+    names = None if schema.names is None else schema.names.tolist()
 
     def learn_column(index: int) -> tuple[Column, np.ndarray]:
         raw, column = table.column(index), schema.columns[index]
-        if column.labels is not None:
-            column = _with_new_levels(column, raw)
+        try:
+            if column.labels is not None:
+                column = _with_new_levels(column, raw)
+            return column, column.encode(raw)
+        except CellError:
+            if splits(index):
+                raise
+        column = infer(raw, categorical_rules(categorical_features, schema.n_features, names)[index])
         return column, column.encode(raw)
 
     wider, matrix = _assemble(names, each_column(schema.n_features, names, learn_column))
@@ -75,14 +88,14 @@ def _with_new_levels(column: Column, raw: Raw) -> Column:
         return infer(raw, True)
     coded = as_coded(raw)
     new = [cell for cell in coded.cells if column.codes.find(cell) is None]
-    if not new:
-        return column
-    if column.kind == "ordered":
+    if new and column.kind == "ordered":
         raise CellError(
             f"is ordered, and {quote(new[0])} has no place in the order that it had at fit. Declare every "
             "level from the start, or fit another forest and join the two with quickwood.merge."
         )
-    added = [label for label in infer(coded, True).labels or () if column.codes.find(label) is None]
+    if column.kind == "ordered":
+        return column
+    added = [label for label in infer(coded, True).labels or () if column.codes.match(label) is None]
     return replace(column, labels=tuple(find_levels([*(column.labels or ()), *added], ordered=False)))
 
 

@@ -47,13 +47,13 @@ def _meaning(cell: Any) -> Any:
         number = parse_number(cell)
         if number is not None or cell.lower() in TRUTHS:
             return TRUTHS.get(cell.lower(), number)
-        if (interval := _interval(cell)) is not None:
+        if (interval := as_interval(cell)) is not None:
             return interval
     moment = as_time(cell)
     return moment and (moment.kind == "duration", moment.seconds, moment.nanoseconds)
 
 
-def _interval(cell: Any) -> tuple[Any, ...] | None:
+def as_interval(cell: Any) -> tuple[Any, ...] | None:
     """The ends and brackets of text such as "(0, 30]"."""
     match = _INTERVAL.fullmatch(cell) if type(cell) is str and cell[:1] in "([" else None
     if match is None:
@@ -80,7 +80,7 @@ def find_levels(cells: Iterable[Any], *, ordered: bool) -> list[Any]:
             label = builtin(label)
             if type(label).__module__ != "datetime" or not isinstance(label, date | time | timedelta):
                 label = str(label)  # finer than a microsecond, which Python's own types cannot hold
-        key = _interval(label) or key_of(label)
+        key = as_interval(label) or key_of(label)
         # Of several spellings, keep the same one whatever the order of the rows.
         if key not in labels or repr(label) < repr(labels[key]):
             labels[key] = label

@@ -14,16 +14,19 @@ class Notation(NamedTuple):
     on all of those, and a later cell on which they differ is ambiguous."""
     unit: str = ""
     """The symbol or word beside the numbers."""
+    may_be_labels: bool = False
+    """Whether training had so few values, such as `1 bed` and `3 beds`, that later text such as `Studio` is
+    an unseen level, and not a fault."""
 
     def to_json(self) -> dict[str, Any]:
-        """`readings` and `unit`."""
-        return {"readings": list(self.readings), "unit": self.unit}
+        """The fields, by name."""
+        return {"readings": list(self.readings), "unit": self.unit, "may_be_labels": self.may_be_labels}
 
     @staticmethod
     def from_json(obj: Any, known: tuple[str, ...]) -> "Notation | None":
         """The notation that `to_json` wrote, if it has some of the `known` readings."""
         match obj:
-            case {"readings": list(listed), "unit": str(unit)}:
+            case {"readings": list(listed), "unit": str(unit), "may_be_labels": bool(may_be_labels)}:
                 readings = tuple(reading for reading in known if reading in listed)
-                return Notation(readings, unit) if readings else None
+                return Notation(readings, unit, may_be_labels) if readings else None
         return None

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from .cells import as_number, has_plain_case, parse_number
+from .date_text import MONTH_NUMBERS
 from .notation import Notation
 
 # No written number is longer, and the patterns below need not be run over whole sentences.
@@ -11,7 +12,9 @@ _LONGEST = 60
 _MONEY = r"[A-Z]{0,2}\$|[¢£¥\u20a0-\u20c0]|USD|EUR|GBP|CHF|JPY|INR|Rs\.?"
 _SIGN = r"[-+\u2212\u2013]"
 _LETTER = r"[^\W\d_]"
-_WORD = rf"(?!(?:st|nd|rd|th)$)(?:{_LETTER}|[°/])(?:[/. ]?{_LETTER}){{0,11}}\.?"
+# These make an ordinal, a time of day or a date of the digits before them.
+_NOT_UNITS = rf"(?i:st|nd|rd|th|[ap]\.?m|{'|'.join(MONTH_NUMBERS)})\.?$"
+_WORD = rf"(?!{_NOT_UNITS})(?:{_LETTER}|[°/])(?:[/. ]?{_LETTER}){{0,11}}\.?"
 _WRITTEN = re.compile(
     rf"'?(?P<before>\(?{_SIGN}?)(?:(?P<prefix>{_MONEY})\s?(?P<between>{_SIGN}?\(?))?"
     r"(?P<digits>[.,]?[0-9](?:[0-9.,'\u2019\s]*[0-9])?)(?P<exponent>[eE][-+]?[0-9]+)?"

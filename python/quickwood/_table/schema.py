@@ -152,7 +152,7 @@ class Schema:
             )
         matrix, unseen = self._encoder.encode(table, use)
         if unseen:
-            report_unseen(unseen, self.rarities, self._names, use)
+            report_unseen(unseen, self.columns, self.rarities, self._names, use)
         return matrix
 
     @cached_property

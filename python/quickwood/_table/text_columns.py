@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from .cells import CellError, quote
+from .cells import CellError, as_number, quote
 from .date_text import WrittenDate, split_date
 from .notation import DATE_ORDERS, DECIMAL_MARKS, Notation
 from .number_text import WrittenNumber, split_number
@@ -18,6 +18,10 @@ _NEARLY_ALL = 0.95
 _MANY = 20
 # Two values, such as "36 months" and "60 months", split alike as levels, which also take a later "1 year".
 _FEWEST_WITH_WORD = 3
+# With up to this many values, such as "1 bed" to "4 beds", the numbers may be labels that lack "Studio".
+_MOST_LABELS_WITH_WORD = 8
+# Days of the month range this widely in all but the smallest tables. Two-digit years seldom do.
+_LEAST_RANGE_OF_DAYS = 20
 # With more different words after the digits, they are street names or postcodes, not units.
 _MOST_UNITS = 5
 # This many different decimals are measurements, even beside one word that leaves them under `_NEARLY_ALL`.
@@ -139,7 +143,9 @@ class TextColumn:
                 f"holds numbers in different units, such as {first} and {second}. Convert them to one unit, "
                 f"or split the column into a number and a unit. {AS_LABELS}"
             )
-        return Notation(self._decimal_marks(numbers, unit), unit)
+        has_word = any(number.has_word for number in numbers.values())
+        may_be_labels = has_word and len(numbers) <= _MOST_LABELS_WITH_WORD
+        return Notation(self._decimal_marks(numbers, unit), unit, may_be_labels)
 
     def _decimal_marks(self, numbers: dict[Any, WrittenNumber], unit: str) -> tuple[str, ...]:
         misfits = {
@@ -162,8 +168,9 @@ class TextColumn:
             separator = "," if "," in differing[0] else "."
             values = " or ".join(map(str, sorted(numbers[differing[0]].by_mark.values(), key=abs)))
             as_decimals = ".str.replace(',', '.')"
-            if unit:
-                as_decimals += r".str.replace(r'[^-\d.]', '', regex=True)"
+            if any(as_number(cell.replace(",", ".")) is None for cell in differing):
+                # A fourth decimal settles the mark, and leaves the units and signs as they are.
+                as_decimals = r".str.replace(r'([.,]\d{3})', r'\g<1>0', regex=True)"
             raise CellError(
                 f"holds numbers such as {self._quote(differing[0])}, which could be {values}. In pandas, "
                 f"use .str.replace({separator!r}, '') if {separator!r} separates thousands, or "
@@ -228,6 +235,10 @@ def _takes_another_scale(unit: str, numbers: Collection[WrittenNumber]) -> bool:
 
 
 def _may_start_with_year(dates: Collection[WrittenDate]) -> bool:
-    """Whether dates such as `21/03/15` fit with the year first, and their last field varies as days do."""
-    firsts, lasts = ({date.fields[place] for date in dates} for place in (0, 2))
-    return len(lasts) > len(firsts) and all(len(date.fields[0]) == 2 and date.read("ymd") for date in dates)
+    """Whether dates such as `21/03/15` fit with the year first, and nothing shows that field to be a day."""
+    if not dates or not all(len(date.fields[0]) == 2 and date.read("ymd") for date in dates):
+        return False
+    firsts, lasts = ({int(date.fields[place]) for date in dates} for place in (0, 2))
+    vary_as_days = len(firsts) >= len(lasts) and max(firsts) - min(firsts) >= _LEAST_RANGE_OF_DAYS
+    are_monthly = lasts == {1}
+    return are_monthly or not vary_as_days

@@ -56,10 +56,7 @@ def _unite_columns(columns: Sequence[Column]) -> Column:
     kinds = {column.kind for column in columns}
     if kinds <= set(LEVEL_KINDS):
         # A level that one model lacks goes the way of its gaps, which no point in an order can express.
-        labels = (label for column in columns for label in column.labels or ())
-        return Column(
-            "category", tuple(find_levels(labels, ordered=False)), missing_level=_unite_missing(columns)
-        )
+        return Column("category", _unite_labels(columns), missing_level=_unite_missing(columns))
     if not any(kinds <= set(family) for family in (NUMBER_KINDS, ("date", "datetime"), ("duration",))):
         raise CellError(
             f"is of different kinds in different forests: {' and '.join(sorted(kinds))}. "
@@ -73,6 +70,15 @@ def _unite_columns(columns: Sequence[Column]) -> Column:
     kind = "number" if kinds <= set(NUMBER_KINDS) else "datetime" if "datetime" in kinds else kinds.pop()
     zone = unite_zones({column.zone for column in columns})
     return Column(kind, zone=zone, origin=columns[0].origin, notation=_unite_notations(columns))
+
+
+def _unite_labels(columns: Sequence[Column]) -> tuple[Any, ...]:
+    """One label for each level. Spellings that no column tells apart, such as `Male` and `MALE`, are one."""
+    labels = find_levels((label for column in columns for label in column.labels or ()), ordered=False)
+    label_by_codes: dict[tuple[float | None, ...], Any] = {}
+    for label in labels:
+        label_by_codes.setdefault(tuple(column.codes.match(label) for column in columns), label)
+    return tuple(label_by_codes.values())
 
 
 def _unite_missing(columns: Sequence[Column]) -> str | None:
@@ -96,7 +102,8 @@ def _unite_notations(columns: Sequence[Column]) -> Notation | None:
             "is written with different units, decimal marks or orders of day and month in different forests. "
             "Convert it to numbers or dates, and fit them again."
         )
-    return Notation(readings, units.pop() if units else "")
+    may_be_labels = all(notation.may_be_labels for notation in notations)
+    return Notation(readings, units.pop() if units else "", may_be_labels)
 
 
 def unite_zones(zones: set[str | None]) -> str | None:

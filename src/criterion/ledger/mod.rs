@@ -135,6 +135,11 @@ impl Ledger {
         }
     }
 
+    /// Under Gini impurity or squared error, the gain for each unit of a channel's squared sum over its weight.
+    pub fn gain_per_square(&self) -> f64 {
+        if self.has_classes() { self.step } else { 1.0 }
+    }
+
     /// A bound on the gain of any one split. With many classes it is well under the Gini impurity.
     pub fn most_gain_of_one_split(&self) -> f64 {
         if self.criterion != Criterion::Gini {
