@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -15,6 +16,12 @@ class RealData:
 
     def __call__(self, name):
         return pd.read_parquet(self.folder / f"{name}.parquet")
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """Estimators with no `random_state` draw from NumPy's global generator, so tests are repeatable."""
+    np.random.seed(0)
 
 
 @pytest.fixture(scope="session")

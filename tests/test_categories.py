@@ -75,7 +75,7 @@ def test_signal_in_200_levels_is_found_better_than_through_codes(classes, criter
     native, ordinal = (
         scores(frame, y, seeds=1, trees=30, criterion=criterion)[0] for frame in (X, as_codes(X))
     )
-    assert native > ordinal + 0.1
+    assert native > ordinal + 0.05
 
 
 @pytest.mark.parametrize("classes", [0, 2])

@@ -65,7 +65,8 @@ def test_without_training_data_the_size_does_not_follow_the_rows(options):
 
 
 def test_a_tree_of_a_forest_can_also_leave_out_the_training_data():
-    tree = qw.RandomForestClassifier(2, max_depth=1, class_weight="balanced").fit(*customers(20_000))[0]
+    forest = qw.RandomForestClassifier(2, max_depth=1, max_features=None, class_weight="balanced")
+    tree = forest.fit(*customers(20_000))[0]
     assert len(saved(tree, training_data=False)) < 2000 < len(saved(tree))
 
 
