@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use divan::Bencher;
+use quickwood::support::rng::Rng;
+use quickwood::train::params::Kernel;
 use quickwood::{
-    Bagging, Control, Criterion, Features, Forest, Kernel, Matrix, Rng, Sampling, Targets, Tree, TreeParams,
-    Voting,
+    Bagging, Control, Criterion, Features, Forest, Matrix, Sampling, Targets, Tree, TreeParams, Voting,
 };
 
 const WIDTH: usize = 16;

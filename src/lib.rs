@@ -22,42 +22,22 @@
 //! # Ok::<(), quickwood::Error>(())
 //! ```
 
-mod affinity;
 #[cfg(feature = "python")]
 mod bindings;
 pub mod classic;
-mod cpu;
-mod criterion;
-mod data;
-mod error;
-pub mod explain;
-mod forest;
-mod format;
-mod grow;
-mod lanes;
-mod memory;
-mod parallel;
-mod params;
-mod predict;
-pub mod prune;
-mod real;
-mod rng;
-mod sort;
-mod split;
-mod tree;
+pub mod data;
+pub mod ensemble;
+pub mod forest;
+pub mod format;
+pub mod support;
+pub mod train;
+pub mod tree;
 
-pub use cpu::Cpu;
-pub use data::{
-    Binning, Column, Compressed, Dense, FeatureOptions, Features, Float, MOST_FREE_LEVELS, Matrix, Outputs,
-    Targets,
-};
-pub use error::{Error, Result};
-pub use forest::{
-    Alignment, Bag, Bagging, ClassSampling, Forest, Member, Origin, OutOfBag, SampleSize, Sampler, Sampling,
-    Voting,
-};
-pub use format::{FORMAT_VERSION, SavedColumn, SavedModel};
-pub use parallel::{Control, run, run_supervised};
-pub use params::{Criterion, Kernel, TreeParams};
-pub use rng::Rng;
-pub use tree::{Levels, MOST_FEATURES, NodeStats, Rule, Shape, Summary, Tree, TreeBuilder};
+pub use data::{Features, Matrix, Targets};
+pub use ensemble::{Ensemble, Voting};
+pub use forest::{Bagging, Forest, Sampling};
+pub use format::SavedModel;
+pub use support::error::{Error, Result};
+pub use support::parallel::{Control, run};
+pub use train::params::TreeParams;
+pub use tree::{Criterion, Tree};

@@ -3,7 +3,9 @@
 mod common;
 
 use common::{CRITERIA, Problem, limits};
-use quickwood::{Control, Criterion, Kernel, Rng, Tree, TreeParams};
+use quickwood::support::rng::Rng;
+use quickwood::train::params::Kernel;
+use quickwood::{Control, Criterion, Tree, TreeParams};
 
 impl Problem {
     fn weight(&self, rows: &[usize]) -> f64 {

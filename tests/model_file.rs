@@ -1,6 +1,7 @@
 //! Rust loads the files that Python saved, predicts the same, and survives changed ones.
 
-use quickwood::{Control, Forest, Matrix, Rng, SavedModel};
+use quickwood::support::rng::Rng;
+use quickwood::{Control, Forest, Matrix, SavedModel};
 use serde_json::Value;
 
 const SERIAL: Control = Control::SERIAL;

@@ -3,7 +3,11 @@
 mod common;
 
 use common::{CRITERIA, Problem, limits};
-use quickwood::{Compressed, Control, Cpu, Criterion, Forest, Kernel, Matrix, Rng, Tree, TreeParams};
+use quickwood::data::Compressed;
+use quickwood::support::cpu::Cpu;
+use quickwood::support::rng::Rng;
+use quickwood::train::params::Kernel;
+use quickwood::{Control, Criterion, Forest, Matrix, Tree, TreeParams};
 
 /// Gives `check` problems of every kind, with their options and the tree that those grow.
 fn for_each_case(seed: u64, has_categories: bool, check: impl Fn(&Problem, &TreeParams, &Tree)) {
@@ -96,7 +100,10 @@ fn whether_rows_walk_together_or_alone() {
             let sparse =
                 Matrix::Sparse(Compressed::new(dense.shape(), true, &starts, &indices, &values).unwrap());
             for matrix in [dense, sparse] {
-                assert_eq!(quickwood::run(2, |control| forest.apply(matrix, control)).unwrap(), leaves);
+                assert_eq!(
+                    quickwood::run(2, |control| forest.ensemble().apply(matrix, control)).unwrap(),
+                    leaves
+                );
             }
         });
     }
@@ -120,12 +127,15 @@ fn when_rows_are_wide_and_nearly_empty() {
     assert!(problem.fit(Matrix::Sparse(by_column), &params, Control::SERIAL) == tree);
 
     let (forest, (starts, indices, values)) = (Forest::from(tree), compress(&problem, true));
-    let leaves = forest.apply(problem.matrix(), Control::SERIAL).unwrap();
+    let leaves = forest.ensemble().apply(problem.matrix(), Control::SERIAL).unwrap();
     for n_rows in [1, n_rows] {
         let (starts, stored) = (&starts[..=n_rows], starts[n_rows]);
         let by_row =
             Compressed::new([n_rows, width], true, starts, &indices[..stored], &values[..stored]).unwrap();
-        assert_eq!(forest.apply(Matrix::Sparse(by_row), Control::SERIAL).unwrap(), leaves[..n_rows]);
+        assert_eq!(
+            forest.ensemble().apply(Matrix::Sparse(by_row), Control::SERIAL).unwrap(),
+            leaves[..n_rows]
+        );
     }
 }
 
@@ -138,8 +148,8 @@ fn when_many_small_trees_are_tried_in_vectors() {
         let tree = problem.fit(problem.matrix(), &params, Control::SERIAL);
         // Rows on and beside the thresholds, where rounding those to `f32` would show.
         let thresholds = (0..tree.n_nodes()).filter_map(|node| match tree.rule(node)? {
-            quickwood::Rule::Threshold { threshold, .. } => Some(threshold as f32),
-            quickwood::Rule::Levels { .. } => None,
+            quickwood::tree::Rule::Threshold { threshold, .. } => Some(threshold as f32),
+            quickwood::tree::Rule::Levels { .. } => None,
         });
         let near = thresholds
             .flat_map(|at| [at.next_down(), at, at.next_up()])
@@ -148,13 +158,19 @@ fn when_many_small_trees_are_tried_in_vectors() {
         let doubles: Vec<_> = singles.iter().map(|&cell| f64::from(cell)).collect();
         let leaf = |row: &[f64]| tree.path(|feature| row[feature]).last().unwrap() as u32;
         let leaves: Vec<_> = doubles.chunks(problem.width).flat_map(|row| [leaf(row); 5]).collect();
-        let forest = Forest::new(vec![Forest::from(tree).members()[0].clone(); 5]).unwrap();
+        let forest = Forest::new(vec![Forest::from(tree).ensemble().members()[0].clone(); 5]).unwrap();
         assert_eq!(
-            forest.apply(Matrix::from_rows(&singles, problem.width).unwrap(), Control::SERIAL).unwrap(),
+            forest
+                .ensemble()
+                .apply(Matrix::from_rows(&singles, problem.width).unwrap(), Control::SERIAL)
+                .unwrap(),
             leaves
         );
         assert_eq!(
-            forest.apply(Matrix::from_rows(&doubles, problem.width).unwrap(), Control::SERIAL).unwrap(),
+            forest
+                .ensemble()
+                .apply(Matrix::from_rows(&doubles, problem.width).unwrap(), Control::SERIAL)
+                .unwrap(),
             leaves
         );
     }
@@ -264,7 +280,10 @@ fn when_walks_of_several_trees_meet_sets_of_every_size() {
         };
         let (rows, expected): (_, Vec<_>) =
             (&unseen[..5 * n_rows], unseen.chunks(5).take(n_rows).flat_map(leaves).collect());
-        assert_eq!(forest.apply(Matrix::from_rows(rows, 5).unwrap(), Control::SERIAL).unwrap(), expected);
+        assert_eq!(
+            forest.ensemble().apply(Matrix::from_rows(rows, 5).unwrap(), Control::SERIAL).unwrap(),
+            expected
+        );
     }
 }
 
@@ -277,7 +296,7 @@ fn when_random_cuts_fall_among_many_values() {
         let tree = problem.fit(problem.matrix(), &params, Control::SERIAL);
         // The rows that reach a leaf by their values are those that were put there by their ranks.
         let (leaves, mut rows) = (
-            Forest::from(tree.clone()).apply(problem.matrix(), Control::SERIAL).unwrap(),
+            Forest::from(tree.clone()).ensemble().apply(problem.matrix(), Control::SERIAL).unwrap(),
             tree.node_stats().rows,
         );
         leaves

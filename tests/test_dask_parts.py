@@ -90,7 +90,7 @@ def test_categories_that_each_partition_declares_are_united():
     ],
 )
 def test_columns_that_cannot_be_agreed_are_refused(parts, reason, monkeypatch):
-    monkeypatch.setattr(digest, "MOST_LEVELS", 1000)
+    monkeypatch.setattr(digest, "MAX_LEVELS", 1000)
     with pytest.raises(ValueError, match=reason):
         agree(parts)
 

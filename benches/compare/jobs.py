@@ -16,7 +16,7 @@ from .meter import AT_LEAST, Meter, memory, settled_memory
 
 WARM_UP_ROWS = 500
 # Small batches differ from call to call, and are too many for a CPU to learn their branches by heart.
-MOST_BATCHES = 1_000
+MAX_BATCHES = 1_000
 
 
 def take(X: Any, rows: Any) -> Any:
@@ -85,7 +85,7 @@ def serve(engine: Engine, meter: Meter) -> None:
     model, X, size = engine.fit(training(engine)), engine.data.X_test, engine.w.batch
     score(engine, meter, engine.predict(model, engine.rows(X)))
     rng, batches, spent = np.random.default_rng(0), [], 0.0
-    while len(batches) < MOST_BATCHES and spent < AT_LEAST / 2:
+    while len(batches) < MAX_BATCHES and spent < AT_LEAST / 2:
         batches.append(engine.rows(take(X, rng.integers(len(X), size=size))))
         start = time.perf_counter()
         engine.predict(model, batches[-1])

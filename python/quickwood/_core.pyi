@@ -4,7 +4,7 @@ from typing import Any, Self, final
 import numpy as np
 
 __all__ = [
-    "MOST_FREE_LEVELS",
+    "MAX_FREE_LEVELS",
     "Explainer",
     "Model",
     "Multiway",
@@ -23,7 +23,7 @@ __all__ = [
 
 __version__: str
 cpu: str
-MOST_FREE_LEVELS: int
+MAX_FREE_LEVELS: int
 
 def threads(n_jobs: int | None) -> int: ...
 def limit_threads(limit: int) -> None: ...

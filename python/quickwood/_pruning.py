@@ -15,7 +15,7 @@ CV = (whole(2), Kind("a splitter", lambda cv: hasattr(cv, "split") and not isins
 # How many standard errors above the lowest cross-validated error each rule accepts.
 STD_ERRORS = {"cv": 1.0, "cv_min": 0.0}
 # Each fold lists every row, so many folds are for small data only.
-_FEW_FOLDS, _MOST_LISTED_ROWS = 100, 10**8
+_FEW_FOLDS, _MAX_LISTED_ROWS = 100, 10**8
 
 
 def make_folds(cv: Any, problem: Problem, seed: int) -> list[list[np.ndarray]]:
@@ -47,7 +47,7 @@ def make_folds(cv: Any, problem: Problem, seed: int) -> list[list[np.ndarray]]:
 
 def _by_number(rows: np.ndarray, numbers: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     distinct = np.unique(numbers)
-    if len(distinct) > (most := max(_FEW_FOLDS, _MOST_LISTED_ROWS // len(rows))):
+    if len(distinct) > (most := max(_FEW_FOLDS, _MAX_LISTED_ROWS // len(rows))):
         raise ValueError(f"cv gives {len(distinct)} folds; the most for {len(rows)} rows is {most}.")
     return [(rows[numbers != number], rows[numbers == number]) for number in distinct]
 

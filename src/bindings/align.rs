@@ -6,7 +6,8 @@ use pyo3::prelude::*;
 
 use super::model::Model;
 use super::work::run;
-use crate::{Alignment, Outputs};
+use crate::data::Outputs;
+use crate::ensemble::Alignment;
 
 /// A model that predicts the same from new codes.
 ///
@@ -26,5 +27,6 @@ pub(super) fn align(
         None => (old.clone(), (0..old.channels() as u32).collect()),
     };
     let alignment = Alignment { levels, outputs, channels };
-    run(py, n_jobs, 100 * model.0.n_nodes(), |control| model.0.aligned(alignment, control)).map(Model::from)
+    run(py, n_jobs, 100 * model.0.ensemble().n_nodes(), |control| model.0.aligned(alignment, control))
+        .map(Model::from)
 }

@@ -15,7 +15,9 @@ use super::work::{run, run_alone};
 use crate::classic::{
     self, Branches, C45, Chaid, Cruise, Data, Gaps, Id3, Limits, M5, Node, Pruned, Quest, Sizing, Tree,
 };
-use crate::{Binning, Control, Result};
+use crate::data::Binning;
+use crate::support::error::Result;
+use crate::support::parallel::Control;
 
 /// The tree, and the features that it reads, once something has asked.
 #[pyclass(frozen, module = "quickwood._core")]

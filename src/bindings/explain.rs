@@ -7,8 +7,9 @@ use super::input::{Input, Table, Vector, table, with_matrix};
 use super::model::{Model, voting};
 use super::training::Outcomes;
 use super::work::{run, run_attached};
-use crate::explain::{Importance, LeafTargets, Neighbours};
-use crate::memory::copied;
+use crate::ensemble::Neighbours;
+use crate::forest::{Importance, LeafTargets};
+use crate::support::memory::copied;
 
 /// The questions that can be asked of a model, beyond its predictions.
 #[pyclass(frozen, module = "quickwood._core")]
@@ -64,7 +65,7 @@ impl Explainer {
 
     /// The rows' weights, with those of their classes, when the first tree was grown.
     fn training_weights<'py>(&self, py: Python<'py>) -> PyResult<Option<Vector<'py, f64>>> {
-        let origin = self.model.get().0.members()[0].origin.as_ref();
+        let origin = self.model.get().0.origins()[0].as_ref();
         let weights = origin.and_then(|origin| origin.bagging.weights.as_deref());
         Ok(run_attached(|| Ok(weights.map(copied)))?.map(|weights| weights.into_pyarray(py)))
     }
@@ -86,19 +87,19 @@ impl Explainer {
     }
 
     fn expected_values<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, f64>> {
-        let forest = &self.model.get().0;
-        let work = |control: crate::Control| forest.expected_values(voting(self.is_hard), control);
-        Ok(run(py, self.n_jobs, 10 * forest.n_nodes(), work)?.into_pyarray(py))
+        let ensemble = self.model.get().0.ensemble().with_voting(voting(self.is_hard));
+        let work = |control: crate::support::parallel::Control| ensemble.expected_values(control);
+        Ok(run(py, self.n_jobs, 10 * ensemble.n_nodes(), work)?.into_pyarray(py))
     }
 
     /// A row for each row and feature, with a column for each channel.
     fn shap_values<'py>(&self, py: Python<'py>, x: Input) -> PyResult<Table<'py, f64>> {
-        let forest = &self.model.get().0;
+        let ensemble = self.model.get().0.ensemble().with_voting(voting(self.is_hard));
         let values = with_matrix!(x, x => {
-            let steps = forest.n_nodes().saturating_mul(50 + 5 * x.shape()[0]);
-            run(py, self.n_jobs, steps, |control| forest.shap_values(x, voting(self.is_hard), control))?
+            let steps = ensemble.n_nodes().saturating_mul(50 + 5 * x.shape()[0]);
+            run(py, self.n_jobs, steps, |control| ensemble.shap_values(x, control))?
         });
-        Ok(table(py, values, forest.shape().outputs.channels()))
+        Ok(table(py, values, ensemble.shape().outputs.channels()))
     }
 
     /// Tabulates the training targets by leaf.
@@ -173,12 +174,12 @@ impl Explainer {
     fn index(&self, py: Python, y: &Input) -> PyResult<(Neighbours<'_>, usize)> {
         let model = self.model.get();
         with_matrix!(*y, y => {
-            let steps = model.steps(&y).saturating_add(model.0.n_nodes());
-            Ok((run(py, self.n_jobs, steps, |control| Neighbours::new(&model.0, y, control))?, y.shape()[0]))
+            let steps = model.steps(&y).saturating_add(model.0.ensemble().n_nodes());
+            Ok((run(py, self.n_jobs, steps, |control| Neighbours::new(model.0.ensemble(), y, control))?, y.shape()[0]))
         })
     }
 
     fn pair_steps(&self, x_rows: usize, y_rows: usize) -> usize {
-        x_rows.saturating_mul(y_rows + 20).saturating_mul(self.model.get().0.members().len())
+        x_rows.saturating_mul(y_rows + 20).saturating_mul(self.model.get().0.ensemble().n_trees())
     }
 }

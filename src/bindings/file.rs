@@ -7,7 +7,8 @@ use pyo3::types::PyBytes;
 use super::model::Model;
 use super::work::{run_alone, run_here};
 use crate::format::{EncodedForest, Sink, container};
-use crate::{Control, Error};
+use crate::support::error::Error;
+use crate::support::parallel::Control;
 
 /// Python is handed this many bytes at a time: enough that its calls cost nothing.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -40,7 +41,7 @@ impl Contents<'_> {
         }
     }
 
-    fn write(&self, sink: Sink, control: Control) -> crate::Result<()> {
+    fn write(&self, sink: Sink, control: Control) -> crate::support::error::Result<()> {
         match self {
             Self::Forest(forest) => forest.write(sink, control),
             Self::Bytes(bytes) => sink(bytes),
@@ -71,7 +72,7 @@ pub(super) fn write_file(py: Python, sections: Vec<Section>, write: Py<PyAny>) -
         if raised.is_some() { Err(Error::Cancelled) } else { Ok(()) }
     };
     let result = run_here(py, None, lengths.iter().sum(), |control| {
-        let mut chunk = crate::memory::with_capacity(CHUNK_BYTES);
+        let mut chunk = crate::support::memory::with_capacity(CHUNK_BYTES);
         let mut buffered = |mut bytes: &[u8]| {
             while let Some(part) = bytes.split_off(..CHUNK_BYTES - chunk.len()) {
                 chunk.extend_from_slice(part);

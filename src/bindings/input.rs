@@ -6,8 +6,8 @@ use numpy::{
 };
 use pyo3::prelude::*;
 
-use crate::error::ensure;
-use crate::{Compressed, Dense, Float, Matrix, Result};
+use crate::data::{Compressed, Dense, Float, Matrix};
+use crate::support::error::{Result, ensure};
 
 /// The shape, whether it is by row, and the starts, indices and values.
 type SparseParts<'py, T> =

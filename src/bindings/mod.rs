@@ -14,7 +14,7 @@ mod work;
 use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::Error;
+use crate::support::error::Error;
 
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
@@ -29,8 +29,8 @@ impl From<Error> for PyErr {
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
-    module.add("MOST_FREE_LEVELS", crate::MOST_FREE_LEVELS)?;
-    module.add("cpu", crate::Cpu::default().name())?;
+    module.add("MAX_FREE_LEVELS", crate::data::MAX_FREE_LEVELS)?;
+    module.add("cpu", crate::support::cpu::Cpu::default().name())?;
     module.add_function(wrap_pyfunction!(align::align, module)?)?;
     module.add_class::<classic::Multiway>()?;
     module.add_class::<explain::Explainer>()?;

@@ -11,9 +11,12 @@ use pyo3::types::{PyBytes, PyType};
 use super::input::{Input, Table, Vector, table, with_matrix};
 use super::tree::Nodes;
 use super::work::{run, run_alone, run_attached, run_bounded, run_here};
+use crate::data::{Float, Matrix};
+use crate::ensemble::Voting;
+use crate::forest::{Bag, BaggedTree, Forest, Sampler};
 use crate::format::EncodedForest;
-use crate::memory::CollectFallibly;
-use crate::{Bag, Error, Float, Forest, Matrix, Member, Sampler, Voting};
+use crate::support::error::Error;
+use crate::support::memory::CollectFallibly;
 
 /// The trees, and the features that they split, once something has asked.
 #[pyclass(frozen, module = "quickwood._core")]
@@ -34,19 +37,21 @@ impl Model {
     pub fn steps<T: Float>(&self, matrix: &Matrix<T>) -> usize {
         let [n_rows, width] = matrix.shape();
         n_rows.saturating_mul(
-            self.0.total_depth()
+            self.0.ensemble().total_depth()
                 + width / 4
-                + self.0.members().len() * self.0.shape().outputs.channels() / 4
+                + self.0.ensemble().n_trees() * self.0.shape().outputs.channels() / 4
                 + self.0.shape().outputs.channels(),
         )
     }
 
     pub fn encode(&self, py: Python) -> PyResult<EncodedForest<'_>> {
-        run(py, None, 20 * self.0.n_nodes(), |control| EncodedForest::new(&self.0, control))
+        run(py, None, 20 * self.0.ensemble().n_nodes(), |control| EncodedForest::new(&self.0, control))
     }
 
-    fn member(&self, index: usize) -> PyResult<&Member> {
-        self.0.members().get(index).ok_or_else(|| PyIndexError::new_err(format!("there is no tree {index}")))
+    fn member(&self, index: usize) -> PyResult<BaggedTree> {
+        let member = self.0.ensemble().members().get(index);
+        let member = member.ok_or_else(|| PyIndexError::new_err(format!("there is no tree {index}")))?;
+        Ok(BaggedTree { tree: member.tree.clone(), origin: self.0.origins()[index].clone() })
     }
 }
 
@@ -72,35 +77,34 @@ impl Model {
 
     /// Whether any tree splits this column.
     fn uses(&self, feature: usize) -> bool {
-        self.1.get_or_init(|| self.0.split_features()).contains(&feature)
+        self.1.get_or_init(|| self.0.ensemble().split_features()).contains(&feature)
     }
 
     /// Whether the model holds the weight, class or group of each training row.
     fn holds_rows(&self) -> bool {
-        self.0
-            .members()
-            .iter()
-            .filter_map(|member| member.origin.as_ref())
-            .any(|origin| origin.bagging.holds_rows())
+        self.0.origins().iter().flatten().any(|origin| origin.bagging.holds_rows())
     }
 
     /// The same trees, without what would tell which rows they drew.
     fn without_origins(&self) -> PyResult<Self> {
-        let members = self.0.members().iter().map(|member| Member { origin: None, ..member.clone() });
+        let members = self.0.trees().map(|bagged| BaggedTree { origin: None, ..bagged });
         run_attached(|| Forest::new(members.collect_fallibly())).map(Self::from)
     }
 
     /// The numbers of features and outputs, and of each output's classes if it has any.
     fn shape(&self) -> (usize, usize, Vec<u32>) {
         let shape = self.0.shape();
-        let classes =
-            if let crate::Outputs::Classes(classes) = &shape.outputs { classes.clone() } else { vec![] };
+        let classes = if let crate::data::Outputs::Classes(classes) = &shape.outputs {
+            classes.clone()
+        } else {
+            vec![]
+        };
         (shape.n_features, shape.outputs.count(), classes)
     }
 
     /// Fails if a split names a level beyond these counts, which are by column.
     fn check_levels(&self, py: Python, counts: std::collections::BTreeMap<usize, usize>) -> PyResult<()> {
-        run(py, None, self.0.n_nodes(), |control| self.0.check_levels(&counts, control))
+        run(py, None, self.0.ensemble().n_nodes(), |control| self.0.ensemble().check_levels(&counts, control))
     }
 
     /// The forest of all these models' trees, in order.
@@ -110,17 +114,17 @@ impl Model {
     }
 
     fn __len__(&self) -> usize {
-        self.0.members().len()
+        self.0.ensemble().n_trees()
     }
 
     /// One tree, as a model.
     fn __getitem__(&self, index: usize) -> PyResult<Self> {
-        Ok(Forest::new(vec![self.member(index)?.clone()])?.into())
+        Ok(Forest::new(vec![self.member(index)?])?.into())
     }
 
     /// A view of one tree's nodes.
     fn nodes(&self, index: usize) -> PyResult<Nodes> {
-        Ok(Nodes(self.member(index)?.tree.clone()))
+        Ok(Nodes(self.member(index)?.tree))
     }
 
     /// One tree's own seed, if it is known.
@@ -130,7 +134,7 @@ impl Model {
 
     /// How often one tree drew each training row.
     fn in_bag<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Vector<'py, u32>> {
-        let origin = self.member(index)?.origin.as_ref();
+        let origin = self.member(index)?.origin;
         let origin =
             origin.ok_or_else(|| Error::Invalid(format!("the rows of tree {index} are not known: it was pruned, added by hand, merged from other rows, \
                  grown on a Dask collection, or saved with training_data=False")))?;
@@ -166,8 +170,8 @@ impl Model {
     }
 
     fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Table<'py, u32>> {
-        let leaves = with_matrix!(x, x => run_bounded(py, n_jobs, self.steps(&x), |control| self.0.apply(x, control))?);
-        Ok(table(py, leaves, self.0.members().len()))
+        let leaves = with_matrix!(x, x => run_bounded(py, n_jobs, self.steps(&x), |control| self.0.ensemble().apply(x, control))?);
+        Ok(table(py, leaves, self.0.ensemble().n_trees()))
     }
 
     fn decision_paths<'py>(
@@ -176,13 +180,15 @@ impl Model {
         x: Input,
         n_jobs: Option<isize>,
     ) -> PyResult<[Vector<'py, usize>; 2]> {
-        let (starts, nodes) = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.decision_paths(x, control))?);
+        let (starts, nodes) = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.ensemble().decision_paths(x, control))?);
         Ok([starts.into_pyarray(py), nodes.into_pyarray(py)])
     }
 
     fn feature_importances<'py>(&self, py: Python<'py>, n_jobs: Option<isize>) -> PyResult<Vector<'py, f64>> {
-        Ok(run(py, n_jobs, 30 * self.0.n_nodes(), |control| self.0.feature_importances(control))?
-            .into_pyarray(py))
+        Ok(run(py, n_jobs, 30 * self.0.ensemble().n_nodes(), |control| {
+            self.0.ensemble().feature_importances(control)
+        })?
+        .into_pyarray(py))
     }
 
     /// The first tree, pruned at `alpha`.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use pyo3::prelude::*;
 
-use crate::affinity;
+use crate::support::affinity;
 
 /// The cores that the process may use, by its affinity and any quota.
 static CORES: LazyLock<usize> = LazyLock::new(|| {

@@ -11,12 +11,12 @@ use pyo3::prelude::*;
 use super::input::{Input, with_matrix};
 use super::model::Model;
 use super::work::{run, run_attached, run_bounded, run_reporting};
-use crate::memory::CollectFallibly;
-use crate::prune::{Fold, PruningTable};
-use crate::{
-    Bagging, Binning, ClassSampling, Criterion, FeatureOptions, Features, Forest, SampleSize, Sampling,
-    Targets, Tree, TreeParams,
-};
+use crate::data::{Binning, FeatureOptions, Features, Targets};
+use crate::forest::{Bagging, ClassSampling, Forest, SampleSize, Sampling};
+use crate::support::memory::CollectFallibly;
+use crate::train::params::TreeParams;
+use crate::train::prune::{Fold, PruningTable};
+use crate::tree::{Criterion, Tree};
 
 /// The options of [`TreeParams`], as a dict.
 #[derive(FromPyObject)]
@@ -213,7 +213,8 @@ impl Training {
 
     /// The columns that a model splits between values that float32 merges, with the share of rows affected.
     fn merged_splits(&self, py: Python, model: &Model, n_jobs: Option<isize>) -> PyResult<Vec<(usize, f64)>> {
-        let steps = self.features.n_rows() * self.features.candidates.len() + 5 * model.0.n_nodes();
+        let steps =
+            self.features.n_rows() * self.features.candidates.len() + 5 * model.0.ensemble().n_nodes();
         run(py, n_jobs, steps, |control| model.0.merged_splits(&self.features, control))
     }
 
@@ -257,7 +258,9 @@ impl Training {
         let (params, bagging, trees) =
             (growth.params()?, self.bagging(draws)?, Range { start: trees[0], end: trees[1] });
         let steps = self.steps(&params).saturating_mul(trees.len());
-        let fit = |control: crate::Control| Forest::fit(self.data(), &bagging, &params, seed, trees, control);
+        let fit = |control: crate::support::parallel::Control| {
+            Forest::fit(self.data(), &bagging, &params, seed, trees, control)
+        };
         run_reporting(progress.py(), n_jobs, steps, Some(progress.unbind()), fit).map(Model::from)
     }
 

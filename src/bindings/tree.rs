@@ -8,8 +8,8 @@ use pyo3::prelude::*;
 
 use super::input::{Table, Vector, table};
 use super::work::{run_alone, run_attached};
-use crate::memory::{CollectFallibly, GrowFallibly, zeros};
-use crate::{Criterion, Levels, Rule, Tree};
+use crate::support::memory::{CollectFallibly, GrowFallibly, zeros};
+use crate::tree::{Criterion, Levels, Rule, Tree};
 
 #[pyclass(frozen, module = "quickwood._core")]
 pub(super) struct Nodes(pub Arc<Tree>);
@@ -32,7 +32,7 @@ impl Nodes {
 
     /// The name of the measure in `stats`.
     fn impurity_name(&self) -> &'static str {
-        match self.0.shape().criterion {
+        match self.0.criterion() {
             Criterion::Gini => "gini",
             Criterion::Entropy | Criterion::GainRatio => "entropy",
             Criterion::SquaredError => "squared_error",

@@ -3,15 +3,16 @@
 use pyo3::prelude::*;
 
 use super::threads::threads;
-use crate::memory::{catch_exhaustion, cushion};
-use crate::{Control, Result};
+use crate::support::error::Result;
+use crate::support::memory::{catch_exhaustion, cushion};
+use crate::support::parallel::Control;
 
 /// Work of fewer steps, of about a nanosecond each, ends before another thread could make use of the GIL.
-const FEWEST_DETACHED_STEPS: usize = 10_000;
+const MIN_DETACHED_STEPS: usize = 10_000;
 /// Work of fewer steps ends before sleeping threads would wake.
-const FEWEST_SHARED_STEPS: usize = 100_000;
+const MIN_SHARED_STEPS: usize = 100_000;
 /// Work that cannot take more steps than this is over too soon to need interrupting.
-const FEWEST_SUPERVISED_STEPS: usize = 30_000_000;
+const MIN_SUPERVISED_STEPS: usize = 30_000_000;
 
 /// Does work of at most this many steps.
 pub(super) fn run_bounded<T: Send>(
@@ -21,8 +22,8 @@ pub(super) fn run_bounded<T: Send>(
     work: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
     match steps {
-        ..FEWEST_DETACHED_STEPS => run_attached(|| work(Control::SERIAL)),
-        FEWEST_DETACHED_STEPS..FEWEST_SUPERVISED_STEPS => run_here(py, n_jobs, steps, work),
+        ..MIN_DETACHED_STEPS => run_attached(|| work(Control::SERIAL)),
+        MIN_DETACHED_STEPS..MIN_SUPERVISED_STEPS => run_here(py, n_jobs, steps, work),
         _ => run(py, n_jobs, steps, work),
     }
 }
@@ -47,8 +48,8 @@ pub(super) fn run_here<T: Send>(
     work: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
     cushion::restore();
-    let threads = if steps < FEWEST_SHARED_STEPS { 1 } else { threads(n_jobs) };
-    Ok(py.detach(|| crate::run(threads, work))?)
+    let threads = if steps < MIN_SHARED_STEPS { 1 } else { threads(n_jobs) };
+    Ok(py.detach(|| crate::support::parallel::run(threads, work))?)
 }
 
 /// Does work that usually takes about this many steps. It may take far more, as when a tree is one long chain.
@@ -69,7 +70,7 @@ pub(super) fn run_reporting<T: Send>(
     progress: Option<Py<PyAny>>,
     work: impl FnOnce(Control) -> Result<T> + Send,
 ) -> PyResult<T> {
-    if steps < FEWEST_SHARED_STEPS {
+    if steps < MIN_SHARED_STEPS {
         return run_here(py, n_jobs, steps, work);
     }
     cushion::restore();
@@ -83,6 +84,6 @@ pub(super) fn run_reporting<T: Send>(
         raised.is_none()
     };
     let threads = threads(n_jobs);
-    let result = py.detach(|| crate::run_supervised(threads, work, supervisor));
+    let result = py.detach(|| crate::support::parallel::run_supervised(threads, work, supervisor));
     raised.map_or_else(|| Ok(result?), Err)
 }

@@ -5,8 +5,9 @@ use super::grow::{SLACK, Site, grow, split_ranks};
 use super::pessimist::Pessimist;
 use super::tally::{Tally, information, sum, x_log_x};
 use super::{Branches, Data, Gaps, Limits, Node, Split, Tree};
-use crate::memory::copied;
-use crate::{Control, Result};
+use crate::support::error::Result;
+use crate::support::memory::copied;
+use crate::support::parallel::Control;
 
 /// The options of C4.5.
 #[derive(Debug, Clone, Copy)]

@@ -8,11 +8,12 @@ use super::grow::{SLACK, Site, grow, split_ranks};
 use super::tally::{Tally, add, sum};
 use super::tree::heaviest;
 use super::{Data, Gaps, Limits, Split, Test, Tree};
-use crate::memory::copied;
-use crate::{Control, Result};
+use crate::support::error::Result;
+use crate::support::memory::copied;
+use crate::support::parallel::Control;
 
 /// Merging compares every pair, so more categories than this are first pooled with those most like them.
-const MOST_CATEGORIES: usize = 257;
+const MAX_CATEGORIES: usize = 257;
 
 /// The options of CHAID. Its data should be [binned](Data::binned).
 #[derive(Debug, Clone, Copy)]
@@ -77,7 +78,7 @@ impl Chaid {
         let mut groups: Vec<_> =
             categories.map(|(rank, row)| Group { ranks: vec![rank], cells: row.to_vec() }).collect();
         let n_categories = groups.len();
-        if scale == Scale::Unordered && n_categories > MOST_CATEGORIES {
+        if scale == Scale::Unordered && n_categories > MAX_CATEGORIES {
             groups = pool(site, groups);
         }
         let groups = self.merge(site, groups, scale);
@@ -157,7 +158,7 @@ fn pool(site: &Site, mut groups: Vec<Group>) -> Vec<Group> {
         }
     };
     groups.sort_by(|a, b| place(a).total_cmp(&place(b)));
-    let (run, mut pooled) = (groups.len().div_ceil(MOST_CATEGORIES), Vec::<Group>::new());
+    let (run, mut pooled) = (groups.len().div_ceil(MAX_CATEGORIES), Vec::<Group>::new());
     for (index, group) in groups.into_iter().enumerate() {
         if index % run == 0 { pooled.push(group) } else { pooled[index / run].absorb(group) }
     }

@@ -9,14 +9,16 @@ use super::grow::{Site, summarise};
 use super::significance::{normal_score, pearson};
 use super::tally::{Tally, sum};
 use super::{Data, Limits, Pruned, Sizing, Split};
-use crate::memory::CollectFallibly;
-use crate::{Control, Result, Rng};
+use crate::support::error::Result;
+use crate::support::memory::CollectFallibly;
+use crate::support::parallel::Control;
+use crate::support::rng::Rng;
 
 /// The shuffles of the classes, and the most rows, from which the 2D method's bias is measured.
 const SHUFFLES: usize = 100;
 const SHUFFLED_ROWS: usize = 1_000;
 /// The power of Box and Cox is sought within this of zero, in this many steps of golden section.
-const MOST_POWER: f64 = 2.0;
+const MAX_POWER: f64 = 2.0;
 const POWER_STEPS: usize = 12;
 
 /// How CRUISE chooses a feature.
@@ -214,7 +216,7 @@ fn cuts(line: &Line, zero: f64) -> Vec<f64> {
 /// Golden-section search. Its points are never exactly zero, where the transform would need its limit.
 fn minimise(cost: impl Fn(f64) -> f64) -> f64 {
     const GOLDEN: f64 = 0.618_033_988_749_895;
-    let (mut near, mut far) = (-MOST_POWER, MOST_POWER);
+    let (mut near, mut far) = (-MAX_POWER, MAX_POWER);
     let mut best = far + GOLDEN * (near - far);
     let mut least = cost(best);
     for _ in 0..POWER_STEPS {

@@ -1,17 +1,18 @@
 //! The ranked training data as these families read it: rank 0 is always a gap, and weightless rows are gone.
 
-use crate::error::ensure;
-use crate::memory::{CollectFallibly, GrowFallibly, copied, zeros};
-use crate::{Binning, Control, Features, Outputs, Result, Targets};
+use crate::data::{Binning, Features, Outputs, Targets};
+use crate::support::error::{Result, ensure};
+use crate::support::memory::{CollectFallibly, GrowFallibly, copied, zeros};
+use crate::support::parallel::Control;
 
 /// The most classes that a tree takes: some methods solve problems that are square in them at every node.
-pub const MOST_CLASSES: usize = 1_000;
+pub const MAX_CLASSES: usize = 1_000;
 /// The largest table of a feature's values against the classes: two gigabytes.
-const MOST_CELLS: usize = 250_000_000;
+const MAX_CELLS: usize = 250_000_000;
 /// Sums of weights, and their products with squared targets, stay far from overflow below this.
-const MOST_WEIGHT: f64 = 1e15;
+const MAX_WEIGHT: f64 = 1e15;
 /// An unordered column with more levels than this, and under two rows a level, names rows.
-const MOST_SPARSE_LEVELS: usize = 32;
+const MAX_SPARSE_LEVELS: usize = 32;
 
 /// A training row, or the part of one that reached a node.
 #[derive(Debug, Clone, Copy)]
@@ -123,16 +124,16 @@ impl Data {
         );
         let n_classes = if let Outputs::Classes(_) = outputs { outputs.channels() } else { 0 };
         ensure!(
-            n_classes <= MOST_CLASSES,
-            "y has {n_classes} classes, and this tree takes at most {MOST_CLASSES}; DecisionTreeClassifier takes any number"
+            n_classes <= MAX_CLASSES,
+            "y has {n_classes} classes, and this tree takes at most {MAX_CLASSES}; DecisionTreeClassifier takes any number"
         );
         let case =
             |row: usize| Case { row: row as u32, class: 0, weight: weights.map_or(1.0, |all| all[row]) };
         let cases: Vec<_> = (0..n_rows).map(case).filter(|case| case.weight > 0.0).collect_fallibly();
         let total = weight_of(&cases);
         ensure!(
-            total > 0.0 && total <= MOST_WEIGHT,
-            "the weights count rows, so their sum must be above 0 and at most {MOST_WEIGHT:e}, not {total:e}"
+            total > 0.0 && total <= MAX_WEIGHT,
+            "the weights count rows, so their sum must be above 0 and at most {MAX_WEIGHT:e}, not {total:e}"
         );
         let columns = control
             .map(0..features.n_features(), |feature| Ok(read(features.column(feature), n_rows, &cases)))?;
@@ -187,8 +188,8 @@ impl Data {
         ensure!((self.n_classes > 0) == has_classes, "this tree does not predict that kind of target");
         let most = self.columns.iter().map(|column| column.values.len() - 1).max().unwrap_or(0);
         ensure!(
-            most.saturating_mul(self.n_classes) <= MOST_CELLS,
-            "a column has {most} distinct values and y has {} classes, whose product is over {MOST_CELLS}; \
+            most.saturating_mul(self.n_classes) <= MAX_CELLS,
+            "a column has {most} distinct values and y has {} classes, whose product is over {MAX_CELLS}; \
              round the column, or use DecisionTreeClassifier",
             self.n_classes
         );
@@ -215,7 +216,7 @@ pub(super) fn bin(values: &[f64], weights: &[f64], bins: usize, binning: Binning
     (ranks, tops)
 }
 
-fn read(source: &crate::Column, n_rows: usize, cases: &[Case]) -> Column {
+fn read(source: &crate::data::Column, n_rows: usize, cases: &[Case]) -> Column {
     let mut ranks: Vec<_> = (0..n_rows).map(|row| source.rank(row)).collect_fallibly();
     let mut counts = zeros::<f64>(source.n_ranks());
     cases.iter().for_each(|case| counts[ranks[case.row as usize] as usize] += case.weight);
@@ -224,7 +225,7 @@ fn read(source: &crate::Column, n_rows: usize, cases: &[Case]) -> Column {
     let is_unordered = source.levels().is_some();
     // A split on an identifier fits the training rows perfectly and says nothing of new ones.
     let weight: f64 = present.iter().map(|&rank| counts[rank]).sum();
-    if is_unordered && present.len() > MOST_SPARSE_LEVELS && weight < 2.0 * present.len() as f64 {
+    if is_unordered && present.len() > MAX_SPARSE_LEVELS && weight < 2.0 * present.len() as f64 {
         present.clear();
     }
     let (mut new, mut values) = (zeros(source.n_ranks()), vec![f64::NAN]);

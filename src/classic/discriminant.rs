@@ -7,7 +7,7 @@ use super::grow::{Site, split_ranks};
 use super::tally::{Tally, add_moments, sum};
 use super::tree::heaviest;
 use super::{Branches, Gaps, Split, Test};
-use crate::memory::CollectFallibly;
+use crate::support::memory::CollectFallibly;
 
 /// A feature that was chosen to split on.
 #[derive(Debug, Clone, Copy)]

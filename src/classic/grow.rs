@@ -3,8 +3,9 @@
 use super::data::{Case, Column, weight_of};
 use super::tally::{Tally, add_moments, information, squares};
 use super::{Branches, Data, Gaps, Node, Split};
-use crate::memory::{CollectFallibly, GrowFallibly, with_capacity};
-use crate::{Control, Result};
+use crate::support::error::Result;
+use crate::support::memory::{CollectFallibly, GrowFallibly, with_capacity};
+use crate::support::parallel::Control;
 
 /// Nodes are split this many at a time: enough to share among threads, and few enough that the rows
 /// waiting, which C4.5 copies into several branches, take little memory.

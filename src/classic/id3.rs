@@ -3,8 +3,9 @@
 use super::grow::{SLACK, Site, grow, split_ranks};
 use super::tally::{Tally, information};
 use super::{Data, Gaps, Limits, Split, Tree};
-use crate::memory::copied;
-use crate::{Control, Result};
+use crate::support::error::Result;
+use crate::support::memory::copied;
+use crate::support::parallel::Control;
 
 /// ID3. Its data should be [binned](Data::binned). A gap is one more value.
 #[derive(Debug, Clone, Copy)]

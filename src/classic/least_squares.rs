@@ -5,12 +5,13 @@ use nalgebra::{Cholesky, DMatrix, DVector, Dyn};
 use super::data::Case;
 use super::tree::heaviest;
 use super::{Data, Equation, Node};
-use crate::{Control, Result};
+use crate::support::error::Result;
+use crate::support::parallel::Control;
 
 /// Added to the diagonal of the correlations, so that collinear inputs still have a solution.
 const RIDGE: f64 = 1e-10;
 /// A standardised coefficient above this is a sign of collinearity.
-const MOST_COEFFICIENT: f64 = 1.5;
+const MAX_COEFFICIENT: f64 = 1.5;
 
 /// Least squares on some inputs, with every variable scaled to a sum of squares of one.
 #[derive(Clone)]
@@ -63,7 +64,8 @@ pub(super) fn regress(
     };
     let means: Vec<_> = inputs.iter().map(mean).collect();
     // The lower triangle of the sums of products about the means. The target comes last.
-    let (mut products, mut row) = (crate::error::table(size + 1, size + 1, 0.0)?, vec![0.0; size + 1]);
+    let (mut products, mut row) =
+        (crate::support::error::table(size + 1, size + 1, 0.0)?, vec![0.0; size + 1]);
     for case in cases {
         control.check()?;
         row.iter_mut()
@@ -83,7 +85,7 @@ pub(super) fn regress(
     let Some(factor) = matrix.cholesky() else { return Ok(constant) };
 
     let mut fit = Fit::new((0..size).collect(), factor, &with_target);
-    while let Some(term) = fit.extreme(1.0).filter(|&term| fit.coefficients[term].abs() > MOST_COEFFICIENT) {
+    while let Some(term) = fit.extreme(1.0).filter(|&term| fit.coefficients[term].abs() > MAX_COEFFICIENT) {
         control.check()?;
         fit = fit.without(term, &with_target);
     }

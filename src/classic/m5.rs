@@ -9,12 +9,13 @@ use super::least_squares::regress;
 use super::tally::{Tally, add, squares, sum};
 use super::tree::{heaviest, importances};
 use super::{Branches, Data, Equation, Gaps, Input, Limits, Node, Split, Tree};
-use crate::error::ensure;
-use crate::memory::{CollectFallibly, copied};
-use crate::{Binning, Control, Result};
+use crate::data::Binning;
+use crate::support::error::{Result, ensure};
+use crate::support::memory::{CollectFallibly, copied};
+use crate::support::parallel::Control;
 
 /// Each step between levels is an input of the equations, so more levels than this share steps.
-const MOST_STEPS: usize = 32;
+const MAX_STEPS: usize = 32;
 
 /// The options of M5.
 #[derive(Debug, Clone, Copy)]
@@ -282,7 +283,7 @@ fn steps(data: &Data, column: &Column) -> (Vec<u32>, Vec<f64>) {
     order.sort_by(|&a, &b| (sums[a][1] / sums[a][0]).total_cmp(&(sums[b][1] / sums[b][0])));
     let (places, weights): (Vec<_>, Vec<_>) =
         (0..).zip(&order).map(|(place, &rank)| (f64::from(place), sums[rank][0])).unzip();
-    let (steps, values) = bin(&places, &weights, MOST_STEPS, Binning::Quantile);
+    let (steps, values) = bin(&places, &weights, MAX_STEPS, Binning::Quantile);
     let mut ranks = vec![0; sums.len()];
     order.iter().zip(&steps[1..]).for_each(|(&rank, &step)| ranks[rank] = step);
     ranks[0] = ranks[mode];

@@ -24,7 +24,7 @@ mod tree;
 pub use c45::C45;
 pub use chaid::Chaid;
 pub use cruise::Cruise;
-pub use data::{Data, MOST_CLASSES};
+pub use data::{Data, MAX_CLASSES};
 pub use grow::Limits;
 pub use id3::Id3;
 pub use m5::M5;

@@ -8,8 +8,9 @@ use super::grow::{SLACK, partition, summarise};
 use super::significance::normal_score;
 use super::tally::sum;
 use super::{Branches, Data, Node, Split};
-use crate::memory::{CollectFallibly, GrowFallibly, filled};
-use crate::{Control, Result};
+use crate::support::error::Result;
+use crate::support::memory::{CollectFallibly, GrowFallibly, filled};
+use crate::support::parallel::Control;
 
 /// A simpler tree is preferred unless it is expected to make this many more errors.
 const SIMPLICITY: f64 = 0.1 + SLACK;

@@ -2,8 +2,9 @@
 
 use super::tree::heaviest;
 use super::{Gaps, Node, Tree};
-use crate::error::{ensure, table};
-use crate::{Control, Float, Matrix, Result};
+use crate::data::{Float, Matrix};
+use crate::support::error::{Result, ensure, table};
+use crate::support::parallel::Control;
 
 /// The rows that a thread takes at a time.
 const BLOCK_ROWS: usize = 512;

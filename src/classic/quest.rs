@@ -6,7 +6,8 @@ use super::grow::Site;
 use super::tally::Tally;
 use super::tree::heaviest;
 use super::{Data, Limits, Pruned, Sizing, Split};
-use crate::{Control, Result};
+use crate::support::error::Result;
+use crate::support::parallel::Control;
 
 /// The options of QUEST.
 #[derive(Debug, Clone, Copy)]

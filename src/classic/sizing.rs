@@ -5,10 +5,10 @@ use super::grow::{Site, grow};
 use super::tally::Tally;
 use super::tree::parents;
 use super::{Data, Limits, Node, Split, Tree};
-use crate::error::ensure;
-use crate::memory::{CollectFallibly, copied, filled, zeros};
-use crate::prune::{Fold, Losses, PruningTable, WeakestLinks};
-use crate::{Control, Result};
+use crate::support::error::{Result, ensure};
+use crate::support::memory::{CollectFallibly, copied, filled, zeros};
+use crate::support::parallel::Control;
+use crate::train::prune::{Fold, Losses, PruningTable, WeakestLinks};
 
 /// How QUEST and CRUISE choose a tree's size.
 #[derive(Debug, Clone)]

@@ -2,8 +2,8 @@
 
 use super::data::{Case, Column};
 use super::grow::Site;
-use crate::memory::GrowFallibly;
-use crate::sort::{key, pair, position, sort_pairs};
+use crate::support::memory::GrowFallibly;
+use crate::support::sort::{key, pair, position, sort_pairs};
 
 /// A table, and the space to make it in.
 ///

@@ -1,9 +1,9 @@
 //! Groups a column's distinct values into bins.
 
-use crate::memory::{CollectFallibly, GrowFallibly, copied};
+use crate::support::memory::{CollectFallibly, GrowFallibly, copied};
 
 /// Lloyd's iterations settle long before this; the cap only guards against cycling.
-const MOST_ITERATIONS: usize = 300;
+const MAX_ITERATIONS: usize = 300;
 
 /// How a numeric column is cut into bins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -89,7 +89,7 @@ fn k_means(values: &[f64], counts: &[f64], mut starts: Vec<usize>) -> Vec<usize>
     for (index, (value, count)) in scaled.iter().zip(counts).enumerate() {
         sums.push_fallibly((sums[index].0 + value * count, sums[index].1 + count));
     }
-    for _ in 0..MOST_ITERATIONS {
+    for _ in 0..MAX_ITERATIONS {
         let ends = starts[1..].iter().copied().chain([values.len()]);
         let mean =
             |(&start, end): (&usize, usize)| (sums[end].0 - sums[start].0) / (sums[end].1 - sums[start].1);

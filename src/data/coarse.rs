@@ -1,7 +1,7 @@
 //! Groups neighbouring ranks into the buckets of a histogram.
 
 /// A table with fewer rows has no node large enough to repay a bucket for every value of a byte.
-pub(crate) const FEWEST_COARSE_ROWS: usize = 2048;
+pub(crate) const MIN_COARSE_ROWS: usize = 2048;
 
 /// Gaps have the first bucket. The lowest rank, which is often most of a column, has the next to itself,
 /// and each further bucket has `1 << shift` ranks.

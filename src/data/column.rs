@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use super::rank::Ranker;
-use super::{Binning, Coarsening, FEWEST_COARSE_ROWS, Float};
-use crate::Result;
-use crate::error::ensure;
-use crate::memory::{CollectFallibly, GrowFallibly, copied, large_zeros, zeros};
+use super::{Binning, Coarsening, Float, MIN_COARSE_ROWS};
+use crate::support::error::{Result, ensure};
+use crate::support::memory::{CollectFallibly, GrowFallibly, copied, large_zeros, zeros};
 
 /// A category with more levels than this has so many subsets that one of them fits the rows by chance, and is
 /// split only where it beats that. Up to this many, chance gains about as much from it as from a number.
-pub const MOST_FREE_LEVELS: usize = 8;
+pub const MAX_FREE_LEVELS: usize = 8;
 
 /// Ranks in the narrowest type that holds them.
 #[derive(Debug, Clone)]
@@ -102,10 +101,10 @@ impl Column {
         self.levels
     }
 
-    /// Whether it is a category of more than [`MOST_FREE_LEVELS`].
+    /// Whether it is a category of more than [`MAX_FREE_LEVELS`].
     #[inline]
     pub(crate) fn has_many_levels(&self) -> bool {
-        self.levels > Some(MOST_FREE_LEVELS as u32)
+        self.levels > Some(MAX_FREE_LEVELS as u32)
     }
 
     /// The buckets that [`bytes`](Self::bytes) numbers.
@@ -210,7 +209,7 @@ impl Column {
         with_ranks!(&mut ranks, ranks => ranks.iter_mut().zip(&ranker.ranks).for_each(|(to, &from)| *to = from as _));
         let (values, n_ranks) = (Values::new(&ranker.values), ranker.values.len() as u32);
         let (coarsening, mut coarse) = (Coarsening::to_bytes(n_ranks, has_missing), Vec::new());
-        if coarsening.shift > 0 && rows.is_none() && cells.len() >= FEWEST_COARSE_ROWS {
+        if coarsening.shift > 0 && rows.is_none() && cells.len() >= MIN_COARSE_ROWS {
             coarse.extend_fallibly(ranker.ranks.iter().map(|&rank| coarsening.bucket(rank) as u8));
         }
         let landmarks = ranker.values.iter().copied().step_by(1 << landmark_shift(n_ranks)).skip(1).collect();

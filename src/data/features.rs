@@ -3,13 +3,13 @@
 use super::column::Census;
 use super::rank::Ranker;
 use super::{Binning, Column, Compressed, Dense, Float, Layout, Matrix};
-use crate::error::ensure;
-use crate::memory::{CollectFallibly, GrowFallibly};
-use crate::tree::MOST_FEATURES;
-use crate::{Control, Result};
+use crate::support::error::{Result, ensure};
+use crate::support::memory::{CollectFallibly, GrowFallibly};
+use crate::support::parallel::Control;
+use crate::tree::MAX_FEATURES;
 
 /// Rows are numbered in 32 bits, and so are a tree's nodes, of which there are twice as many.
-const MOST_ROWS: usize = i32::MAX as usize;
+const MAX_ROWS: usize = i32::MAX as usize;
 /// Columns are lifted out of a row-major matrix in strips of this many bytes, or of four columns.
 const STRIP_BYTES: usize = 32 << 20;
 
@@ -122,10 +122,10 @@ impl Features {
 
 impl FeatureOptions<'_> {
     fn check(&self, n_rows: usize, n_features: usize) -> Result<()> {
-        ensure!((1..=MOST_ROWS).contains(&n_rows), "X has {n_rows} rows; it needs from 1 to {MOST_ROWS}");
+        ensure!((1..=MAX_ROWS).contains(&n_rows), "X has {n_rows} rows; it needs from 1 to {MAX_ROWS}");
         ensure!(
-            (1..=MOST_FEATURES).contains(&n_features),
-            "X has {n_features} columns; it needs from 1 to {MOST_FEATURES}"
+            (1..=MAX_FEATURES).contains(&n_features),
+            "X has {n_features} columns; it needs from 1 to {MAX_FEATURES}"
         );
         ensure!(
             self.weights.is_none_or(|weights| weights.len() == n_rows),

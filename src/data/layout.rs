@@ -1,9 +1,10 @@
 //! The ranks again, by row: a node finds all of a row's features in one cache line, or a few.
 
 use super::{Column, with_ranks};
-use crate::cpu::vectorised;
-use crate::memory::{large_zeros, prefetch, zeros};
-use crate::{Control, Cpu, Result};
+use crate::support::cpu::{Cpu, vectorised};
+use crate::support::error::Result;
+use crate::support::memory::{large_zeros, prefetch, zeros};
+use crate::support::parallel::Control;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Layout {

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use crate::Result;
-use crate::error::ensure;
+use crate::support::error::{Result, ensure};
 
 /// `f32` or `f64`.
 pub trait Float:

@@ -10,8 +10,8 @@ mod rank;
 mod targets;
 
 pub use binning::Binning;
-pub(crate) use coarse::{Coarsening, FEWEST_COARSE_ROWS};
-pub use column::{Column, MOST_FREE_LEVELS};
+pub(crate) use coarse::{Coarsening, MIN_COARSE_ROWS};
+pub use column::{Column, MAX_FREE_LEVELS};
 pub(crate) use column::{Ranks, with_ranks};
 pub use features::{FeatureOptions, Features};
 pub(crate) use layout::{Field, Layout, PackedRows, SparseRows};

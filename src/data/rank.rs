@@ -1,14 +1,13 @@
 //! Replaces a column's numbers by their ranks among its distinct values, losing nothing.
 
 use super::Float;
-use crate::Cpu;
-use crate::cpu::vectorised;
-use crate::memory::{GrowFallibly, set_len};
-use crate::real::TWO_52;
-use crate::sort::{key, pair, position, sort_pairs};
+use crate::support::cpu::{Cpu, vectorised};
+use crate::support::memory::{GrowFallibly, set_len};
+use crate::support::real::TWO_52;
+use crate::support::sort::{key, pair, position, sort_pairs};
 
 /// Hashing beats sorting while the table stays in cache.
-const MOST_HASHED: usize = 1 << 13;
+const MAX_HASHED: usize = 1 << 13;
 
 /// Ranks one column after another, reusing its buffers.
 #[derive(Default)]
@@ -93,7 +92,7 @@ impl Ranker {
     /// Numbers the cells' bit patterns in order of appearance, giving up if there are many.
     fn number_distinct<T: Float>(&mut self, cells: &[T]) -> bool {
         const EMPTY: u32 = u32::MAX;
-        let most = MOST_HASHED.min(cells.len() / 8);
+        let most = MAX_HASHED.min(cells.len() / 8);
         let size = (4 * most).max(2).next_power_of_two();
         self.slots.clear();
         self.slots.resize(size, (0, EMPTY));

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use crate::Result;
-use crate::error::ensure;
-use crate::memory::{copied, with_capacity};
+use crate::support::error::{Result, ensure};
+use crate::support::memory::{copied, with_capacity};
 
 /// Beyond this, sums of squared targets could overflow.
 const LARGEST_TARGET: f64 = 1e140;
@@ -60,7 +59,7 @@ impl Targets {
         let values = copied(values);
         if let Some(value) = values.iter().find(|value| value.is_nan() || value.abs() > LARGEST_TARGET) {
             let message = format!("y holds {value:e}; targets must lie within {LARGEST_TARGET:e} of zero");
-            return Err(crate::Error::Invalid(message));
+            return Err(crate::support::error::Error::Invalid(message));
         }
         Self::new(Outputs::Numbers(n_outputs), values)
     }

@@ -1,8 +1,9 @@
 //! The plan by which each tree's rows are drawn: plain data, kept with the model.
 
-use crate::error::ensure;
-use crate::memory::{CollectFallibly, copied};
-use crate::{Outputs, Result, Sampler, Targets};
+use crate::data::{Outputs, Targets};
+use crate::forest::Sampler;
+use crate::support::error::{Result, ensure};
+use crate::support::memory::{CollectFallibly, copied};
 
 /// How many draws make a tree's bag.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

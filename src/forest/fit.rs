@@ -5,19 +5,21 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::weights::Weights;
-use crate::criterion::Stock;
-use crate::error::ensure;
-use crate::grow::{Ground, Grower, Plot, grow};
-use crate::memory::CollectFallibly;
-use crate::rng::derive;
-use crate::split::Reader;
-use crate::{
-    Bag, Bagging, Control, Error, Features, Float, Forest, Matrix, Member, Origin, OutOfBag, Result, Sampler,
-    Shape, Targets, Tree, TreeParams, Voting,
-};
+use crate::data::{Features, Float, Matrix, Targets};
+use crate::ensemble::Voting;
+use crate::forest::{Bag, BaggedTree, Bagging, Forest, Origin, OutOfBag, Sampler};
+use crate::support::error::{Error, Result, ensure};
+use crate::support::memory::CollectFallibly;
+use crate::support::parallel::Control;
+use crate::support::rng::derive;
+use crate::train::grow::{FitContext, Grower, TreeContext, grow};
+use crate::train::params::TreeParams;
+use crate::train::rows::RowPartition;
+use crate::train::split::Reader;
+use crate::tree::{Shape, Tree};
 
 /// More trees than this are refused, unless a time limit will stop them.
-const MOST_TREES: usize = 10_000_000;
+const MAX_TREES: usize = 10_000_000;
 /// [`Forest::fit_until_steady`] adds this many trees at a time, up to the most.
 const STEADY_STEP: usize = 25;
 const STEADY_MOST: usize = 1000;
@@ -27,7 +29,7 @@ const STEADY_MOST: usize = 1000;
 const STEADY_GAIN: f64 = 0.02;
 
 /// Checked inputs, from which any tree of a forest can be grown.
-struct Nursery<'a> {
+struct TreeTrainer<'a> {
     reader: Reader<'a>,
     targets: &'a Targets,
     bagging: &'a Bagging,
@@ -39,9 +41,9 @@ struct Nursery<'a> {
 }
 
 /// One thread's buffers.
-struct Tools<'a>(Grower<'a>, Bag, Stock);
+struct Tools<'a>(Grower<'a>, Bag, RowPartition);
 
-impl<'a> Nursery<'a> {
+impl<'a> TreeTrainer<'a> {
     fn new(
         (features, targets): (&'a Features, &'a Targets),
         bagging: &'a Bagging,
@@ -62,11 +64,7 @@ impl<'a> Nursery<'a> {
                 .all(|(feature, &sign)| sign == 0 || features.column(feature).levels().is_none()),
             "Categorical features cannot have monotonic constraints: their levels have no order."
         );
-        let shape = Shape {
-            n_features: features.n_features(),
-            outputs: targets.outputs().clone(),
-            criterion: params.criterion,
-        };
+        let shape = Shape::of_targets(features.n_features(), targets.outputs().clone());
         Ok(Self {
             reader: Reader::new(features),
             targets,
@@ -79,8 +77,8 @@ impl<'a> Nursery<'a> {
         })
     }
 
-    fn ground(&self) -> Ground<'_> {
-        Ground {
+    fn ground(&self) -> FitContext<'_> {
+        FitContext {
             reader: &self.reader,
             shape: &self.shape,
             params: self.params,
@@ -89,7 +87,7 @@ impl<'a> Nursery<'a> {
     }
 
     fn tools(&self) -> Tools<'_> {
-        Tools(Grower::new(self.ground()), Bag::default(), Stock::default())
+        Tools(Grower::new(self.ground()), Bag::default(), RowPartition::default())
     }
 
     /// Grows one tree, which is cut short at `deadline`.
@@ -103,7 +101,7 @@ impl<'a> Nursery<'a> {
         self.sampler.draw(seed, bag);
         let is_balanced = self.bagging.sampling.as_ref().is_some_and(|sampling| sampling.balance_bags);
         self.weights.stock(bag, self.targets, is_balanced, stock);
-        let plot = Plot { weight: stock.all().weight(), weight_unit: self.weights.unit, control };
+        let plot = TreeContext { weight: stock.all().weight(), weight_unit: self.weights.unit, control };
         // Pruning takes up to a fifth of the time that growing did.
         let reserve = self.params.max_time.filter(|_| self.params.ccp_alpha > 0.0).unwrap_or_default() / 5;
         let deadline = deadline.map(|deadline| deadline - reserve);
@@ -121,7 +119,7 @@ impl<'a> Nursery<'a> {
         trees: Range<usize>,
         is_first: bool,
         control: Control,
-    ) -> Result<Vec<Member>> {
+    ) -> Result<Vec<BaggedTree>> {
         let (start, timed) = (trees.start, control.until(self.deadline));
         let is_needed = |index: usize| is_first && index == start;
         // With fewer trees than threads, the threads share each tree instead.
@@ -141,7 +139,7 @@ impl<'a> Nursery<'a> {
                     false => self.tree(tools, seed, None, inner.until(self.deadline)),
                 };
                 match tree {
-                    Ok(tree) => Ok(Some(Member {
+                    Ok(tree) => Ok(Some(BaggedTree {
                         tree: Arc::new(tree),
                         origin: Some(Origin { seed, bagging: Arc::clone(bagging) }),
                     })),
@@ -165,7 +163,7 @@ impl Tree {
         control: Control,
     ) -> Result<Self> {
         let bagging = Bagging::new(data.1, weights, None)?;
-        let nursery = Nursery::new(data, &bagging, params)?;
+        let nursery = TreeTrainer::new(data, &bagging, params)?;
         nursery.tree(&mut nursery.tools(), seed, nursery.deadline, control)
     }
 }
@@ -183,10 +181,10 @@ impl Forest {
     ) -> Result<Self> {
         let count = trees.len();
         ensure!(
-            count <= MOST_TREES || params.max_time.is_some(),
-            "n_estimators is {count}; the most is {MOST_TREES}"
+            count <= MAX_TREES || params.max_time.is_some(),
+            "n_estimators is {count}; the most is {MAX_TREES}"
         );
-        Self::new(Nursery::new(data, bagging, params)?.members(bagging, seed, trees, true, control)?)
+        Self::new(TreeTrainer::new(data, bagging, params)?.members(bagging, seed, trees, true, control)?)
     }
 
     /// Adds trees until the out-of-bag squared error, of numbers or of class probabilities, stops falling.
@@ -199,7 +197,7 @@ impl Forest {
         rows: Matrix<T>,
         control: Control,
     ) -> Result<Self> {
-        let nursery = Nursery::new(data, bagging, params)?;
+        let nursery = TreeTrainer::new(data, bagging, params)?;
         let mut out_of_bag = OutOfBag::new(data.0.n_rows(), &nursery.shape, Voting::Soft)?;
         let (mut members, mut losses) = (Vec::new(), Vec::new());
         for start in (0..STEADY_MOST).step_by(STEADY_STEP) {

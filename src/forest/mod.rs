@@ -1,27 +1,32 @@
-//! A set of trees that predict together, and how each was sampled.
+//! Random forests and extra trees: an ensemble of independent trees, and the rows that each one drew.
 
-mod align;
 mod bagging;
+mod curve;
 mod fit;
+mod importance;
 mod out_of_bag;
 mod precision;
+mod quantiles;
 mod sampler;
-mod vote;
+mod validated;
 mod weights;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-pub use align::Alignment;
 pub use bagging::{Bagging, ClassSampling, SampleSize, Sampling};
+pub use curve::Assessment;
+pub use importance::{Importance, Importances};
 pub(crate) use out_of_bag::Drawn;
 pub use out_of_bag::OutOfBag;
+pub use quantiles::{HeldOut, LeafTargets};
 pub use sampler::{Bag, Sampler};
-pub use vote::Voting;
 
-use crate::error::ensure;
-use crate::memory::{CollectFallibly, zeros};
-use crate::{Control, Result, Shape, Tree};
+use crate::data::{Float, Matrix, Targets};
+use crate::ensemble::{Alignment, Ensemble, Voting, walk};
+use crate::support::error::{Result, ensure};
+use crate::support::memory::CollectFallibly;
+use crate::support::parallel::Control;
+use crate::tree::{Shape, Tree};
 
 /// All that is needed to draw a tree's rows again.
 #[derive(Debug, Clone, PartialEq)]
@@ -34,49 +39,39 @@ pub struct Origin {
 
 /// A tree of a forest.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Member {
+pub struct BaggedTree {
     /// The tree, which other forests may share.
     pub tree: Arc<Tree>,
     /// Where its rows came from, if that is known.
     pub origin: Option<Origin>,
 }
 
-/// One or more trees of the same shape.
+/// The mean of one or more trees of the same shape, and where each one's rows came from.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Forest {
-    members: Vec<Member>,
-    n_nodes: usize,
-    total_depth: usize,
+    ensemble: Ensemble,
+    origins: Vec<Option<Origin>>,
 }
 
 impl From<Tree> for Forest {
     fn from(tree: Tree) -> Self {
-        let (n_nodes, total_depth) = (tree.n_nodes(), tree.depth());
-        Self { members: vec![Member { tree: Arc::new(tree), origin: None }], n_nodes, total_depth }
+        Self::new(vec![BaggedTree { tree: Arc::new(tree), origin: None }])
+            .expect("one tree agrees with itself")
     }
 }
 
 impl Forest {
     /// The forest of these trees, in this order.
-    pub fn new(members: Vec<Member>) -> Result<Self> {
-        ensure!(!members.is_empty(), "a forest needs at least one tree");
-        let (first, trees) = (members[0].tree.shape(), || members.iter().map(|member| &member.tree));
-        ensure!(
-            trees()
-                .all(|tree| (tree.shape().n_features, &tree.shape().outputs)
-                    == (first.n_features, &first.outputs)),
-            "the trees differ in their features, outputs or classes"
-        );
-        let (n_nodes, total_depth) =
-            (trees().map(|tree| tree.n_nodes()).sum(), trees().map(|tree| tree.depth()).sum());
-        Ok(Self { members, n_nodes, total_depth })
+    pub fn new(trees: Vec<BaggedTree>) -> Result<Self> {
+        let ensemble = Ensemble::mean_of(trees.iter().map(|bagged| Arc::clone(&bagged.tree)))?;
+        Ok(Self { ensemble, origins: trees.into_iter().map(|bagged| bagged.origin).collect_fallibly() })
     }
 
     /// The forest of all these forests' trees. Neighbours that were drawn by equal plans share one copy.
     pub fn join<'a>(forests: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
-        let mut members: Vec<_> = forests.into_iter().flat_map(Self::members).cloned().collect_fallibly();
+        let mut trees: Vec<_> = forests.into_iter().flat_map(Self::trees).collect_fallibly();
         let mut plans: Vec<_> =
-            members.iter_mut().filter_map(|member| member.origin.as_mut()).collect_fallibly();
+            trees.iter_mut().filter_map(|bagged| bagged.origin.as_mut()).collect_fallibly();
         let mut last: Option<Arc<Bagging>> = None;
         for run in plans.chunk_by_mut(|a, b| Arc::ptr_eq(&a.bagging, &b.bagging)) {
             let own = &run[0].bagging;
@@ -84,66 +79,63 @@ impl Forest {
             run.iter_mut().for_each(|origin| origin.bagging = Arc::clone(&shared));
             last = Some(shared);
         }
-        Self::new(members)
+        Self::new(trees)
+    }
+
+    /// What predicts.
+    pub fn ensemble(&self) -> &Ensemble {
+        &self.ensemble
+    }
+
+    /// Where each tree's rows came from, if that is known.
+    pub fn origins(&self) -> &[Option<Origin>] {
+        &self.origins
     }
 
     /// The trees, in order.
-    pub fn members(&self) -> &[Member] {
-        &self.members
+    pub fn trees(&self) -> impl ExactSizeIterator<Item = BaggedTree> {
+        let pairs = self.ensemble.members().iter().zip(&self.origins);
+        pairs.map(|(member, origin)| BaggedTree { tree: Arc::clone(&member.tree), origin: origin.clone() })
     }
 
     /// One tree.
     #[inline]
     pub fn tree(&self, index: usize) -> &Tree {
-        &self.members[index].tree
+        self.ensemble.tree(index)
     }
 
     /// What the trees take and give.
     pub fn shape(&self) -> &Shape {
-        self.tree(0).shape()
+        self.ensemble.shape()
     }
 
-    /// The number of nodes in all the trees.
-    pub fn n_nodes(&self) -> usize {
-        self.n_nodes
+    /// For each row in turn, the mean over the trees of each channel: numbers, or class probabilities.
+    pub fn predict<T: Float>(&self, matrix: Matrix<T>, voting: Voting, control: Control) -> Result<Vec<f64>> {
+        self.ensemble.with_voting(voting).predict(matrix, control)
     }
 
-    /// The most steps that predicting one row can take.
-    pub fn total_depth(&self) -> usize {
-        self.total_depth
+    /// For each row in turn, the most probable class of each output.
+    pub fn predict_classes<T: Float>(
+        &self,
+        matrix: Matrix<T>,
+        voting: Voting,
+        control: Control,
+    ) -> Result<Vec<u32>> {
+        self.ensemble.with_voting(voting).predict_classes(matrix, control)
     }
 
-    /// The features that any tree splits.
-    pub fn split_features(&self) -> HashSet<usize> {
-        // By slot, so that a leaf needs no branch.
-        let mut is_split = vec![false; 1 + self.shape().n_features];
-        let mut features = HashSet::new();
-        for member in &self.members {
-            for node in &member.tree.nodes {
-                if !std::mem::replace(&mut is_split[node.slot()], true) {
-                    features.extend(node.slot().checked_sub(1));
-                }
-            }
-            if features.len() == self.shape().n_features {
-                break;
-            }
-        }
-        features
+    /// The forest that predicts the same from new codes of levels and classes.
+    pub fn aligned(&self, alignment: Alignment, control: Control) -> Result<Self> {
+        let origins = self.origins.iter().cloned().collect_fallibly();
+        Ok(Self { ensemble: self.ensemble.aligned(alignment, control)?, origins })
     }
+}
 
-    /// Each feature's share of the fall in impurity, averaged over the trees. All zero if nothing fell.
-    pub fn feature_importances(&self, control: Control) -> Result<Vec<f64>> {
-        let normalised = |mut values: Vec<f64>| {
-            let total: f64 = values.iter().sum();
-            values.iter_mut().filter(|_| total > 0.0).for_each(|value| *value /= total);
-            values
-        };
-        let mut sums = zeros(self.shape().n_features);
-        for members in self.members.chunks(16 * control.threads()) {
-            for shares in control.map(members, |member| Ok(normalised(member.tree.impurity_decreases())))? {
-                sums.iter_mut().zip(shares).for_each(|(sum, share)| *sum += share);
-            }
-        }
-        Ok(normalised(sums))
-    }
+/// Refuses rows and targets that cannot be the ones that a forest was trained on.
+fn check_training<T: Float>(forest: &Forest, matrix: &Matrix<T>, targets: &Targets) -> Result<()> {
+    ensure!(
+        targets.n_rows() == matrix.shape()[0] && *targets.outputs() == forest.shape().outputs,
+        "these are not the targets of these rows and trees"
+    );
+    walk::check(matrix, forest.shape())
 }

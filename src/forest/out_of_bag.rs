@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::error::{ensure, table};
-use crate::memory::{CollectFallibly, zeros};
-use crate::{
-    Bag, Control, Float, Forest, Matrix, Origin, Result, Sampler, Shape, Targets, Tree, Voting, predict,
-};
+use crate::data::{Float, Matrix, Targets};
+use crate::ensemble::{Voting, walk};
+use crate::forest::{Bag, Forest, Origin, Sampler};
+use crate::support::error::{Result, ensure, table};
+use crate::support::memory::{CollectFallibly, zeros};
+use crate::support::parallel::Control;
+use crate::tree::{Shape, Tree};
 
 /// The bags of this many trees are held at once, as one bit for each row.
 const TREES_AT_ONCE: usize = 128;
@@ -35,7 +37,7 @@ impl OutOfBag {
             matrix.shape()[0] == self.counts.len() && forest.shape().outputs.channels() == channels,
             "these are not the rows or outputs that the sums are for"
         );
-        let block_rows = forest.block_rows(&matrix, channels, control)?;
+        let block_rows = forest.ensemble.block_rows(&matrix, channels, control)?;
         let mut blocks: Vec<_> =
             self.sums.chunks_mut(block_rows * channels).zip(self.counts.chunks_mut(block_rows)).collect();
         forest.walk_out_of_bag(
@@ -62,7 +64,7 @@ impl OutOfBag {
 
     /// The weighted mean squared error of the rows that have a prediction, with classes as one-hot targets.
     pub(super) fn squared_error(&self, targets: &Targets, weights: Option<&[f64]>) -> f64 {
-        let has_classes = matches!(targets.outputs(), crate::Outputs::Classes(_));
+        let has_classes = matches!(targets.outputs(), crate::data::Outputs::Classes(_));
         let (mut error, mut total) = (0.0, 0.0);
         for (row, (sums, &count)) in self.sums.chunks(self.channels).zip(&self.counts).enumerate() {
             let (weight, truth) = (weights.map_or(1.0, |weights| weights[row]), targets.row(row));
@@ -94,7 +96,7 @@ impl Forest {
         visit: impl Fn(&mut S, &Tree, &[usize], &[u32]) + Sync,
     ) -> Result<()> {
         let n_rows = matrix.shape()[0];
-        for trees in self.batches(TREES_AT_ONCE) {
+        for trees in self.ensemble.batches(TREES_AT_ONCE) {
             let absences = self.map_bags(trees.clone(), n_rows, control, |drawn| {
                 let word = |start: usize| {
                     (start..n_rows.min(start + 64))
@@ -102,36 +104,24 @@ impl Forest {
                 };
                 Ok((0..n_rows).step_by(64).map(word).collect_fallibly())
             })?;
-            predict::for_each_block(
-                matrix,
-                block_rows,
-                states.iter_mut(),
-                control,
-                |block, range, state| {
-                    let (mut rows, mut leaves) = (vec![0; range.len() + 1], Vec::new());
-                    for (tree, absent) in trees.clone().map(|tree| self.tree(tree)).zip(&absences) {
-                        let mut len = 0;
-                        for row in range.clone() {
-                            rows[len] = row - range.start;
-                            len += (absent[row / 64] >> (row % 64) & 1) as usize;
-                        }
-                        leaves.clear();
-                        block.walk((1, |_| tree), (len, |index| rows[index]), control, |_, _, found| {
-                            leaves.extend_from_slice(found);
-                        })?;
-                        visit(state, tree, &rows[..len], &leaves);
+            walk::for_each_block(matrix, block_rows, states.iter_mut(), control, |block, range, state| {
+                let (mut rows, mut leaves) = (vec![0; range.len() + 1], Vec::new());
+                for (tree, absent) in trees.clone().map(|tree| self.tree(tree)).zip(&absences) {
+                    let mut len = 0;
+                    for row in range.clone() {
+                        rows[len] = row - range.start;
+                        len += (absent[row / 64] >> (row % 64) & 1) as usize;
                     }
-                    Ok(())
-                },
-            )?;
+                    leaves.clear();
+                    block.walk((1, |_| tree), (len, |index| rows[index]), control, |_, _, found| {
+                        leaves.extend_from_slice(found);
+                    })?;
+                    visit(state, tree, &rows[..len], &leaves);
+                }
+                Ok(())
+            })?;
         }
         Ok(())
-    }
-
-    /// The trees' indices, at most `size` at a time.
-    pub(crate) fn batches(&self, size: usize) -> impl Iterator<Item = Range<usize>> {
-        let n_trees = self.members.len();
-        (0..n_trees).step_by(size).map(move |start| start..n_trees.min(start + size))
     }
 
     /// Draws these trees' bags again from the `n_rows` training rows, and gives each to `work` in parallel.
@@ -143,7 +133,7 @@ impl Forest {
         work: impl Fn(Drawn) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let origins: Option<Vec<_>> = trees
-            .map(|index| Some((index, self.members[index].origin.as_ref()?)))
+            .map(|index| Some((index, self.origins[index].as_ref()?)))
             .map(|found| found.filter(|(_, origin)| origin.bagging.n_rows == n_rows))
             .collect();
         ensure!(origins.is_some(), "some trees were not grown on these rows, so their bags are not known");

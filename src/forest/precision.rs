@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::data::with_ranks;
-use crate::memory::{CollectFallibly, GrowFallibly};
-use crate::{Column, Control, Features, Forest, Result, Rule};
+use crate::data::{Column, Features, with_ranks};
+use crate::forest::Forest;
+use crate::support::error::Result;
+use crate::support::memory::{CollectFallibly, GrowFallibly};
+use crate::support::parallel::Control;
+use crate::tree::Rule;
 
 /// Training values from `low` to `high` that all round to one `f32`, and how many rows hold them.
 struct Run {
@@ -42,7 +45,7 @@ impl Forest {
         if runs.is_empty() {
             return Ok(Vec::new());
         }
-        let cuts = control.map(&self.members, |member| {
+        let cuts = control.map(self.ensemble.members(), |member| {
             let cut = |node: usize| {
                 let runs = runs.get(&member.tree.feature(node)?)?;
                 let Rule::Threshold { feature, threshold, .. } = member.tree.rule(node)? else { return None };
@@ -55,7 +58,7 @@ impl Forest {
         cuts.iter()
             .flatten()
             .for_each(|&(feature, held)| *rows.entry(feature).or_default() += f64::from(held));
-        let all = (self.members.len() * features.n_rows()) as f64;
+        let all = (self.ensemble.n_trees() * features.n_rows()) as f64;
         Ok(rows.into_iter().map(|(feature, rows)| (feature, (rows / all).min(1.0))).collect())
     }
 }

@@ -1,15 +1,16 @@
 //! Draws a tree's rows. Saved forests draw theirs again from the seed, so the result must never change.
 
-use crate::error::ensure;
-use crate::memory::{CollectFallibly, GrowFallibly, copied, with_capacity, zeros};
-use crate::{Bagging, ClassSampling, Result, Rng, SampleSize, Sampling};
+use crate::forest::{Bagging, ClassSampling, SampleSize, Sampling};
+use crate::support::error::{Result, ensure};
+use crate::support::memory::{CollectFallibly, GrowFallibly, copied, with_capacity, zeros};
+use crate::support::rng::Rng;
 
 /// The share of distinct rows in a bootstrap, and so the usual size of a draw without replacement.
 const USUAL_SHARE: f64 = 0.632;
 /// A row that would be out of bag for less than this share of the trees is withheld from this share of them.
-const LEAST_OUT_OF_BAG: f64 = 0.2;
+const MIN_OUT_OF_BAG: f64 = 0.2;
 /// Keeps a row's count in 32 bits, and a draw to seconds.
-const MOST_DRAWS: usize = i32::MAX as usize;
+const MAX_DRAWS: usize = i32::MAX as usize;
 
 /// The rows drawn for one tree.
 #[derive(Debug, Clone, Default)]
@@ -43,7 +44,7 @@ impl<'a> Sampler<'a> {
     /// Checks the plan and prepares it.
     pub fn new(bagging: &'a Bagging) -> Result<Self> {
         let (n_rows, weights) = (bagging.n_rows, bagging.weights.as_deref());
-        ensure!(n_rows <= MOST_DRAWS, "{n_rows} rows are too many");
+        ensure!(n_rows <= MAX_DRAWS, "{n_rows} rows are too many");
         ensure!(weights.is_none_or(|weights| weights.len() == n_rows), "y and the weights differ in length");
         ensure!(
             weights.into_iter().flatten().all(|w| (0.0..f64::INFINITY).contains(w)),
@@ -174,8 +175,8 @@ impl Stratum {
     ) -> Result<Self> {
         let len = units.len();
         ensure!(
-            draws <= MOST_DRAWS,
-            "max_samples or class_sampling asks for {draws} draws; the most is {MOST_DRAWS}"
+            draws <= MAX_DRAWS,
+            "max_samples or class_sampling asks for {draws} draws; the most is {MAX_DRAWS}"
         );
         ensure!(
             replace || draws <= len,
@@ -193,9 +194,9 @@ impl Stratum {
             // No row outweighs another here, so the size that was asked for stands.
             f64::INFINITY
         } else if replace {
-            total * (1.0 - LEAST_OUT_OF_BAG.powf(1.0 / draws as f64))
+            total * (1.0 - MIN_OUT_OF_BAG.powf(1.0 / draws as f64))
         } else if chances.is_empty() {
-            if draws as f64 > (1.0 - LEAST_OUT_OF_BAG) * total { 0.0 } else { f64::INFINITY }
+            if draws as f64 > (1.0 - MIN_OUT_OF_BAG) * total { 0.0 } else { f64::INFINITY }
         } else {
             // A unit is left out with probability about exp(-t chance), for the t that draws enough in all.
             let drawn = |t: f64| chances.iter().map(|chance| -(-t * chance).exp_m1()).sum::<f64>();
@@ -203,7 +204,7 @@ impl Stratum {
                 let middle = low.midpoint(high);
                 if drawn(middle.exp()) < draws as f64 { (middle, high) } else { (low, middle) }
             };
-            -LEAST_OUT_OF_BAG.ln() / (0..20).fold((-30.0, 482.0), halve).1.exp()
+            -MIN_OUT_OF_BAG.ln() / (0..20).fold((-30.0, 482.0), halve).1.exp()
         };
         // The library functions above may differ in their last bits from one platform to the next.
         Ok(Self { units, chances, draws, heavy: (heavy as f32).into() })
@@ -217,7 +218,7 @@ impl Stratum {
             for (index, &unit) in self.units.iter().enumerate() {
                 let factor = match times {
                     Some(times) => times(unit as usize),
-                    None => u32::from(own(index) <= self.heavy || rng.uniform() >= LEAST_OUT_OF_BAG),
+                    None => u32::from(own(index) <= self.heavy || rng.uniform() >= MIN_OUT_OF_BAG),
                 };
                 if factor > 0 {
                     kept_units.push_fallibly(unit);

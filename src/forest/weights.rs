@@ -1,13 +1,14 @@
 //! Turns a bag and the caller's weights into a tree's samples, so that the weights' scale never matters.
 
-use crate::criterion::{Samples, Stock};
-use crate::memory::{CollectFallibly, copied, filled};
-use crate::{Bag, Targets};
+use crate::data::Targets;
+use crate::forest::Bag;
+use crate::support::memory::{CollectFallibly, copied, filled};
+use crate::train::rows::{RowPartition, Samples};
 
 /// Weights are taken for whole numbers if the lightest is at most this many units.
-const MOST_UNITS: u32 = 64;
+const MAX_UNITS: u32 = 64;
 /// Above this total, whole numbers lose their advantage of exact squares.
-const MOST_TOTAL: f64 = (1 << 26) as f64;
+const MAX_TOTAL: f64 = (1 << 26) as f64;
 
 /// The rows' weights in a tree, as multiples of `unit`.
 #[derive(Debug, Clone)]
@@ -32,9 +33,9 @@ impl Weights {
             positive().fold((f64::INFINITY, 0.0), |(low, high), w| (w.min(low), w.max(high)));
         let is_unit = |&unit: &f64| {
             positive().all(|weight| (weight / unit - (weight / unit).round()).abs() <= 1e-14 * weight / unit)
-                && positive().map(|weight| weight / unit).sum::<f64>() <= MOST_TOTAL
+                && positive().map(|weight| weight / unit).sum::<f64>() <= MAX_TOTAL
         };
-        match (1..=MOST_UNITS).map(|units| lightest / f64::from(units)).chain([1.0]).find(is_unit) {
+        match (1..=MAX_UNITS).map(|units| lightest / f64::from(units)).chain([1.0]).find(is_unit) {
             Some(unit) => Self {
                 multiples: Multiples::Whole(
                     weights.iter().map(|w| (w / unit).round() as u32).collect_fallibly(),
@@ -50,7 +51,7 @@ impl Weights {
     }
 
     /// Takes the rows in the bag. With `is_balanced`, each class among them weighs the same.
-    pub fn stock(&self, bag: &Bag, targets: &Targets, is_balanced: bool, stock: &mut Stock) {
+    pub fn stock(&self, bag: &Bag, targets: &Targets, is_balanced: bool, stock: &mut RowPartition) {
         let counts = &bag.counts[..];
         match &self.multiples {
             Multiples::Whole(multiples) => {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::envelope::{Envelope, gather};
 use super::wire::{Reader, Writer, intact};
-use crate::Result;
-use crate::classic::{Branches, Equation, Gaps, Input, MOST_CLASSES, Node, Split, Test, Tree};
+use crate::classic::{Branches, Equation, Gaps, Input, MAX_CLASSES, Node, Split, Test, Tree};
+use crate::support::error::Result;
 
 const ENVELOPE: Envelope = Envelope { signature: b"\x89QWMUL\r\n", version: 1 };
 
@@ -36,7 +36,7 @@ impl Tree {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let mut reader = ENVELOPE.open(bytes)?;
         let (n_classes, importances) = (reader.integer()?, reader.list(finite)?);
-        intact(n_classes <= MOST_CLASSES, "it has too many classes")?;
+        intact(n_classes <= MAX_CLASSES, "it has too many classes")?;
         intact(!importances.is_empty(), "it has no features")?;
         let inputs = reader.list(|reader| read_input(reader, importances.len()))?;
         let mut tree = Self { nodes: Vec::new(), n_classes, importances, inputs };

@@ -2,7 +2,7 @@
 
 use super::envelope::Envelope;
 use super::wire::Reader;
-use crate::Result;
+use crate::support::error::Result;
 
 /// The version of the model file that this crate writes. It reads every earlier one too.
 pub const FORMAT_VERSION: u32 = 2;

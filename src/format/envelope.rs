@@ -1,8 +1,7 @@
 //! What surrounds every encoding: a signature, a version and a checksum.
 
 use super::wire::{Reader, intact};
-use crate::Result;
-use crate::error::ensure;
+use crate::support::error::{Result, ensure};
 
 /// Takes bytes as they are made.
 pub(crate) type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
@@ -55,7 +54,7 @@ impl Envelope {
 
 /// All that `write` gives its sink, which is `len` bytes.
 pub(super) fn gather(len: usize, write: impl FnOnce(Sink) -> Result<()>) -> Result<Vec<u8>> {
-    let mut bytes = crate::memory::with_capacity(len);
+    let mut bytes = crate::support::memory::with_capacity(len);
     write(&mut |part| {
         bytes.extend_from_slice(part);
         Ok(())

@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::envelope::{Envelope, Sink, gather};
-use super::tree::{self, CRITERIA, Decoder};
+use super::tree::{self, Decoder};
 use super::wire::{Reader, Writer, intact, unknown_code};
-use crate::{
-    Bagging, ClassSampling, Control, Forest, MOST_FEATURES, Member, Origin, Outputs, Result, SampleSize,
-    Sampling, Shape,
-};
+use crate::data::Outputs;
+use crate::forest::{BaggedTree, Bagging, ClassSampling, Forest, Origin, SampleSize, Sampling};
+use crate::support::error::Result;
+use crate::support::parallel::Control;
+use crate::tree::{MAX_FEATURES, Shape};
 
 const ENVELOPE: Envelope = Envelope { signature: b"\x89QWFOR\r\n", version: 1 };
 /// Trees are encoded once to learn their lengths. Up to this many bytes are kept, and the rest are encoded again
 /// as they are written: more would save time on large forests, and take more memory.
-const MOST_KEPT_BYTES: usize = 32 << 20;
+const MAX_KEPT_BYTES: usize = 32 << 20;
 
 /// A forest whose length is known, ready to be written a few trees at a time.
 pub(crate) struct EncodedForest<'a> {
@@ -28,19 +29,19 @@ pub(crate) struct EncodedForest<'a> {
 impl<'a> EncodedForest<'a> {
     pub fn new(forest: &'a Forest, control: Control) -> Result<Self> {
         let encoded_bytes = AtomicUsize::new(0);
-        let trees = control.map(forest.members(), |member| {
+        let trees = control.map(forest.ensemble().members(), |member| {
             let bytes = tree::encode(&member.tree);
             let is_kept =
-                encoded_bytes.fetch_add(bytes.capacity(), Relaxed) + bytes.capacity() <= MOST_KEPT_BYTES;
+                encoded_bytes.fetch_add(bytes.capacity(), Relaxed) + bytes.capacity() <= MAX_KEPT_BYTES;
             Ok((bytes.len(), is_kept.then_some(bytes)))
         })?;
         let mut writer = Writer::new(1024);
         let mut latest = None;
         write_shape(&mut writer, forest.shape());
         writer.size(trees.len());
-        for (member, &(len, _)) in forest.members().iter().zip(&trees) {
+        for (origin, &(len, _)) in forest.origins().iter().zip(&trees) {
             writer.size(len);
-            writer.optional(member.origin.as_ref(), |writer, Origin { seed, bagging }| {
+            writer.optional(origin.as_ref(), |writer, Origin { seed, bagging }| {
                 let is_known = latest.is_some_and(|latest| Arc::ptr_eq(latest, bagging) || latest == bagging);
                 writer.integer((*seed).into());
                 writer.optional((!is_known).then_some(&**bagging), write_bagging);
@@ -59,7 +60,7 @@ impl<'a> EncodedForest<'a> {
     pub fn write(&self, sink: Sink, control: Control) -> Result<()> {
         ENVELOPE.write(sink, |sink| {
             sink(&self.head)?;
-            for trees in self.forest.batches(4 * control.threads()) {
+            for trees in self.forest.ensemble().batches(4 * control.threads()) {
                 let unkept: Vec<_> = trees.clone().filter(|&index| self.trees[index].1.is_none()).collect();
                 let mut fresh =
                     control.map(unkept, |index| Ok(tree::encode(self.forest.tree(index))))?.into_iter();
@@ -85,7 +86,7 @@ impl Forest {
     /// The forest that [`to_bytes`](Self::to_bytes) encoded. The bytes need not be trusted.
     pub fn from_bytes(bytes: &[u8], control: Control) -> Result<Self> {
         let (mut reader, mut latest) = (ENVELOPE.open(bytes)?, None);
-        let shapes = read_shapes(&mut reader)?;
+        let shape = read_shape(&mut reader)?;
         let mut read_origin = |reader: &mut Reader| {
             let seed = reader.integer()?;
             latest = reader.optional(read_bagging)?.map(Arc::new).or(latest.take());
@@ -97,23 +98,22 @@ impl Forest {
         reader.finish()?;
         Self::new(control.map_with(
             trees,
-            || Decoder::new(&shapes),
-            |decoder, (bytes, origin)| Ok(Member { tree: Arc::new(decoder.decode(bytes)?), origin }),
+            || Decoder::new(&shape),
+            |decoder, (bytes, origin)| Ok(BaggedTree { tree: Arc::new(decoder.decode(bytes)?), origin }),
         )?)
     }
 }
 
 fn write_shape(writer: &mut Writer, shape: &Shape) {
     writer.size(shape.n_features);
-    writer.flag(shape.criterion.is_for_classes());
+    writer.flag(shape.has_classes());
     match &shape.outputs {
         Outputs::Numbers(count) => writer.size(*count),
         Outputs::Classes(classes) => writer.integers(classes),
     }
 }
 
-/// The shape under each of the [`CRITERIA`], since a warm start can change the criterion between trees.
-fn read_shapes(reader: &mut Reader) -> Result<[Arc<Shape>; CRITERIA.len()]> {
+fn read_shape(reader: &mut Reader) -> Result<Arc<Shape>> {
     let n_features = reader.integer()?;
     let outputs = match reader.flag()? {
         false => Outputs::Numbers(reader.integer()?),
@@ -125,12 +125,12 @@ fn read_shapes(reader: &mut Reader) -> Result<[Arc<Shape>; CRITERIA.len()]> {
             .iter()
             .try_fold(0usize, |sum, &count| sum.checked_add(count as usize).filter(|_| count > 0)),
     };
-    let is_possible = |count| (1..=MOST_FEATURES).contains(&count);
+    let is_possible = |count| (1..=MAX_FEATURES).contains(&count);
     intact(
         is_possible(n_features) && channels.is_some_and(is_possible),
         "it has an impossible number of features, outputs or classes",
     )?;
-    Ok(CRITERIA.map(|criterion| Arc::new(Shape { n_features, outputs: outputs.clone(), criterion })))
+    Ok(Arc::new(Shape::of_targets(n_features, outputs)))
 }
 
 fn write_bagging(writer: &mut Writer, bagging: &Bagging) {
@@ -140,7 +140,7 @@ fn write_bagging(writer: &mut Writer, bagging: &Bagging) {
     writer.optional(bagging.sampling.as_ref(), write_sampling);
 }
 
-/// [`Sampler::new`](crate::Sampler::new) checks a plan whenever rows are drawn by it. Doing so here would
+/// [`Sampler::new`](crate::forest::Sampler::new) checks a plan whenever rows are drawn by it. Doing so here would
 /// take memory in proportion to a declared number of rows.
 fn read_bagging(reader: &mut Reader) -> Result<Bagging> {
     Ok(Bagging {

@@ -6,8 +6,11 @@ use serde_json::Value;
 
 use super::container::unpack;
 use super::wire::{damaged, intact};
-use crate::error::ensure;
-use crate::{Control, Forest, Outputs, Result, Voting};
+use crate::data::Outputs;
+use crate::ensemble::{Ensemble, Voting};
+use crate::forest::Forest;
+use crate::support::error::{Result, ensure};
+use crate::support::parallel::Control;
 
 /// A CART tree or a forest from a model file, with what its columns and classes mean.
 ///
@@ -118,11 +121,11 @@ impl SavedModel {
             "its trees do not match its columns and classes",
         )?;
         let counts = self.columns.iter().map(|(&index, column)| (index, column.levels.len()));
-        self.forest.check_levels(&counts.collect(), control)
+        self.forest.ensemble().check_levels(&counts.collect(), control)
     }
 }
 
-impl Forest {
+impl Ensemble {
     /// Fails if a split names a level that its column lacks. `counts` has each column's number of levels.
     pub(crate) fn check_levels(&self, counts: &BTreeMap<usize, usize>, control: Control) -> Result<()> {
         let trees = self.members().iter().map(|member| &member.tree).filter(|tree| tree.has_category_splits);

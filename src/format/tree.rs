@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::wire::{Reader, Writer, damaged, intact, narrow, unknown_code};
-use crate::{Criterion, Levels, Result, Rule, Shape, Summary, Tree, TreeBuilder};
+use crate::support::error::Result;
+use crate::tree::{Criterion, Levels, Rule, Shape, Summary, Tree, TreeBuilder};
 
 /// A criterion's code is its place here.
 pub(super) const CRITERIA: [Criterion; 6] = [
@@ -27,7 +28,7 @@ const MIXED_LEAF: u64 = 6;
 
 pub(super) fn encode(tree: &Tree) -> Vec<u8> {
     let mut writer = Writer::new(tree.n_nodes());
-    writer.size(CRITERIA.iter().take_while(|&&criterion| criterion != tree.shape().criterion).count());
+    writer.size(CRITERIA.iter().take_while(|&&criterion| criterion != tree.criterion()).count());
     writer.number(tree.weight_unit());
     writer.flag(tree.keeps_split_stats());
     tree.replay(|rule, summary| match (rule, summary) {
@@ -95,9 +96,10 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(shapes: &[Arc<Shape>]) -> Self {
-        let builders = shapes.iter().cloned().map(TreeBuilder::new).collect();
-        Self { builders, channels: shapes[0].outputs.channels() }
+    pub fn new(shape: &Arc<Shape>) -> Self {
+        let builders =
+            CRITERIA.iter().map(|&criterion| TreeBuilder::new(Arc::clone(shape), criterion)).collect();
+        Self { builders, channels: shape.outputs.channels() }
     }
 
     pub fn decode(&mut self, bytes: &[u8]) -> Result<Tree> {

@@ -1,16 +1,16 @@
 //! Integers, numbers and lists as bytes.
 
-use crate::memory::{GrowFallibly, with_capacity};
-use crate::{Error, Result};
+use crate::support::error::{Error, Result};
+use crate::support::memory::{GrowFallibly, with_capacity};
 
 /// How a number is coded: an odd code counts halves, and the other even codes recall an earlier number.
 const DOUBLE: u64 = 0;
 const SINGLE: u64 = 2;
 const FIRST_RECALL: u64 = 4;
 /// More halves than this would take more bytes than a recall.
-const MOST_HALVES: u32 = 1 << 20;
+const MAX_HALVES: u32 = 1 << 20;
 /// A writer remembers up to 2^this numbers: more would save a little space, and miss the CPU's cache.
-const MOST_MEMORY_BITS: u32 = 15;
+const MAX_MEMORY_BITS: u32 = 15;
 
 #[cold]
 pub(super) fn damaged(cause: &str) -> Error {
@@ -34,7 +34,7 @@ impl Writer {
     /// A writer of about this many items.
     pub fn new(items: usize) -> Self {
         // Zero is always written as halves, so it can mark an empty slot.
-        let memory = vec![(0, 0); items.clamp(64, 1 << MOST_MEMORY_BITS).next_power_of_two()];
+        let memory = vec![(0, 0); items.clamp(64, 1 << MAX_MEMORY_BITS).next_power_of_two()];
         Self { bytes: with_capacity(items.saturating_mul(4)), memory, next_recall: FIRST_RECALL }
     }
 
@@ -56,7 +56,7 @@ impl Writer {
     #[inline]
     pub fn number(&mut self, value: f64) {
         let (bits, halves) = (value.to_bits(), (2.0 * value) as u32);
-        if halves < MOST_HALVES && (f64::from(halves) / 2.0).to_bits() == bits {
+        if halves < MAX_HALVES && (f64::from(halves) / 2.0).to_bits() == bits {
             return self.integer(u64::from(halves) << 1 | 1);
         }
         let hash = bits.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - self.memory.len().trailing_zeros());

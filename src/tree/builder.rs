@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{MOST_FEATURES, Node, Packed, Rule, Shape, Tree};
-use crate::error::ensure;
-use crate::memory::{GrowFallibly, copied};
-use crate::{Outputs, Result};
+use super::{Criterion, LeafKind, MAX_FEATURES, Node, Packed, Rule, Shape, Tree};
+use crate::data::Outputs;
+use crate::support::error::{Result, ensure};
+use crate::support::memory::{GrowFallibly, copied};
 
 /// What the training rows in a node come to.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -24,6 +24,7 @@ pub struct Summary {
 #[derive(Debug, Clone)]
 pub struct TreeBuilder {
     shape: Arc<Shape>,
+    criterion: Criterion,
     channels: usize,
     nodes: Vec<Node>,
     sets: Vec<u32>,
@@ -45,11 +46,12 @@ pub struct TreeBuilder {
 }
 
 impl TreeBuilder {
-    /// A builder of trees of this shape.
-    pub fn new(shape: Arc<Shape>) -> Self {
+    /// A builder of trees of this shape, whose impurities are by this criterion.
+    pub fn new(shape: Arc<Shape>, criterion: Criterion) -> Self {
         Self {
             channels: shape.outputs.channels(),
             shape,
+            criterion,
             nodes: Vec::new(),
             sets: Vec::new(),
             entries: Vec::new(),
@@ -68,9 +70,10 @@ impl TreeBuilder {
     }
 
     /// Adds a split. Either every split of a tree has a summary, whose impurity and values are kept, or none.
+    /// In a tree of [scores](LeafKind::Scores), every split has one.
     #[inline]
     pub fn split(&mut self, rule: &Rule, summary: Option<&Summary>) {
-        let is_sound = rule.feature() < self.shape.n_features.min(MOST_FEATURES)
+        let is_sound = rule.feature() < self.shape.n_features.min(MAX_FEATURES)
             && match rule {
                 Rule::Threshold { threshold, .. } => !threshold.is_nan(),
                 Rule::Levels { left, .. } => left.is_sorted_by(|a, b| a < b),
@@ -139,12 +142,15 @@ impl TreeBuilder {
     pub fn finish(&mut self, weight_unit: f64) -> Result<Tree> {
         let kept = self.nodes.len() / 2 * (1 + self.channels);
         let is_whole = self.complete == 1 && self.open.is_empty();
+        let has_scores = self.shape.leaf_kind == LeafKind::Scores;
         let is_sound = self.is_sound
-            && [0, kept].contains(&self.split_stats.len())
-            && self.shape.criterion.is_for_classes() == matches!(self.shape.outputs, Outputs::Classes(_));
+            && (self.split_stats.len() == kept || (self.split_stats.is_empty() && !has_scores))
+            && self.criterion.is_for_classes() == self.shape.has_classes()
+            && (self.shape.leaf_kind == LeafKind::Shares) == self.shape.has_classes();
         let is_small = self.nodes.len().max(self.sets.len()).max(self.entries.len()) <= u32::MAX as usize;
         let tree = Tree {
             shape: Arc::clone(&self.shape),
+            criterion: self.criterion,
             nodes: copied(&self.nodes).into(),
             sets: copied(&self.sets).into(),
             entries: copied(&self.entries).into(),

@@ -1,6 +1,7 @@
 //! A fitted binary tree. It knows nothing of training data, and its builder alone makes one.
 
 mod builder;
+mod impurity;
 mod node;
 mod packed;
 mod stats;
@@ -8,29 +9,60 @@ mod stats;
 use std::sync::Arc;
 
 pub use builder::{Summary, TreeBuilder};
-pub use node::{Levels, MOST_FEATURES, Rule};
+pub use impurity::Criterion;
+pub use node::{Levels, MAX_FEATURES, Rule};
 pub(crate) use node::{Node, Nodes};
 use packed::Packed;
 pub use stats::NodeStats;
 
-use crate::memory::zeros;
-use crate::{Criterion, Outputs};
+use crate::data::Outputs;
+use crate::support::memory::zeros;
 
-/// What all the trees of a model have in common.
+/// What a tree, or an ensemble of trees, takes and gives.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Shape {
     /// The number of columns in a row.
     pub n_features: usize,
     /// The shape of a prediction.
     pub outputs: Outputs,
-    /// The measure of impurity.
-    pub criterion: Criterion,
+    /// What the leaves hold.
+    pub leaf_kind: LeafKind,
+}
+
+/// What the values in a tree's leaves are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LeafKind {
+    /// Each class's share of the leaf's training weight.
+    Shares,
+    /// The mean or median of the leaf's training targets.
+    Means,
+    /// Any numbers, such as a booster's penalised steps. A split's value does not follow from its leaves', so the
+    /// tree keeps one for each split.
+    Scores,
+}
+
+impl Shape {
+    /// The shape of a CART tree, whose leaves describe their training targets.
+    pub fn of_targets(n_features: usize, outputs: Outputs) -> Self {
+        let leaf_kind = match outputs {
+            Outputs::Classes(_) => LeafKind::Shares,
+            Outputs::Numbers(_) => LeafKind::Means,
+        };
+        Self { n_features, outputs, leaf_kind }
+    }
+
+    /// Whether a prediction is a probability for each class.
+    #[inline]
+    pub fn has_classes(&self) -> bool {
+        matches!(self.outputs, Outputs::Classes(_))
+    }
 }
 
 /// A tree whose nodes are numbered depth first: a split's left child follows it, and then its right subtree.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Tree {
     shape: Arc<Shape>,
+    criterion: Criterion,
     pub(crate) nodes: Box<[Node]>,
     /// The category sets that do not fit in their nodes.
     pub(crate) sets: Box<[u32]>,
@@ -53,6 +85,11 @@ impl Tree {
     /// What the tree takes and gives.
     pub fn shape(&self) -> &Arc<Shape> {
         &self.shape
+    }
+
+    /// The measure of its nodes' impurities.
+    pub fn criterion(&self) -> Criterion {
+        self.criterion
     }
 
     /// The number of splits and leaves.
@@ -129,7 +166,7 @@ impl Tree {
             Some(entries) => {
                 self.entries[entries].iter().for_each(|&(channel, value)| visit(channel as usize, value))
             }
-            None if self.shape.criterion.is_for_classes() => visit(node.payload as usize, 1.0),
+            None if self.shape.leaf_kind == LeafKind::Shares => visit(node.payload as usize, 1.0),
             None => visit(0, f64::from_bits(node.payload)),
         }
     }
@@ -137,10 +174,13 @@ impl Tree {
     /// Adds the values of each leaf in turn to the next `channels` sums.
     #[inline(always)]
     pub(crate) fn add_leaf_values(&self, leaves: &[u32], sums: &mut [f64], channels: usize) {
-        let (nodes, has_classes) = (&*self.nodes, self.shape.criterion.is_for_classes());
-        if !has_classes && self.entries.is_empty() {
-            let sums = sums.iter_mut().zip(leaves);
-            return sums.for_each(|(sum, &leaf)| *sum += f64::from_bits(nodes[leaf as usize].payload));
+        let nodes = &*self.nodes;
+        if self.shape.leaf_kind != LeafKind::Shares && self.entries.is_empty() {
+            let add = |(sum, &leaf): (&mut f64, &u32)| *sum += f64::from_bits(nodes[leaf as usize].payload);
+            return match channels {
+                1 => sums.iter_mut().zip(leaves).for_each(add),
+                _ => sums.iter_mut().step_by(channels).zip(leaves).for_each(add),
+            };
         }
         for (row, &leaf) in leaves.iter().enumerate() {
             match nodes[leaf as usize] {

@@ -5,11 +5,11 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, mask64x8, u32x16, u64x2, u64x8};
 
-use crate::memory::GrowFallibly;
-use crate::real::{Real, TWO_52};
+use crate::support::memory::GrowFallibly;
+use crate::support::real::{Real, TWO_52};
 
 /// A node packs its feature with three flags into 32 bits.
-pub const MOST_FEATURES: usize = 1 << 28;
+pub const MAX_FEATURES: usize = 1 << 28;
 
 /// The codes of a category's levels, rising.
 pub type Levels = Vec<u32>;

@@ -1,6 +1,6 @@
 //! A list of numbers in the narrowest type that holds them exactly.
 
-use crate::memory::{CollectFallibly, copied};
+use crate::support::memory::{CollectFallibly, copied};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Packed {

@@ -1,11 +1,10 @@
 //! Rebuilds the statistics of every node from those of the leaves.
 
 use super::{Summary, Tree, TreeBuilder};
-use crate::error::table;
-use crate::memory::{CollectFallibly, GrowFallibly, filled, zeros};
-
-use crate::real::Real;
-use crate::{Criterion, Result};
+use crate::support::error::{Result, table};
+use crate::support::memory::{CollectFallibly, GrowFallibly, filled, zeros};
+use crate::support::real::Real;
+use crate::tree::Criterion;
 
 /// The statistics of each node of a tree.
 #[derive(Debug, Clone, PartialEq)]
@@ -83,7 +82,7 @@ impl Tree {
                 self.read_leaf(node, leaves_before, &mut stack[waiting]);
                 waiting += 1;
             } else if let [right, left, merged] = &mut stack[waiting - 2..=waiting] {
-                merged.merge(left, right, self.shape.criterion, self.shape.outputs.count());
+                merged.merge(left, right, self.criterion, self.shape.outputs.count());
                 self.read_split(node - leaves_before, merged);
                 std::mem::swap(right, merged);
                 waiting -= 1;
@@ -136,7 +135,7 @@ impl Tree {
         }
         let mut kept = Vec::new();
         self.summaries(|node, summary| kept.extend_fallibly(is_kept[node].then(|| (node, summary.clone()))));
-        let mut builder = TreeBuilder::new(self.shape.clone());
+        let mut builder = TreeBuilder::new(self.shape.clone(), self.criterion);
         for (node, summary) in kept.iter().rev() {
             match self.rule(*node).filter(|_| !collapses(*node)) {
                 Some(rule) => builder.split(&rule, self.keeps_split_stats().then_some(summary)),

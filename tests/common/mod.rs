@@ -1,6 +1,8 @@
 //! Seeded random problems with ties, gaps and weights.
 
-use quickwood::{Control, Criterion, FeatureOptions, Features, Matrix, Rng, Targets, Tree, TreeParams};
+use quickwood::data::FeatureOptions;
+use quickwood::support::rng::Rng;
+use quickwood::{Control, Criterion, Features, Matrix, Targets, Tree, TreeParams};
 
 pub const CRITERIA: [Criterion; 5] = [
     Criterion::Gini,

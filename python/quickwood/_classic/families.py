@@ -10,7 +10,7 @@ from .._pruning import CV, STD_ERRORS, make_folds
 from .base import Classifier, MultiwayTree, Regressor, count_rows
 
 # CHAID compares every pair of categories, again after each merge.
-_MOST_BINS = 256
+_MAX_BINS = 256
 _LEVEL = (real("(", 0.0, 1.0, "]"),)
 _LEAF_RULES: Rules = {"min_samples_leaf": (whole(1), real("(", 0.0, 1.0, ")", or_int=False))}
 
@@ -24,13 +24,13 @@ class Binned(MultiwayTree):
 
     _rules: ClassVar[Rules] = {
         **MultiwayTree._rules,
-        "max_bins": (whole(2, _MOST_BINS),),
+        "max_bins": (whole(2, _MAX_BINS),),
         "binning": (words("quantile", "uniform", "kmeans"),),
     }
 
     def _bins(self, problem: Problem) -> list[int]:
         """The most bins for each column. Ordered categories keep their levels."""
-        return [_MOST_BINS if kind == "ordered" else self.max_bins for kind in problem.schema.feature_types]
+        return [_MAX_BINS if kind == "ordered" else self.max_bins for kind in problem.schema.feature_types]
 
 
 @documented

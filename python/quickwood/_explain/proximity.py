@@ -10,7 +10,7 @@ from .._estimator import sparse_rows
 from .native import explainer
 
 # 8 GiB of float64. A system may grant more than it has, and then kill the process that uses it.
-_MOST_CELLS = 2**30
+_MAX_CELLS = 2**30
 
 
 class MeasuresProximity(Cart):
@@ -31,10 +31,10 @@ class MeasuresProximity(Cart):
             len(part) if isinstance(part, np.ndarray) else part[0][0] for part in (rows, others)
         )
         kept = n_others if top_k is None else min(int(top_k), n_others)
-        if n_rows * kept > _MOST_CELLS:
+        if n_rows * kept > _MAX_CELLS:
             raise ValueError(
                 f"{n_rows:,} x {kept:,} proximities need {n_rows * kept / 2**27:,.1f} GiB, and the most "
-                f"is {_MOST_CELLS // 2**27} GiB. Pass a small top_k, such as 10, to keep each row's nearest "
+                f"is {_MAX_CELLS // 2**27} GiB. Pass a small top_k, such as 10, to keep each row's nearest "
                 "in a sparse matrix, or take some rows at a time: proximity(X[:1000], X)."
             )
         if top_k is None:

@@ -30,7 +30,7 @@ _DERIVED = {
 # What `set_fit_request` and its like keep is for the pipeline around an estimator.
 _ROUTING = "_metadata_request"
 # Labels of a fixed width take that width in memory, however short they are in the file.
-_MOST_LABEL_CHARACTERS = 2**26
+_MAX_LABEL_CHARACTERS = 2**26
 
 
 def to_sections(model: Estimator, *, training_data: bool) -> list[Section]:
@@ -96,10 +96,10 @@ def _encode_param(value: Any, sections: list[Section]) -> Any:
 
 def _check_widths(labels: list[dict[str, Any]] | None) -> None:
     characters = sum(abs(output.get("width", 0)) * len(output["values"]) for output in labels or ())
-    if characters > _MOST_LABEL_CHARACTERS:
+    if characters > _MAX_LABEL_CHARACTERS:
         raise ValueError(
             f"the class labels, padded to one width, take {characters:,} characters, and a model file allows "
-            f"{_MOST_LABEL_CHARACTERS:,}. Give y as an array of objects"
+            f"{_MAX_LABEL_CHARACTERS:,}. Give y as an array of objects"
         )
 
 

@@ -13,7 +13,7 @@ from .._core import __version__
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
 _IR_VERSION = 10
 _ML_OPERATORS = ("TreeEnsemble", "LabelEncoder")
-_MOST_BYTES = 2**31 - 1
+_MAX_BYTES = 2**31 - 1
 
 
 def tensor(array: Any, name: str | None = None) -> onnx.TensorProto:
@@ -44,7 +44,7 @@ class Graph:
 
     def _count(self, n_bytes: int) -> None:
         self._n_bytes += n_bytes
-        if self._n_bytes > _MOST_BYTES:
+        if self._n_bytes > _MAX_BYTES:
             raise ValueError(
                 "This model is too large for an ONNX file, which holds 2 GB. Use save(), or fit fewer or "
                 "smaller trees, for example with min_samples_leaf."

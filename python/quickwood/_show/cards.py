@@ -14,10 +14,10 @@ from .wording import SHARED_GAPS, Condition, Wording
 
 # In characters. Longer names are shortened, and sets of levels are wrapped.
 _LONGEST_NAME, _LONGEST_LINE = 36, 22
-_MOST_LINES_OF_LEVELS = 3
+_MAX_LINES_OF_LEVELS = 3
 # With more classes than this, a node names its two largest and gives no figure for the rest.
 _FEW_CLASSES = 5
-_MOST_OUTPUTS, _MOST_TERMS, _MOST_KEYS = 6, 12, 26
+_MAX_OUTPUTS, _MAX_TERMS, _MAX_KEYS = 6, 12, 26
 # Slivers of a bar that are thinner than this share are not drawn.
 _THINNEST = 0.005
 
@@ -85,8 +85,8 @@ class Deck:
         if not self.style.filled:
             return []
         places = list(range(len(self._classes)))
-        if len(places) > _MOST_KEYS:
-            places = sorted({int(entry.value.argmax()) for entry in self.outline.entries})[:_MOST_KEYS]
+        if len(places) > _MAX_KEYS:
+            places = sorted({int(entry.value.argmax()) for entry in self.outline.entries})[:_MAX_KEYS]
         return [(shorten(self._classes[place], _LONGEST_NAME), self._colors[place]) for place in places]
 
     def _card(self, entry: Entry) -> Card:
@@ -126,9 +126,9 @@ class Deck:
     def _heads(self, entry: Entry) -> list[str]:
         if entry.node.equation is not None and not entry.node.branches:
             terms = self._wording.terms(entry.node.equation, self.style.precision)
-            return _at_most([shorten(term, 2 * _LONGEST_NAME) for term in terms], _MOST_TERMS, "term")
+            return _at_most([shorten(term, 2 * _LONGEST_NAME) for term in terms], _MAX_TERMS, "term")
         heads = self._wording.predictions(entry, 0, self.style.precision, ",")
-        return _at_most([shorten(head, _LONGEST_NAME) for head in heads], _MOST_OUTPUTS, "output")
+        return _at_most([shorten(head, _LONGEST_NAME) for head in heads], _MAX_OUTPUTS, "output")
 
     def _facts(self, entry: Entry) -> list[str]:
         style, node = self.style, entry.node
@@ -136,7 +136,7 @@ class Deck:
         facts = []
         if self._wording.classes and node.weight > 0:
             outputs = list(zip(self._wording.shares(entry), self._wording.classes, strict=True))
-            for shares, names in outputs[:_MOST_OUTPUTS]:
+            for shares, names in outputs[:_MAX_OUTPUTS]:
                 facts += self._mixture(shares, names, node.weight, is_named)
         rows, share = node.weight if node.rows is None else node.rows, percent(self.outline.share(entry))
         if is_named:
@@ -192,7 +192,7 @@ def _wrap(items: list[str]) -> list[str]:
     for done, item in enumerate(items[1:], 1):
         if len(lines[-1]) + len(item) + 2 <= _LONGEST_LINE:
             lines[-1] += f", {item}"
-        elif len(lines) < _MOST_LINES_OF_LEVELS or done == len(items) - 1:
+        elif len(lines) < _MAX_LINES_OF_LEVELS or done == len(items) - 1:
             lines[-1:] = [f"{lines[-1]},", item]
         else:
             return [*lines, f"and {len(items) - done:,} more"]

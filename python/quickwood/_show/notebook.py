@@ -17,7 +17,7 @@ from .svg import FONT_PIXELS, measure, to_svg
 
 # About the most that a notebook's cell holds, once the picture has shrunk a little.
 _WIDEST, _TALLEST = 1200 / FONT_PIXELS, 1100 / FONT_PIXELS
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 
 class ShowsTree:
@@ -54,10 +54,8 @@ class ShowsForest:
             facts["Outputs"] = str(self.n_outputs_)
         elif self._labels is not None:
             (names,) = name_classes(self._labels, None, "display")
-            listed = ", ".join(shorten(name, 24) for name in names[:_MOST_LISTED])
-            facts["Classes"] = listed + f" and {len(names) - _MOST_LISTED:,} more" * (
-                len(names) > _MOST_LISTED
-            )
+            listed = ", ".join(shorten(name, 24) for name in names[:_MAX_LISTED])
+            facts["Classes"] = listed + f" and {len(names) - _MAX_LISTED:,} more" * (len(names) > _MAX_LISTED)
         if hasattr(self, "oob_score_"):
             score = "score" if callable(self.oob_score) else "R²" if self._labels is None else "accuracy"
             facts[f"Out-of-bag {score}"] = _score(self.oob_score_)
@@ -83,7 +81,7 @@ def _importances(forest: Any) -> str:
     shares, name_of = forest.feature_importances_, name_features(forest._schema, None, "display")
     (color,) = colors.class_colors(1, None, "display")
     rows = []
-    for index in np.argsort(-shares, kind="stable")[: min(_MOST_LISTED, np.count_nonzero(shares))]:
+    for index in np.argsort(-shares, kind="stable")[: min(_MAX_LISTED, np.count_nonzero(shares))]:
         name = shorten(name_of(index), 36)
         size = f"width:{10 * shares[index] / shares.max():.2f}em;height:.75em"
         bar = f'<span style="display:inline-block;{size};background:{color}"></span>'

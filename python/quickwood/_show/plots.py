@@ -17,10 +17,10 @@ if TYPE_CHECKING:
 # In points: the text of a figure made to measure, and the largest that any is given unasked.
 _USUAL_FONT, _LARGEST_FONT = 9.0, 16.0
 # Smaller text than this many pixels cannot be read.
-_LEAST_PIXELS = 7.0
+_MIN_PIXELS = 7.0
 # In inches: the widest figure that "auto" makes, and the most that any is made.
 _WIDE, _LARGEST_FIGURE = 18.0, 60.0
-_MOST_STRETCH = 2.0, 1.5
+_MAX_STRETCH = 2.0, 1.5
 
 
 def pyplot() -> Any:
@@ -97,7 +97,7 @@ def plot_tree(
     if ax is None:
         least, room = fontsize or _USUAL_FONT, (72 * _WIDE, 72 * _WIDE)
     else:
-        least, room = min(fontsize or math.inf, _LEAST_PIXELS * 72 / ax.figure.dpi), _points_of(ax)
+        least, room = min(fontsize or math.inf, _MIN_PIXELS * 72 / ax.figure.dpi), _points_of(ax)
     measure = measurer()
     deck = fit_deck(subject, max_depth, style, measure, lambda s: _font(s, room) >= least)
     scene = Scene(deck, measure)
@@ -111,7 +111,7 @@ def plot_tree(
     font = min(fontsize or _LARGEST_FONT, _font(scene, room))
     spare = room[0] / font / scene.width, room[1] / font / scene.height
     # Stretching moves the nodes' middles but widens no box, so use a little less than there is.
-    stretch = min(spare[0], _MOST_STRETCH[0]), min(1 + (spare[1] - 1) * 0.7, _MOST_STRETCH[1])
+    stretch = min(spare[0], _MAX_STRETCH[0]), min(1 + (spare[1] - 1) * 0.7, _MAX_STRETCH[1])
     if _font(stretched := Scene(deck, measure, stretch), room) >= font * (1 - 1e-9):
         scene = stretched
     return draw(scene, ax, room[0] / font, room[1] / font)

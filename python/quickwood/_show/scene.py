@@ -15,7 +15,7 @@ Measure = Callable[[str, bool], float]
 """The width of some text, plain or bold."""
 
 _LINE, _BAR, _PADDING, _GAP, _MARGIN = 1.25, 0.45, 0.4, 0.9, 0.6
-_SMALL, _NARROWEST_BOX, _LEAST_DROP, _SWATCH = 0.9, 4.0, 2.2, 0.9
+_SMALL, _NARROWEST_BOX, _MIN_DROP, _SWATCH = 0.9, 4.0, 2.2, 0.9
 _THINNEST, _THICKEST = 0.09, 0.9
 
 
@@ -91,7 +91,7 @@ class Scene:
         while level:
             reach = max(abs(xs[entry] - xs[entry.parent or entry]) for entry in level)
             # Long branches drop further, so that they do not lie flat.
-            drop = (_LEAST_DROP + min(reach / across / 10, 3.0) + 7 * (down - 1)) * bool(feet)
+            drop = (_MIN_DROP + min(reach / across / 10, 3.0) + 7 * (down - 1)) * bool(feet)
             start, top = bottom, bottom + drop + _LINE * max(len(cards[entry].branch) for entry in level)
             for entry in level:
                 x, card = xs[entry], cards[entry]

@@ -11,7 +11,7 @@ from .wording import Wording
 
 _RULES = Limit(ends=1000, depth=1000)
 # Deeper lines give their depth as a number, or a chain's text would grow with the square of its length.
-_MOST_INDENTS = 100
+_MAX_INDENTS = 100
 
 
 def export_text(
@@ -56,7 +56,7 @@ def export_text(
     wording = Wording(outline, places=decimals, pads=True, show_missing=show_missing)
 
     def line(depth: int, text: str, note: str = "") -> str:
-        indent = ("|" + " " * spacing) * depth if depth <= _MOST_INDENTS else f"[depth {depth}] "
+        indent = ("|" + " " * spacing) * depth if depth <= _MAX_INDENTS else f"[depth {depth}] "
         return f"{indent}|{'-' * spacing} {text}{f'  ({note})' if note else ''}\n"
 
     lines = []

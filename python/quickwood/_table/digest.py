@@ -23,7 +23,7 @@ from .text_columns import has_leading_zeros
 from .union import unite_orders, unite_zones
 
 # Beyond this a column is an identifier, and its levels would be as large as the rows themselves.
-MOST_LEVELS = 1_000_000
+MAX_LEVELS = 1_000_000
 # Numbers and times that stand for all those of a part: enough to count as many when text is judged.
 _KEPT = 32
 
@@ -62,9 +62,9 @@ class Digest:
         self.is_declared |= other.is_declared
         self.orders |= other.orders
         self.zones |= other.zones
-        if len(self.rows) > MOST_LEVELS:
+        if len(self.rows) > MAX_LEVELS:
             raise CellError(
-                f"has more than {MOST_LEVELS:,} levels, too many to agree on across partitions. "
+                f"has more than {MAX_LEVELS:,} levels, too many to agree on across partitions. "
                 "Drop it if it is an identifier, or group its rare levels."
             )
 

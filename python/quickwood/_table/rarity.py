@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtrc
 
-from .._core import MOST_FREE_LEVELS
+from .._core import MAX_FREE_LEVELS
 
 # Unseen values are worth a warning once chance would give so many in under this share of batches...
 _SIGNIFICANCE = 0.01
@@ -31,7 +31,7 @@ class Rarity(NamedTuple):
     @property
     def is_identifier(self) -> bool:
         """Whether there are many levels, and none repeats. No split could then say anything of a new row."""
-        return self.single_rows == self.rows > MOST_FREE_LEVELS
+        return self.single_rows == self.rows > MAX_FREE_LEVELS
 
     @property
     def unseen_share(self) -> float:

@@ -17,15 +17,15 @@ _NEARLY_ALL = 0.95
 # With fewer distinct values, such as "1", "2" and "3+", levels serve as well as numbers would.
 _MANY = 20
 # Two values, such as "36 months" and "60 months", split alike as levels, which also take a later "1 year".
-_FEWEST_WITH_WORD = 3
+_MIN_WITH_WORD = 3
 # With up to this many values, such as "1 bed" to "4 beds", the numbers may be labels that lack "Studio".
-_MOST_LABELS_WITH_WORD = 8
+_MAX_LABELS_WITH_WORD = 8
 # Days of the month range this widely in all but the smallest tables. Two-digit years seldom do.
-_LEAST_RANGE_OF_DAYS = 20
+_MIN_RANGE_OF_DAYS = 20
 # With more different words after the digits, they are street names or postcodes, not units.
-_MOST_UNITS = 5
+_MAX_UNITS = 5
 # This many different decimals are measurements, even beside one word that leaves them under `_NEARLY_ALL`.
-_FEWEST_MEASUREMENTS = 9
+_MIN_MEASUREMENTS = 9
 # Beside these, a bare number is on another scale.
 _MULTIPLIER = re.compile(r"\W*(k|m|mm|mn|b|bn|t|l|cr|thousand|million|billion|lakh|crore)")
 # Nobody writes these with a decimal comma and three decimals.
@@ -126,7 +126,7 @@ class TextColumn:
         if not _are_units([number for number in numbers.values() if number.has_word]):
             numbers = {cell: number for cell, number in numbers.items() if not number.has_word}
         n_decimals = sum(any(value % 1 for value in number.by_mark.values()) for number in numbers.values())
-        are_measurements = len(numbers) == len(self._counts) - 1 and n_decimals >= _FEWEST_MEASUREMENTS
+        are_measurements = len(numbers) == len(self._counts) - 1 and n_decimals >= _MIN_MEASUREMENTS
         if not (are_measurements or self._are_nearly_all(numbers)) or has_leading_zeros(numbers):
             return None
         self._refuse_strays(numbers, "numbers")
@@ -144,7 +144,7 @@ class TextColumn:
                 f"or split the column into a number and a unit. {AS_LABELS}"
             )
         has_word = any(number.has_word for number in numbers.values())
-        may_be_labels = has_word and len(numbers) <= _MOST_LABELS_WITH_WORD
+        may_be_labels = has_word and len(numbers) <= _MAX_LABELS_WITH_WORD
         return Notation(self._decimal_marks(numbers, unit), unit, may_be_labels)
 
     def _decimal_marks(self, numbers: dict[Any, WrittenNumber], unit: str) -> tuple[str, ...]:
@@ -219,8 +219,8 @@ def _are_units(worded: list[WrittenNumber]) -> bool:
     n_units = len({number.unit for number in worded})
     are_codes = all(number.is_like_code for number in worded)
     if n_units <= 1:
-        return len(worded) >= (_MANY if are_codes else _FEWEST_WITH_WORD)
-    return n_units <= _MOST_UNITS and len(worded) >= _MANY and not are_codes
+        return len(worded) >= (_MANY if are_codes else _MIN_WITH_WORD)
+    return n_units <= _MAX_UNITS and len(worded) >= _MANY and not are_codes
 
 
 def _has_scale(number: WrittenNumber) -> bool:
@@ -239,6 +239,6 @@ def _may_start_with_year(dates: Collection[WrittenDate]) -> bool:
     if not dates or not all(len(date.fields[0]) == 2 and date.read("ymd") for date in dates):
         return False
     firsts, lasts = ({int(date.fields[place]) for date in dates} for place in (0, 2))
-    vary_as_days = len(firsts) >= len(lasts) and max(firsts) - min(firsts) >= _LEAST_RANGE_OF_DAYS
+    vary_as_days = len(firsts) >= len(lasts) and max(firsts) - min(firsts) >= _MIN_RANGE_OF_DAYS
     are_monthly = lasts == {1}
     return are_monthly or not vary_as_days

@@ -12,7 +12,7 @@ from ._cluster import Worker
 from ._survey import Survey
 
 # Each pass reads all the data to give every worker one sample. More samples show the forest more of the rows.
-_MOST_PASSES = 8
+_MAX_PASSES = 8
 # Dask starts to spill a worker's data to disk when the process reaches this share of its limit.
 _USABLE = 0.7
 # A worker's imports and buffers. It is a constant so that the plan, and the forest, are the same on each run.
@@ -73,7 +73,7 @@ def make_plan(
 ) -> Plan:
     """The fewest passes in which a worker holds all the rows or, failing that, the most."""
     n_rows, n_trees = sum(found.counts), int(forest.n_estimators)
-    for passes in range(1, _MOST_PASSES + 1):
+    for passes in range(1, _MAX_PASSES + 1):
         n_samples = min(n_trees, passes * len(workers))
         trees = math.ceil(n_trees / n_samples)
         size = sample_rows or min(_capacity(worker, forest, found, trees) for worker in workers)

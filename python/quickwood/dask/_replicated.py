@@ -21,7 +21,7 @@ from ._cluster import aligned, cancelling, own_threads, send, unique, workers
 # More tasks even out the threads' loads, and each costs a few passes over the rows.
 _TASKS_PER_THREAD = 16
 # Under `max_time`, the trees of tasks that end too late are wasted.
-_MOST_TIMED_TREES = 4
+_MAX_TIMED_TREES = 4
 
 
 class Rows:
@@ -108,7 +108,7 @@ class RemoteTraining:
         n_tasks = _TASKS_PER_THREAD * sum(worker.threads for worker in workers(self._client))
         size, deadline = math.ceil(len(indices) / n_tasks), None
         if growth["max_time"] is not None:
-            size, deadline = min(size, _MOST_TIMED_TREES), time.monotonic() + growth["max_time"]
+            size, deadline = min(size, _MAX_TIMED_TREES), time.monotonic() + growth["max_time"]
         ranges = (indices[start : start + size] for start in range(0, len(indices), size))
         models: list[_core.Model] = []
         while batch := list(itertools.islice(ranges, n_tasks)):

@@ -1,0 +1,163 @@
+//! Trees that predict together: as a mean, a vote, or a sum with a bias and a link.
+//!
+//! An [`Ensemble`] is all that prediction, SHAP values, partial dependence, proximity and the exports read. It
+//! knows nothing of how its trees were grown.
+
+mod align;
+mod by_leaf;
+mod head;
+mod predict;
+mod proximity;
+mod shap;
+pub(crate) mod walk;
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub use align::Alignment;
+pub(crate) use by_leaf::ByLeaf;
+pub(crate) use head::first_highest;
+pub use head::{Head, Link, Voting};
+pub use proximity::Neighbours;
+
+use crate::support::error::{Result, ensure};
+use crate::support::memory::{CollectFallibly, zeros};
+use crate::support::parallel::Control;
+use crate::tree::{LeafKind, Shape, Tree};
+
+/// A tree of an ensemble.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Member {
+    /// The tree, which other ensembles may share.
+    pub tree: Arc<Tree>,
+    /// The ensemble's channel to which the tree's first channel is added. It is zero in a forest. A booster has one
+    /// tree for each class, which adds to that class's channel alone.
+    pub first_channel: usize,
+}
+
+/// One or more trees, and the [`Head`] that turns the sum of their leaves into a prediction. Cloning is cheap.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ensemble {
+    shape: Arc<Shape>,
+    members: Arc<Vec<Member>>,
+    head: Head,
+    n_nodes: usize,
+    total_depth: usize,
+}
+
+impl Ensemble {
+    /// The ensemble that adds up these trees in this order.
+    ///
+    /// Unless the shape's leaves are [scores](LeafKind::Scores), every tree must have that same shape, and the head
+    /// must take their mean. So a prediction of shares is always a probability.
+    pub fn new(shape: Arc<Shape>, members: Vec<Member>, head: Head) -> Result<Self> {
+        ensure!(!members.is_empty(), "an ensemble needs at least one tree");
+        head.check(&shape, members.len())?;
+        let fits = |Member { tree, first_channel }: &Member| match shape.leaf_kind {
+            LeafKind::Scores => {
+                let end = first_channel.saturating_add(tree.shape().outputs.channels());
+                tree.shape().n_features == shape.n_features && end <= shape.outputs.channels()
+            }
+            LeafKind::Shares | LeafKind::Means => *first_channel == 0 && *tree.shape() == shape,
+        };
+        ensure!(members.iter().all(fits), "the trees differ in their features, outputs or classes");
+        let n_nodes = members.iter().map(|member| member.tree.n_nodes()).sum();
+        let total_depth = members.iter().map(|member| member.tree.depth()).sum();
+        Ok(Self { shape, members: Arc::new(members), head, n_nodes, total_depth })
+    }
+
+    /// The ensemble that predicts the mean of these trees, which must all have one shape.
+    pub fn mean_of(trees: impl IntoIterator<Item = Arc<Tree>>) -> Result<Self> {
+        let members = trees.into_iter().map(|tree| Member { tree, first_channel: 0 }).collect_fallibly();
+        ensure!(!members.is_empty(), "a forest needs at least one tree");
+        let shape = Arc::clone(members[0].tree.shape());
+        let head = Head::mean_of(members.len());
+        Self::new(shape, members, head)
+    }
+
+    /// The same trees, voting in this way. Only leaves of class shares can vote, so other ensembles stay as they are.
+    pub fn with_voting(&self, voting: Voting) -> Self {
+        let mut ensemble = self.clone();
+        if self.shape.leaf_kind == LeafKind::Shares {
+            ensemble.head.voting = voting;
+        }
+        ensemble
+    }
+
+    /// The trees, in order.
+    pub fn members(&self) -> &[Member] {
+        &self.members
+    }
+
+    /// The number of trees.
+    pub fn n_trees(&self) -> usize {
+        self.members.len()
+    }
+
+    /// One tree.
+    #[inline]
+    pub fn tree(&self, index: usize) -> &Tree {
+        &self.members[index].tree
+    }
+
+    /// What the ensemble takes and gives.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// How the sum of the trees becomes a prediction.
+    pub fn head(&self) -> &Head {
+        &self.head
+    }
+
+    /// The number of nodes in all the trees.
+    pub fn n_nodes(&self) -> usize {
+        self.n_nodes
+    }
+
+    /// The most steps that predicting one row can take.
+    pub fn total_depth(&self) -> usize {
+        self.total_depth
+    }
+
+    /// The trees' indices, at most `size` at a time.
+    pub(crate) fn batches(&self, size: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let n_trees = self.n_trees();
+        (0..n_trees).step_by(size).map(move |start| start..n_trees.min(start + size))
+    }
+
+    /// The features that any tree splits.
+    pub fn split_features(&self) -> HashSet<usize> {
+        // By slot, so that a leaf needs no branch.
+        let mut is_split = vec![false; 1 + self.shape().n_features];
+        let mut features = HashSet::new();
+        for member in self.members() {
+            for node in &member.tree.nodes {
+                if !std::mem::replace(&mut is_split[node.slot()], true) {
+                    features.extend(node.slot().checked_sub(1));
+                }
+            }
+            if features.len() == self.shape().n_features {
+                break;
+            }
+        }
+        features
+    }
+
+    /// Each feature's share of the fall in impurity, averaged over the trees. All zero if nothing fell.
+    pub fn feature_importances(&self, control: Control) -> Result<Vec<f64>> {
+        let normalised = |mut values: Vec<f64>| {
+            let total: f64 = values.iter().sum();
+            values.iter_mut().filter(|_| total > 0.0).for_each(|value| *value /= total);
+            values
+        };
+        let mut sums = zeros(self.shape().n_features);
+        for members in self.members().chunks(16 * control.threads()) {
+            for shares in control.map(members, |member| Ok(normalised(member.tree.impurity_decreases())))? {
+                sums.iter_mut().zip(shares).for_each(|(sum, share)| *sum += share);
+            }
+        }
+        Ok(normalised(sums))
+    }
+}

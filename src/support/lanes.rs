@@ -1,0 +1,37 @@
+//! Steps on all the lanes of a vector that the SIMD library lacks, or has only slowly on some CPUs.
+
+use fearless_simd::prelude::*;
+
+use crate::support::cpu::can_shuffle;
+
+/// `std::array::from_fn`, but always inlined, so that it takes on the caller's CPU features.
+#[inline(always)]
+pub(crate) fn each<T: Copy + Default, const L: usize>(f: impl FnMut(usize) -> T) -> [T; L] {
+    each_of(T::default(), f)
+}
+
+/// The same, for a type that has no default: `any` is overwritten.
+#[inline(always)]
+pub(crate) fn each_of<T: Copy, const L: usize>(any: T, mut f: impl FnMut(usize) -> T) -> [T; L] {
+    let mut out = [any; L];
+    let mut lane = 0;
+    while lane < L {
+        out[lane] = f(lane);
+        lane += 1;
+    }
+    out
+}
+
+/// Writes the lanes that the mask picks to the front of `out`, which has room for all. Returns how many.
+#[inline(always)]
+pub(crate) fn keep<S: Simd, V: SimdBase<S>>(values: V, mask: V::Mask, out: &mut [V::Element]) -> usize {
+    let (bits, out) = (mask.to_bitmask(), &mut out[..V::LEN]);
+    if can_shuffle::<S>() {
+        values.compress(mask).store_slice(out);
+        return bits.count_ones() as usize;
+    }
+    (0..V::LEN).fold(0, |len, lane| {
+        out[len % V::LEN] = values[lane];
+        len + (bits >> lane & 1) as usize
+    })
+}

@@ -1,0 +1,199 @@
+//! Threads, cancellation and progress: the only file that knows rayon.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use crate::support::error::{Error, Result};
+use crate::support::memory::{CollectFallibly, GrowFallibly, catch_exhaustion, with_capacity};
+
+/// How often the supervisor is asked whether to go on.
+const POLL: Duration = Duration::from_millis(50);
+
+#[derive(Debug, Default)]
+struct Signals {
+    cancelled: AtomicBool,
+    trees_grown: AtomicUsize,
+}
+
+/// The threads that a piece of work may use, and its link to whoever may cancel it.
+#[derive(Debug, Clone, Copy)]
+pub struct Control<'a> {
+    threads: usize,
+    /// The pool whose threads join the one that calls [`map`](Self::map).
+    pool: Option<&'a rayon::ThreadPool>,
+    signals: Option<&'a Signals>,
+    deadline: Option<Instant>,
+}
+
+impl Control<'_> {
+    /// Does all the work on the calling thread.
+    pub const SERIAL: Control<'static> = Control { threads: 1, pool: None, signals: None, deadline: None };
+
+    /// How many threads [`map`](Self::map) uses.
+    pub fn threads(self) -> usize {
+        self.threads
+    }
+
+    /// The same control, for work that is already on its own thread.
+    pub fn serial(self) -> Self {
+        Self { threads: 1, ..self }
+    }
+
+    /// Fails if the work was cancelled, or memory has run out. Long loops call this at least every tenth of a second.
+    #[inline]
+    pub fn check(self) -> Result<()> {
+        match self.signals {
+            Some(signals) if signals.cancelled.load(Relaxed) => Err(Error::Cancelled),
+            _ if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) => Err(Error::Cancelled),
+            _ => crate::support::memory::check(),
+        }
+    }
+
+    /// The same control, for work that also counts as cancelled from `deadline` on.
+    pub(crate) fn until(self, deadline: Option<Instant>) -> Self {
+        Self { deadline: self.deadline.into_iter().chain(deadline).min(), ..self }
+    }
+
+    pub(crate) fn count_tree(self) {
+        if let Some(signals) = self.signals {
+            signals.trees_grown.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Applies `work` to each item. Items are started in order, and the results keep that order.
+    pub fn map<T, R: Send>(
+        self,
+        items: impl IntoIterator<Item = T, IntoIter: Send>,
+        work: impl Fn(T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        self.map_with(items, || (), |(), item| work(item))
+    }
+
+    /// Like [`map`](Self::map), with scratch space that `init` makes once for each thread.
+    pub fn map_with<T, S, R: Send>(
+        self,
+        items: impl IntoIterator<Item = T, IntoIter: Send>,
+        init: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let items = items.into_iter();
+        let workers = items.size_hint().1.map_or(self.threads, |most| most.min(self.threads));
+        let Some(pool) = self.pool.filter(|_| workers > 1) else {
+            let mut scratch = None;
+            let mut results = Vec::new();
+            for item in items {
+                self.check()?;
+                results.push_fallibly(work(scratch.get_or_insert_with(&init), item)?);
+            }
+            return Ok(results);
+        };
+        let (queue, failed) = (Mutex::new(items.enumerate()), AtomicBool::new(false));
+        let drain = |results: &mut Vec<(usize, R)>| {
+            let mut scratch = None;
+            while !failed.load(Relaxed) {
+                let Some((index, item)) = queue.lock().ok().and_then(|mut queue| queue.next()) else { break };
+                let done = catch_exhaustion(|| {
+                    self.check()?;
+                    results.push_fallibly((index, work(scratch.get_or_insert_with(&init), item)?));
+                    Ok(())
+                });
+                if let Err(error) = done {
+                    failed.store(true, Relaxed);
+                    return Some((index, error));
+                }
+            }
+            None
+        };
+        // For each thread: its results, and the error that stopped it, with the indices of their items.
+        let mut shares: Vec<_> = (0..workers).map(|_| (Vec::new(), None)).collect();
+        let (own, others) = shares.split_at_mut(1);
+        pool.in_place_scope(|scope| {
+            for (results, error) in others {
+                scope.spawn(|_| *error = drain(results));
+            }
+            own[0].1 = drain(&mut own[0].0);
+        });
+        let errors = shares.iter_mut().filter_map(|(_, error)| error.take());
+        if let Some((_, first)) = errors.min_by_key(|&(index, _)| index) {
+            return Err(first);
+        }
+        let mut results = with_capacity(shares.iter().map(|(results, _)| results.len()).sum());
+        results.extend(shares.into_iter().flat_map(|(results, _)| results));
+        results.sort_unstable_by_key(|&(index, _)| index);
+        Ok(results.into_iter().map(|(_, result)| result).collect_fallibly())
+    }
+}
+
+/// Runs `work` on `threads` threads, of which the caller's is one: it starts while the others wake.
+pub fn run<T>(threads: usize, work: impl FnOnce(Control) -> Result<T>) -> Result<T> {
+    if threads <= 1 {
+        return catch_exhaustion(|| work(Control::SERIAL));
+    }
+    let pool = pool(threads)?;
+    catch_exhaustion(|| work(Control { threads, pool: Some(&pool), ..Control::SERIAL }))
+}
+
+/// Runs `work` on `threads` other threads, while the calling thread tells `supervisor` how many trees are
+/// grown, twenty times a second. When it answers `false`, the work ends with [`Error::Cancelled`].
+pub fn run_supervised<T: Send>(
+    threads: usize,
+    work: impl FnOnce(Control) -> Result<T> + Send,
+    mut supervisor: impl FnMut(usize) -> bool,
+) -> Result<T> {
+    let (threads, signals) = (threads.max(1), Signals::default());
+    let pool = pool(threads)?;
+    let control = Control { threads, pool: Some(&pool), signals: Some(&signals), deadline: None };
+    let (sender, receiver) = mpsc::channel();
+    let result = pool.in_place_scope(|scope| {
+        scope.spawn(move |_| drop(sender.send(catch_exhaustion(|| work(control)))));
+        loop {
+            match receiver.recv_timeout(POLL) {
+                Ok(result) => return result,
+                // The work panicked, and the scope passes that on.
+                Err(mpsc::RecvTimeoutError::Disconnected) => return Err(Error::Cancelled),
+                Err(mpsc::RecvTimeoutError::Timeout) => {
+                    if control.check().is_ok() && !supervisor(signals.trees_grown.load(Relaxed)) {
+                        signals.cancelled.store(true, Relaxed);
+                    }
+                }
+            }
+        }
+    });
+    if signals.cancelled.load(Relaxed) { Err(Error::Cancelled) } else { result }
+}
+
+/// A pool, with the process that started its threads.
+struct Owned(u32, Rc<rayon::ThreadPool>);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // After a fork the threads do not exist, and waking them to end could wait on a lock for ever.
+        if self.0 != std::process::id() {
+            std::mem::forget(Rc::clone(&self.1));
+        }
+    }
+}
+
+/// Each calling thread keeps its own pool, so callers never queue behind each other or share a lock.
+fn pool(threads: usize) -> Result<Rc<rayon::ThreadPool>> {
+    thread_local!(static POOL: RefCell<Option<Owned>> = const { RefCell::new(None) });
+    POOL.with_borrow_mut(|cached| match cached {
+        Some(Owned(process, pool))
+            if *process == std::process::id() && pool.current_num_threads() == threads =>
+        {
+            Ok(Rc::clone(pool))
+        }
+        _ => {
+            let pool = rayon::ThreadPoolBuilder::new()
+                .num_threads(threads)
+                .thread_name(|index| format!("quickwood-{index}"))
+                .start_handler(|_| crate::support::affinity::widen())
+                .build()
+                .map_err(|error| Error::OutOfMemory(format!("cannot start {threads} threads: {error}")))?;
+            Ok(Rc::clone(&cached.insert(Owned(std::process::id(), Rc::new(pool))).1))
+        }
+    })
+}
