@@ -23,7 +23,7 @@ test: test-python test-rust
 
 test-python: $(VENV)/tools $(OLDEST_RUNTIME)
 	$(BIN)/python -m pytest -q
-	PYTHONPATH=$(OLDEST_RUNTIME) $(BIN)/python -m pytest -q tests/test_onnx.py -k "$(OLDEST_RUNTIME_TESTS)"
+	PYTHONPATH=$(OLDEST_RUNTIME) $(BIN)/python -m pytest -q tests/interop/test_onnx.py -k "$(OLDEST_RUNTIME_TESTS)"
 
 test-rust:
 	cargo test --locked

@@ -39,7 +39,7 @@ jobs:
         run: |
           python -m pip install dist/*.whl pytest pandas
           python -m quickwood.demo
-          python -m pytest -q tests/test_model_versions.py
+          python -m pytest -q tests/file/test_model_versions.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.target }}

@@ -1,6 +1,6 @@
 """Loads changed model files, with their checksums repaired, under a cap on memory and time. Linux only.
 
-    python tests/fuzz_model_file.py [CASES] [FIRST_SEED]
+    python tests/file/fuzz_model_file.py [CASES] [FIRST_SEED]
 
 Loading must give a model or ValueError. A model that loads is then used, which may raise any ordinary
 exception, but must not panic, crash or hang.

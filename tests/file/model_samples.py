@@ -1,4 +1,4 @@
-"""Small models of every kind. `python tests/model_samples.py` saves them, with their answers, in `models/`.
+"""Small models of every kind. `python tests/file/model_samples.py` saves them and their answers in `models/`.
 
 Once a format version is released its files must never be written again: they stand for users' files.
 Those of version 1 were written by commit fa0bd61.
@@ -14,7 +14,7 @@ import pandas as pd
 
 import quickwood as qw
 
-FOLDER = Path(__file__).parent / "models" / "v1"
+FOLDER = Path(__file__).parents[1] / "models" / "v1"
 COLOURS = ["blue", "green", "red", "white"]
 ROWS = pd.DataFrame(
     {

@@ -8,7 +8,6 @@ import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -56,7 +55,7 @@ print(qw._core.cpu, digest.hexdigest())
 
 def test_the_same_bits_on_any_cpu():
     def run(cpu):
-        script = f"import sys; sys.path.append({str(Path(__file__).parent)!r})\n{CPU_SCRIPT}"
+        script = f"import sys; sys.path = {sys.path!r}\n{CPU_SCRIPT}"
         environment = {**os.environ, "QUICKWOOD_CPU": cpu}
         return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
 

@@ -6,7 +6,6 @@ import os
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,7 +46,7 @@ def test_results_are_the_same_bits_on_any_threads_and_cpu():
     assert digests(2) == expected
     for cpu, n_jobs in ("portable", 3), ("avx2", 4):
         script = f"import test_explain; print(*test_explain.digests({n_jobs}))"
-        paths = os.pathsep.join(map(str, (Path(__file__).parent, Path(qw.__file__).parent.parent)))
+        paths = os.pathsep.join(sys.path)
         env = os.environ | {"QUICKWOOD_CPU": cpu, "PYTHONPATH": paths}
         assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split() == expected
 
