@@ -158,7 +158,7 @@ fn when_many_small_trees_are_tried_in_vectors() {
         let doubles: Vec<_> = singles.iter().map(|&cell| f64::from(cell)).collect();
         let leaf = |row: &[f64]| tree.path(|feature| row[feature]).last().unwrap() as u32;
         let leaves: Vec<_> = doubles.chunks(problem.width).flat_map(|row| [leaf(row); 5]).collect();
-        let forest = Forest::new(vec![Forest::from(tree).ensemble().members()[0].clone(); 5]).unwrap();
+        let forest = Forest::new(vec![Forest::from(tree).trees().next().unwrap(); 5]).unwrap();
         assert_eq!(
             forest
                 .ensemble()

@@ -63,7 +63,11 @@ fn dense<'a, T: Float + Element>(array: &'a PyReadonlyArray2<T>) -> Result<Dense
     }
     // NumPy leaves the stride of an axis of length one arbitrary.
     let bytes = [0, 1].map(|axis| if shape[axis] == 1 { size } else { array.strides()[axis] });
-    ensure!(array.data().is_aligned() && bytes.iter().all(|bytes| bytes % size == 0), "X is not aligned");
+    ensure!(
+        array.data().is_aligned() && bytes.iter().all(|bytes| bytes % size == 0),
+        Data,
+        "X is not aligned"
+    );
     let strides = bytes.map(|bytes| bytes / size);
     let reach = [0, 1].map(|axis| (shape[axis] as isize - 1) * strides[axis]);
     let before = (reach[0].min(0) + reach[1].min(0)).unsigned_abs();

@@ -19,10 +19,27 @@ use crate::support::error::Error;
 impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
-            Error::Invalid(message) => PyValueError::new_err(message),
+            Error::Parameter { name, problem } => {
+                PyValueError::new_err(format!("{} {problem}", python_name(name)))
+            }
+            Error::Data(message) | Error::Model(message) | Error::File(message) => {
+                PyValueError::new_err(message)
+            }
             Error::OutOfMemory(message) => PyMemoryError::new_err(message),
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),
         }
+    }
+}
+
+/// The Python parameter that sets one of the crate's options.
+fn python_name(option: &str) -> &str {
+    match option {
+        "n_trees" => "n_estimators",
+        "monotonic" => "monotonic_cst",
+        "folds" => "cv",
+        "k" => "top_k",
+        "levels" => "quantiles",
+        same => same,
     }
 }
 

@@ -136,7 +136,7 @@ impl Model {
     fn in_bag<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Vector<'py, u32>> {
         let origin = self.member(index)?.origin;
         let origin =
-            origin.ok_or_else(|| Error::Invalid(format!("the rows of tree {index} are not known: it was pruned, added by hand, merged from other rows, \
+            origin.ok_or_else(|| Error::Model(format!("the rows of tree {index} are not known: it was pruned, added by hand, merged from other rows, \
                  grown on a Dask collection, or saved with training_data=False")))?;
         let mut bag = Bag::default();
         run_alone(py, || Sampler::new(&origin.bagging).map(|sampler| sampler.draw(origin.seed, &mut bag)))?;

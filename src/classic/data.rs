@@ -117,15 +117,17 @@ impl Data {
         control: Control,
     ) -> Result<Self> {
         let (n_rows, outputs) = (features.n_rows(), targets.outputs());
-        ensure!(outputs.count() == 1, "y has {} columns, but this tree predicts one", outputs.count());
+        ensure!(outputs.count() == 1, Data, "y has {} columns, but this tree predicts one", outputs.count());
         ensure!(
             targets.n_rows() == n_rows && weights.is_none_or(|weights| weights.len() == n_rows),
+            Data,
             "X, y and the weights differ in length"
         );
         let n_classes = if let Outputs::Classes(_) = outputs { outputs.channels() } else { 0 };
         ensure!(
             n_classes <= MAX_CLASSES,
-            "y has {n_classes} classes, and this tree takes at most {MAX_CLASSES}; DecisionTreeClassifier takes any number"
+            Data,
+            "y has {n_classes} classes, and this tree takes at most {MAX_CLASSES}; a CART tree takes any number"
         );
         let case =
             |row: usize| Case { row: row as u32, class: 0, weight: weights.map_or(1.0, |all| all[row]) };
@@ -133,6 +135,7 @@ impl Data {
         let total = weight_of(&cases);
         ensure!(
             total > 0.0 && total <= MAX_WEIGHT,
+            Data,
             "the weights count rows, so their sum must be above 0 and at most {MAX_WEIGHT:e}, not {total:e}"
         );
         let columns = control
@@ -185,10 +188,11 @@ impl Data {
 
     /// Refuses data that a method for classes, or for numbers, cannot take.
     pub(super) fn expect(&self, has_classes: bool) -> Result<()> {
-        ensure!((self.n_classes > 0) == has_classes, "this tree does not predict that kind of target");
+        ensure!((self.n_classes > 0) == has_classes, Data, "this tree does not predict that kind of target");
         let most = self.columns.iter().map(|column| column.values.len() - 1).max().unwrap_or(0);
         ensure!(
             most.saturating_mul(self.n_classes) <= MAX_CELLS,
+            Data,
             "a column has {most} distinct values and y has {} classes, whose product is over {MAX_CELLS}; \
              round the column, or use DecisionTreeClassifier",
             self.n_classes

@@ -248,6 +248,7 @@ impl Filled {
                 let feature = self.inputs[*input as usize].0;
                 ensure!(
                     (*intercept + *slope).is_finite(),
+                    Data,
                     "the slope of y on column {feature} overflows; rescale one of them"
                 );
             }

@@ -74,7 +74,7 @@ impl Tree {
         fill: impl Fn(usize, &mut [Out]) + Sync,
     ) -> Result<Vec<Out>> {
         let ([n_rows, found], expected) = (matrix.shape(), self.n_features());
-        ensure!(found == expected, "X has {found} columns, but the tree was fitted on {expected}");
+        ensure!(found == expected, Data, "X has {found} columns, but the tree was fitted on {expected}");
         let mut out = table(n_rows, width, Out::default())?;
         control.map(out.chunks_mut(BLOCK_ROWS * width).enumerate(), |(block, out)| {
             (block * BLOCK_ROWS..).zip(out.chunks_mut(width)).for_each(|(row, out)| fill(row, out));

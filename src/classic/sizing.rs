@@ -47,7 +47,7 @@ impl Sizing {
                 let n_rows = whole.weight.round().max(1.0) as usize;
                 let table = PruningTable::new(&whole, n_rows, folds, control, |fold| {
                     let train = among(data, &fold.train)?;
-                    ensure!(!train.is_empty(), "a fold of cv has no rows to train on");
+                    ensure!(!train.is_empty(), Parameter("folds"), "has a fold with no rows to train on");
                     let nodes = grow(data, train, limits, control.serial(), &choose)?;
                     Ok(losses(data, &nodes, &among(data, &fold.test)?))
                 })?;
@@ -64,7 +64,12 @@ impl Sizing {
 /// The cases of some rows, in the data's order, each as heavy as it is often listed.
 fn among(data: &Data, rows: &[usize]) -> Result<Vec<Case>> {
     let mut counts = zeros::<f64>(data.targets.len());
-    ensure!(rows.iter().all(|&row| row < counts.len()), "cv names a row beyond the {} of X", counts.len());
+    ensure!(
+        rows.iter().all(|&row| row < counts.len()),
+        Parameter("folds"),
+        "names a row beyond the {} of X",
+        counts.len()
+    );
     rows.iter().for_each(|&row| counts[row] += 1.0);
     let cases =
         data.cases.iter().map(|&case| Case { weight: case.weight * counts[case.row as usize], ..case });

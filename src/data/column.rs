@@ -190,6 +190,7 @@ impl Column {
             let odd = ranker.values[first..].iter().find(|&&code| f64::from(code as u32) != code);
             ensure!(
                 odd.is_none(),
+                Data,
                 "a category's codes must be whole numbers from 0, not {}",
                 odd.unwrap_or(&0.0)
             );

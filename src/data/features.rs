@@ -51,9 +51,13 @@ impl Features {
         let mut candidates = match matrix {
             Matrix::Dense(dense) => rank_dense(dense, &census, control)?,
             Matrix::Sparse(sparse) => {
-                ensure!(!sparse.is_by_row(), "fitting takes a sparse matrix compressed by column");
-                ensure!(options.categorical.is_empty(), "a sparse matrix cannot have categorical features");
-                ensure!(options.ignored.is_empty(), "a sparse matrix cannot have ignored features");
+                ensure!(!sparse.is_by_row(), Data, "fitting takes a sparse matrix compressed by column");
+                ensure!(
+                    options.categorical.is_empty(),
+                    Data,
+                    "a sparse matrix cannot have categorical features"
+                );
+                ensure!(options.ignored.is_empty(), Data, "a sparse matrix cannot have ignored features");
                 rank_sparse(sparse, n_features, &census, control)?
             }
         };
@@ -122,18 +126,20 @@ impl Features {
 
 impl FeatureOptions<'_> {
     fn check(&self, n_rows: usize, n_features: usize) -> Result<()> {
-        ensure!((1..=MAX_ROWS).contains(&n_rows), "X has {n_rows} rows; it needs from 1 to {MAX_ROWS}");
+        ensure!((1..=MAX_ROWS).contains(&n_rows), Data, "X has {n_rows} rows; it needs from 1 to {MAX_ROWS}");
         ensure!(
             (1..=MAX_FEATURES).contains(&n_features),
+            Data,
             "X has {n_features} columns; it needs from 1 to {MAX_FEATURES}"
         );
         ensure!(
             self.weights.is_none_or(|weights| weights.len() == n_rows),
+            Data,
             "X and the weights differ in length"
         );
-        ensure!(self.bins.is_none_or(|(bins, _)| bins >= 2), "max_bins must be at least 2");
+        ensure!(self.bins.is_none_or(|(bins, _)| bins >= 2), Parameter("max_bins"), "must be at least 2");
         for &feature in self.categorical.iter().chain(self.ignored) {
-            ensure!(feature < n_features, "feature {feature} is not among the {n_features} columns");
+            ensure!(feature < n_features, Data, "feature {feature} is not among the {n_features} columns");
         }
         Ok(())
     }

@@ -68,6 +68,7 @@ impl<'a, T: Float> Matrix<'a, T> {
     pub fn from_rows(cells: &'a [T], n_columns: usize) -> Result<Self> {
         ensure!(
             n_columns > 0 && cells.len().is_multiple_of(n_columns),
+            Data,
             "{} cells do not make whole rows of {n_columns}",
             cells.len()
         );
@@ -113,6 +114,7 @@ impl<'a, T: Float> Dense<'a, T> {
         let last = origin as i128 + reach[0].max(0) + reach[1].max(0);
         ensure!(
             shape.contains(&0) || (first >= 0 && last < cells.len() as i128),
+            Data,
             "the matrix's strides reach outside its cells"
         );
         Ok(Self { cells, origin, shape, strides })
@@ -203,6 +205,7 @@ impl<'a, T: Float> Compressed<'a, T> {
         };
         ensure!(
             starts.len() == lines + 1 && indices.len() == values.len() && starts.windows(2).all(is_sound),
+            Data,
             "the sparse matrix's indices are out of range, unsorted or repeated"
         );
         Ok(Self { shape, by_row, starts, indices, values })

@@ -59,7 +59,7 @@ impl Targets {
         let values = copied(values);
         if let Some(value) = values.iter().find(|value| value.is_nan() || value.abs() > LARGEST_TARGET) {
             let message = format!("y holds {value:e}; targets must lie within {LARGEST_TARGET:e} of zero");
-            return Err(crate::support::error::Error::Invalid(message));
+            return Err(crate::support::error::Error::Data(message));
         }
         Self::new(Outputs::Numbers(n_outputs), values)
     }
@@ -70,7 +70,12 @@ impl Targets {
         let spans: Vec<_> = outputs.spans().collect();
         let mut values = with_capacity(labels.len());
         for (&label, span) in labels.iter().zip(spans.iter().cycle()) {
-            ensure!((label as usize) < span.len(), "class {label} is not among the {} classes", span.len());
+            ensure!(
+                (label as usize) < span.len(),
+                Data,
+                "class {label} is not among the {} classes",
+                span.len()
+            );
             values.push((span.start + label as usize) as f64);
         }
         Self::new(outputs, values)
@@ -79,6 +84,7 @@ impl Targets {
     fn new(outputs: Outputs, values: Vec<f64>) -> Result<Self> {
         ensure!(
             outputs.count() > 0 && values.len().is_multiple_of(outputs.count()),
+            Data,
             "{} targets do not make whole rows of {}",
             values.len(),
             outputs.count()

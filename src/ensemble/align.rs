@@ -27,6 +27,7 @@ impl Ensemble {
     pub fn aligned(&self, mut alignment: Alignment, control: Control) -> Result<Self> {
         ensure!(
             alignment.channels.len() == self.shape().outputs.channels(),
+            Model,
             "each class needs one new place"
         );
         alignment.levels.values_mut().for_each(|pairs| pairs.sort_unstable());
@@ -34,6 +35,7 @@ impl Ensemble {
             && alignment.channels.iter().copied().eq(0..alignment.channels.len() as u32);
         ensure!(
             keeps_channels || self.shape().leaf_kind == LeafKind::Shares,
+            Model,
             "only class shares can be renumbered"
         );
         if keeps_channels && alignment.levels.is_empty() {

@@ -45,20 +45,26 @@ impl Head {
     pub(super) fn check(&self, shape: &Shape, n_trees: usize) -> Result<()> {
         ensure!(
             self.voting == Voting::Soft || shape.leaf_kind == LeafKind::Shares,
+            Model,
             "only class shares can vote"
         );
         if shape.leaf_kind != LeafKind::Scores {
             let mean = Self { voting: self.voting, ..Self::mean_of(n_trees) };
-            ensure!(*self == mean, "only scores can be combined by other than their mean");
+            ensure!(*self == mean, Model, "only scores can be combined by other than their mean");
         }
-        ensure!(self.divisor.is_finite() && self.divisor > 0.0, "the divisor must be positive and finite");
+        ensure!(
+            self.divisor.is_finite() && self.divisor > 0.0,
+            Model,
+            "the divisor must be positive and finite"
+        );
         ensure!(
             [0, shape.outputs.channels()].contains(&self.bias.len())
                 && self.bias.iter().all(|bias| bias.is_finite()),
+            Model,
             "the bias must be empty, or have a finite number for each channel"
         );
-        ensure!(self.link != Link::Softmax || shape.has_classes(), "the softmax link needs classes");
-        ensure!(self.link != Link::Exp || !shape.has_classes(), "the exponential link needs numbers");
+        ensure!(self.link != Link::Softmax || shape.has_classes(), Model, "the softmax link needs classes");
+        ensure!(self.link != Link::Exp || !shape.has_classes(), Model, "the exponential link needs numbers");
         Ok(())
     }
 

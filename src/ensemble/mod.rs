@@ -52,7 +52,7 @@ impl Ensemble {
     /// Unless the shape's leaves are [scores](LeafKind::Scores), every tree must have that same shape, and the head
     /// must take their mean. So a prediction of shares is always a probability.
     pub fn new(shape: Arc<Shape>, members: Vec<Member>, head: Head) -> Result<Self> {
-        ensure!(!members.is_empty(), "an ensemble needs at least one tree");
+        ensure!(!members.is_empty(), Model, "an ensemble needs at least one tree");
         head.check(&shape, members.len())?;
         let fits = |Member { tree, first_channel }: &Member| match shape.leaf_kind {
             LeafKind::Scores => {
@@ -61,7 +61,7 @@ impl Ensemble {
             }
             LeafKind::Shares | LeafKind::Means => *first_channel == 0 && *tree.shape() == shape,
         };
-        ensure!(members.iter().all(fits), "the trees differ in their features, outputs or classes");
+        ensure!(members.iter().all(fits), Model, "the trees differ in their features, outputs or classes");
         let n_nodes = members.iter().map(|member| member.tree.n_nodes()).sum();
         let total_depth = members.iter().map(|member| member.tree.depth()).sum();
         Ok(Self { shape, members: Arc::new(members), head, n_nodes, total_depth })
@@ -70,7 +70,7 @@ impl Ensemble {
     /// The ensemble that predicts the mean of these trees, which must all have one shape.
     pub fn mean_of(trees: impl IntoIterator<Item = Arc<Tree>>) -> Result<Self> {
         let members = trees.into_iter().map(|tree| Member { tree, first_channel: 0 }).collect_fallibly();
-        ensure!(!members.is_empty(), "a forest needs at least one tree");
+        ensure!(!members.is_empty(), Model, "a forest needs at least one tree");
         let shape = Arc::clone(members[0].tree.shape());
         let head = Head::mean_of(members.len());
         Self::new(shape, members, head)

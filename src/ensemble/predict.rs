@@ -30,7 +30,7 @@ impl Ensemble {
     /// For each row in turn, the most probable class of each output.
     pub fn predict_classes<T: Float>(&self, matrix: Matrix<T>, control: Control) -> Result<Vec<u32>> {
         let (outputs, channels) = (&self.shape().outputs, self.shape().outputs.channels());
-        ensure!(self.shape.has_classes(), "this model predicts numbers, not classes");
+        ensure!(self.shape.has_classes(), Model, "this model predicts numbers, not classes");
         self.tabulate(matrix, (outputs.count(), channels), control, |block, classes: &mut [u32]| {
             let mut scores = vec![0.0; block.n_rows() * channels];
             // No link changes which class is highest.

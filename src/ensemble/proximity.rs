@@ -25,7 +25,11 @@ impl<'a> Neighbours<'a> {
     /// Indexes the rows of a matrix.
     pub fn new<T: Float>(ensemble: &'a Ensemble, matrix: Matrix<T>, control: Control) -> Result<Self> {
         let n_rows = matrix.shape()[0];
-        ensure!((1..u32::MAX as usize).contains(&n_rows), "proximity cannot compare with {n_rows} rows");
+        ensure!(
+            (1..u32::MAX as usize).contains(&n_rows),
+            Data,
+            "proximity cannot compare with {n_rows} rows"
+        );
         let (leaves, n_trees) = (ensemble.apply(matrix, control)?, ensemble.members().len());
         let trees = control.map(0..n_trees, |tree| {
             let pairs: Vec<_> = leaves[tree..].iter().step_by(n_trees).copied().zip(0..).collect_fallibly();
@@ -66,7 +70,7 @@ impl<'a> Neighbours<'a> {
         k: usize,
         control: Control,
     ) -> Result<(Vec<u32>, Vec<f64>)> {
-        ensure!(k > 0, "top_k must be at least 1");
+        ensure!(k > 0, Parameter("k"), "must be at least 1");
         let (n_trees, n_queries) = (self.trees.len(), matrix.shape()[0]);
         let (mut rows, mut shares) = (table(n_queries, k, 0)?, table(n_queries, k, 0.0)?);
         let leaves = self.ensemble.apply(matrix, control)?;

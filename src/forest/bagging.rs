@@ -72,11 +72,13 @@ impl Bagging {
             sampling.as_ref().map_or((false, false), |s| (s.classes.is_some(), s.balance_bags));
         ensure!(
             matches!(outputs, Outputs::Classes(_)) || !(is_by_class || is_balanced),
+            Data,
             "only classes can be drawn apart or balanced"
         );
         ensure!(
             !is_by_class || outputs.count() == 1,
-            "class_sampling needs one output: a row has no single class here"
+            Parameter("class_sampling"),
+            "needs one output: a row has no single class here"
         );
         let labels =
             is_by_class.then(|| (0..n_rows).map(|row| targets.row(row)[0] as u32).collect_fallibly());

@@ -104,7 +104,7 @@ impl Forest {
     ) -> Result<Assessment> {
         super::check_training(self, &matrix, targets)?;
         let (n_rows, outputs, channels) = (targets.n_rows(), targets.outputs(), targets.outputs().channels());
-        ensure!(weights.is_none_or(|w| w.len() == n_rows), "y and the weights differ in length");
+        ensure!(weights.is_none_or(|w| w.len() == n_rows), Data, "y and the weights differ in length");
         let run = self.ensemble.block_rows(&matrix, channels, control.serial())?.min(LONGEST_RUN);
         let block_rows = self.ensemble.block_rows(&matrix, channels, control)?.next_multiple_of(run);
         let owners =

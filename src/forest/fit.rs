@@ -52,6 +52,7 @@ impl<'a> TreeTrainer<'a> {
         let n_rows = features.n_rows();
         ensure!(
             targets.n_rows() == n_rows && bagging.n_rows == n_rows,
+            Data,
             "X has {n_rows} rows, but y has {}",
             targets.n_rows()
         );
@@ -62,7 +63,8 @@ impl<'a> TreeTrainer<'a> {
                 .iter()
                 .enumerate()
                 .all(|(feature, &sign)| sign == 0 || features.column(feature).levels().is_none()),
-            "Categorical features cannot have monotonic constraints: their levels have no order."
+            Parameter("monotonic"),
+            "cannot be used here. Categorical features cannot have monotonic constraints: their levels have no order."
         );
         let shape = Shape::of_targets(features.n_features(), targets.outputs().clone());
         Ok(Self {
@@ -182,7 +184,8 @@ impl Forest {
         let count = trees.len();
         ensure!(
             count <= MAX_TREES || params.max_time.is_some(),
-            "n_estimators is {count}; the most is {MAX_TREES}"
+            Parameter("n_trees"),
+            "is {count}; the most is {MAX_TREES}"
         );
         Self::new(TreeTrainer::new(data, bagging, params)?.members(bagging, seed, trees, true, control)?)
     }
@@ -213,7 +216,8 @@ impl Forest {
             let loss = out_of_bag.squared_error(data.1, bagging.weights.as_deref());
             ensure!(
                 !loss.is_nan(),
-                "n_estimators=\"auto\" needs out-of-bag rows, and this sampling leaves none"
+                Parameter("n_trees"),
+                "cannot be chosen automatically: that needs out-of-bag rows, and this sampling leaves none"
             );
             losses.push(loss);
             if losses.len() >= 4

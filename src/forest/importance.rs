@@ -69,6 +69,7 @@ impl Forest {
         }
         ensure!(
             n_trees > 0.0,
+            Data,
             "oob_importances needs out-of-bag rows, but every tree saw every row. Fit with bootstrap=True, \
              or a smaller max_samples."
         );

@@ -135,6 +135,7 @@ impl Forest {
 fn check_training<T: Float>(forest: &Forest, matrix: &Matrix<T>, targets: &Targets) -> Result<()> {
     ensure!(
         targets.n_rows() == matrix.shape()[0] && *targets.outputs() == forest.shape().outputs,
+        Data,
         "these are not the targets of these rows and trees"
     );
     walk::check(matrix, forest.shape())

@@ -35,6 +35,7 @@ impl OutOfBag {
         let (channels, voting) = (self.channels, self.voting);
         ensure!(
             matrix.shape()[0] == self.counts.len() && forest.shape().outputs.channels() == channels,
+            Data,
             "these are not the rows or outputs that the sums are for"
         );
         let block_rows = forest.ensemble.block_rows(&matrix, channels, control)?;
@@ -136,7 +137,11 @@ impl Forest {
             .map(|index| Some((index, self.origins[index].as_ref()?)))
             .map(|found| found.filter(|(_, origin)| origin.bagging.n_rows == n_rows))
             .collect();
-        ensure!(origins.is_some(), "some trees were not grown on these rows, so their bags are not known");
+        ensure!(
+            origins.is_some(),
+            Model,
+            "some trees were not grown on these rows, so their bags are not known"
+        );
         let mut results = Vec::new();
         for origins in origins.unwrap_or_default().chunk_by(|a, b| Arc::ptr_eq(&a.1.bagging, &b.1.bagging)) {
             let sampler = Sampler::new(&origins[0].1.bagging)?;

@@ -78,11 +78,12 @@ impl LeafTargets<'_> {
         control: Control,
     ) -> Result<(Self, HeldOut)> {
         super::check_training(forest, &matrix, targets)?;
-        ensure!(*targets.outputs() == Outputs::Numbers(1), "quantiles need one number for each row");
+        ensure!(*targets.outputs() == Outputs::Numbers(1), Data, "quantiles need one number for each row");
         let (n_rows, n_trees) = (targets.n_rows(), forest.ensemble().members().len());
         ensure!(
             n_rows.saturating_mul(n_trees).max(forest.ensemble().n_nodes()) < u32::MAX as usize,
-            "quantiles=True keeps up to 2^32 pairs of a row and a tree, not {n_rows} x {n_trees}. Grow fewer trees."
+            Data,
+            "quantiles keep up to 2^32 pairs of a row and a tree, not {n_rows} x {n_trees}. Grow fewer trees."
         );
         let first_weights = forest.origins()[0].as_ref().and_then(|origin| origin.bagging.weights.as_ref());
         let target = |row: u32| targets.row(row as usize)[0];
@@ -147,6 +148,7 @@ impl LeafTargets<'_> {
         check(levels)?;
         ensure!(
             self.starts.len() == forest.ensemble().n_nodes() + 1,
+            Model,
             "the leaves' targets are those of other trees"
         );
         let (roots, n_trees) = (roots(forest), forest.ensemble().members().len());
@@ -200,7 +202,7 @@ impl LeafTargets<'_> {
                 let ends = self.starts.get(leaf as usize..leaf as usize + 2)?;
                 self.entries.get(ends[0] as usize..ends[1] as usize).filter(|list| !list.is_empty())
             }));
-            ensure!(lists.len() == leaves.len().max(1), "a leaf has no training targets");
+            ensure!(lists.len() == leaves.len().max(1), Model, "a leaf has no training targets");
             let n_entries: usize = lists.iter().map(|list| list.len()).sum();
             let is_sorted = n_entries <= MAX_SORTED * lists.len() * levels.len();
             if is_sorted {
@@ -216,7 +218,7 @@ impl LeafTargets<'_> {
                     false => bisect(&lists, wanted, &mut windows),
                 };
                 let value = rank.and_then(|rank| self.values.get(rank as usize));
-                ensure!(value.is_some(), "the leaves' targets are damaged");
+                ensure!(value.is_some(), Model, "the leaves' targets are damaged");
                 *result = value.copied().unwrap_or_default();
             }
         }
@@ -226,7 +228,7 @@ impl LeafTargets<'_> {
 
 fn check(levels: &[f64]) -> Result<()> {
     let are_shares = levels.iter().all(|level| (0.0..=1.0).contains(level));
-    ensure!(are_shares && !levels.is_empty(), "quantiles must be one or more numbers from 0 to 1");
+    ensure!(are_shares && !levels.is_empty(), Parameter("levels"), "must be one or more numbers from 0 to 1");
     Ok(())
 }
 

@@ -44,22 +44,31 @@ impl<'a> Sampler<'a> {
     /// Checks the plan and prepares it.
     pub fn new(bagging: &'a Bagging) -> Result<Self> {
         let (n_rows, weights) = (bagging.n_rows, bagging.weights.as_deref());
-        ensure!(n_rows <= MAX_DRAWS, "{n_rows} rows are too many");
-        ensure!(weights.is_none_or(|weights| weights.len() == n_rows), "y and the weights differ in length");
+        ensure!(n_rows <= MAX_DRAWS, Data, "{n_rows} rows are too many");
+        ensure!(
+            weights.is_none_or(|weights| weights.len() == n_rows),
+            Data,
+            "y and the weights differ in length"
+        );
         ensure!(
             weights.into_iter().flatten().all(|w| (0.0..f64::INFINITY).contains(w)),
+            Data,
             "weights must be finite and not negative"
         );
         let mut rows = with_capacity(n_rows);
         rows.extend((0..n_rows as u32).filter(|&row| weights.is_none_or(|w| w[row as usize] > 0.0)));
-        ensure!(!rows.is_empty(), "the weights must not all be zero");
+        ensure!(!rows.is_empty(), Data, "the weights must not all be zero");
         let mut sampler = Self { bagging, groups: None, strata: Vec::new(), replace: true };
         let Some(sampling) = &bagging.sampling else { return Ok(sampler) };
         sampler.replace = sampling.replace;
         let usual = if sampling.replace { 1.0 } else { USUAL_SHARE };
         if let Some(groups) = &sampling.groups {
-            ensure!(groups.len() == n_rows, "y and the groups differ in length");
-            ensure!(groups.iter().all(|&group| (group as usize) < n_rows), "groups must be numbered from 0");
+            ensure!(groups.len() == n_rows, Data, "y and the groups differ in length");
+            ensure!(
+                groups.iter().all(|&group| (group as usize) < n_rows),
+                Data,
+                "groups must be numbered from 0"
+            );
             let mut units: Vec<_> = rows.iter().map(|&row| groups[row as usize]).collect_fallibly();
             units.sort_unstable();
             units.dedup();
@@ -69,7 +78,7 @@ impl<'a> Sampler<'a> {
         }
         if let Some(classes) = &sampling.classes {
             let labels = bagging.labels.as_deref().filter(|labels| labels.len() == n_rows);
-            ensure!(labels.is_some(), "drawing classes apart needs each row's class");
+            ensure!(labels.is_some(), Data, "drawing classes apart needs each row's class");
             sampler.strata = by_class(rows, labels.unwrap_or_default(), weights, sampling, classes)?;
         } else if sampling.groups.is_none() {
             let draws = scaled(rows.len(), share(sampling, rows.len())?);
@@ -120,7 +129,7 @@ fn share(sampling: &Sampling, rows: usize) -> Result<f64> {
         SampleSize::Rows(draws) => draws as f64 / rows as f64,
         SampleSize::Share(share) => share,
     };
-    ensure!(share > 0.0, "max_samples must be above zero");
+    ensure!(share > 0.0, Parameter("max_samples"), "must be above zero");
     Ok(share)
 }
 
@@ -150,18 +159,20 @@ fn by_class(
     let is_given = matches!(classes, ClassSampling::Rows(_));
     ensure!(
         !is_given || sampling.size == SampleSize::Usual,
-        "class_sampling gives the numbers of rows, so max_samples cannot"
+        Parameter("class_sampling"),
+        "gives the numbers of rows, so max_samples cannot"
     );
     ensure!(
         sampling.replace || *classes != ClassSampling::Over,
-        "class_sampling=\"over\" repeats rows, so it needs replace=True"
+        Parameter("class_sampling"),
+        "repeats rows when it over-samples, so it needs replace=True"
     );
     let share = if is_given { 1.0 } else { share(sampling, members().map(wanted).sum())? };
     let stratum = |rows: &[u32]| {
         Stratum::new(copied(rows), weights, scaled(wanted(rows), share), sampling.replace, true)
     };
     let strata: Vec<_> = members().filter(|rows| wanted(rows) > 0).map(stratum).collect::<Result<_>>()?;
-    ensure!(!strata.is_empty(), "class_sampling draws no rows");
+    ensure!(!strata.is_empty(), Parameter("class_sampling"), "draws no rows");
     Ok(strata)
 }
 
@@ -176,11 +187,13 @@ impl Stratum {
         let len = units.len();
         ensure!(
             draws <= MAX_DRAWS,
-            "max_samples or class_sampling asks for {draws} draws; the most is {MAX_DRAWS}"
+            Parameter("max_samples"),
+            "or class_sampling asks for {draws} draws; the most is {MAX_DRAWS}"
         );
         ensure!(
             replace || draws <= len,
-            "with replace=False, max_samples or class_sampling cannot draw {draws} from {len}"
+            Parameter("max_samples"),
+            "or class_sampling cannot draw {draws} from {len} without replacement"
         );
         let mut chances: Vec<_> =
             weights.map_or(Vec::new(), |w| units.iter().map(|&unit| w[unit as usize]).collect_fallibly());

@@ -32,7 +32,11 @@ impl Tree {
             Self::fit((features, targets), weights, &TreeParams { max_time, ..params.clone() }, seed, control)
         };
         let listed = || folds.iter().flat_map(|fold| fold.train.iter().chain(&fold.test));
-        ensure!(listed().all(|&row| row < n_rows), "cv names a row beyond the {n_rows} of X");
+        ensure!(
+            listed().all(|&row| row < n_rows),
+            Parameter("folds"),
+            "names a row beyond the {n_rows} of X"
+        );
         let whole = fit(weights, 1 + folds.len().div_ceil(control.threads()), control)?;
         let weight = |row: usize| weights.map_or(1.0, |weights| weights[row]);
         // Squares of squared errors would overflow, or vanish, long before the targets do.
@@ -59,7 +63,11 @@ impl Tree {
             }
             let mut weights = zeros(n_rows);
             fold.train.iter().for_each(|&row| weights[row] += weight(row));
-            ensure!(weights.iter().any(|&weight| weight > 0.0), "a fold of cv has no rows to train on");
+            ensure!(
+                weights.iter().any(|&weight| weight > 0.0),
+                Parameter("folds"),
+                "has a fold with no rows to train on"
+            );
             let rounds_left = (folds.len() - before).div_ceil(control.threads());
             judge(&fit(Some(&weights), rounds_left, control.serial())?, &fold.test)
         })?;

@@ -33,7 +33,7 @@ impl Envelope {
 
     /// Checks an envelope, and gives a reader of what it holds.
     pub fn open<'a>(&self, bytes: &'a [u8]) -> Result<Reader<'a>> {
-        ensure!(bytes.starts_with(self.signature), "this is not a quickwood model file");
+        ensure!(bytes.starts_with(self.signature), File, "this is not a quickwood model file");
         let (checked, checksum) = bytes.split_at(bytes.len() - 4);
         let mut reader = Reader::new(checked);
         reader.take(self.signature.len())?;
@@ -41,6 +41,7 @@ impl Envelope {
         let version = u32::from_le_bytes(reader.array()?);
         ensure!(
             version <= self.version,
+            File,
             "the model has format version {version}, and this quickwood ({}) reads up to version {}: \
              upgrade quickwood",
             env!("CARGO_PKG_VERSION"),

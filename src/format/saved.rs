@@ -96,7 +96,11 @@ impl SavedModel {
             serde_json::from_slice(sections.first().ok_or_else(invalid)?).map_err(|_| invalid())?;
         let (estimator, schema) = (about["estimator"].as_str().ok_or_else(invalid)?, &about["schema"]);
         let trees = &about["state"]["_model"]["Model"];
-        ensure!(!trees.is_null(), "the file holds a {estimator}; only CART trees and forests load in Rust");
+        ensure!(
+            !trees.is_null(),
+            File,
+            "the file holds a {estimator}; only CART trees and forests load in Rust"
+        );
         let section = index(trees).and_then(|index| sections.get(index)).ok_or_else(invalid)?;
         let names = list(&schema["names"], |name| name.as_str().map(String::from)).ok_or_else(invalid)?;
         let model = Self {

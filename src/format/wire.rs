@@ -14,7 +14,7 @@ const MAX_MEMORY_BITS: u32 = 15;
 
 #[cold]
 pub(super) fn damaged(cause: &str) -> Error {
-    Error::Invalid(format!("the model is damaged: {cause}"))
+    Error::File(format!("the model is damaged: {cause}"))
 }
 
 /// Fails, with the cause, unless the condition holds.

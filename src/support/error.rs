@@ -2,10 +2,25 @@
 
 /// Why a call gave no result.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
-    /// The data, a parameter or a model is not usable. The text names the cause.
+    /// An option is out of range, or does not suit the data or another option.
+    #[error("{name} {problem}")]
+    Parameter {
+        /// The option, as this crate names it.
+        name: &'static str,
+        /// The rest of a sentence that starts with the name.
+        problem: String,
+    },
+    /// The rows, targets or weights are not usable, or do not match each other or the model.
     #[error("{0}")]
-    Invalid(String),
+    Data(String),
+    /// The parts of a model do not fit together, or the model cannot do what was asked.
+    #[error("{0}")]
+    Model(String),
+    /// The bytes are not a model file, are damaged, or are of a newer format.
+    #[error("{0}")]
+    File(String),
     /// Memory, or a thread, could not be had. Nothing that existed before the call has changed.
     #[error("{0}")]
     OutOfMemory(String),
@@ -17,12 +32,19 @@ pub enum Error {
 /// A result whose error is [`Error`].
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Returns [`Error::Invalid`] with a formatted message unless the condition holds.
+/// Returns an error with a formatted message unless the condition holds. The second argument is the variant:
+/// `Data`, `Model`, `File`, or `Parameter("name")`.
 macro_rules! ensure {
-    ($condition:expr, $($message:tt)+) => {
+    ($condition:expr, Parameter($name:literal), $($problem:tt)+) => {
         let holds: bool = $condition;
         if !holds {
-            return Err($crate::support::error::Error::Invalid(format!($($message)+)));
+            return Err($crate::support::error::Error::Parameter { name: $name, problem: format!($($problem)+) });
+        }
+    };
+    ($condition:expr, $variant:ident, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::support::error::Error::$variant(format!($($message)+)));
         }
     };
 }

@@ -83,25 +83,33 @@ impl TreeParams {
         let has_classes = matches!(outputs, Outputs::Classes(_));
         ensure!(
             criterion.is_for_classes() == has_classes,
-            "criterion {criterion:?} does not suit these targets"
+            Parameter("criterion"),
+            "{criterion:?} does not suit these targets"
         );
-        ensure!(self.min_samples_split >= 2, "min_samples_split must be at least 2");
-        ensure!(self.min_samples_leaf >= 1, "min_samples_leaf must be at least 1");
-        ensure!(self.max_features >= 1, "max_features must be at least 1");
+        ensure!(self.min_samples_split >= 2, Parameter("min_samples_split"), "must be at least 2");
+        ensure!(self.min_samples_leaf >= 1, Parameter("min_samples_leaf"), "must be at least 1");
+        ensure!(self.max_features >= 1, Parameter("max_features"), "must be at least 1");
         ensure!(
             (0.0..=0.5).contains(&self.min_weight_fraction_leaf),
-            "min_weight_fraction_leaf must be in [0, 0.5]"
+            Parameter("min_weight_fraction_leaf"),
+            "must be in [0, 0.5]"
         );
-        ensure!(self.min_impurity_decrease >= 0.0, "min_impurity_decrease must not be negative");
-        ensure!(self.ccp_alpha >= 0.0, "ccp_alpha must not be negative");
+        ensure!(
+            self.min_impurity_decrease >= 0.0,
+            Parameter("min_impurity_decrease"),
+            "must not be negative"
+        );
+        ensure!(self.ccp_alpha >= 0.0, Parameter("ccp_alpha"), "must not be negative");
         if criterion == Criterion::Poisson {
             let values = || (0..targets.n_rows()).flat_map(|row| targets.row(row));
             ensure!(
                 values().all(|&y| y >= 0.0),
+                Data,
                 "Some value(s) of y are negative which is not allowed for Poisson regression."
             );
             ensure!(
                 values().any(|&y| y > 0.0),
+                Data,
                 "Sum of y is not strictly positive which is necessary for Poisson regression: \
                  y is not positive in any row. Use a criterion other than Poisson."
             );
@@ -110,19 +118,23 @@ impl TreeParams {
             let len = self.monotonic.len();
             ensure!(
                 outputs.count() == 1,
-                "Monotonicity constraints are not supported with multiple outputs."
+                Parameter("monotonic"),
+                "cannot be used here. Monotonicity constraints are not supported with multiple outputs."
             );
             ensure!(
                 outputs.channels() <= 2,
-                "Monotonicity constraints are not supported with multiclass classification"
+                Parameter("monotonic"),
+                "cannot be used here. Monotonicity constraints are not supported with multiclass classification"
             );
             ensure!(
                 len == n_features,
-                "monotonic_cst has shape {len} but the input data X has {n_features} features."
+                Parameter("monotonic"),
+                "has shape {len} but the input data X has {n_features} features."
             );
             ensure!(
                 self.monotonic.iter().all(|sign| (-1..=1).contains(sign)),
-                "monotonic_cst must hold -1, 0 or 1"
+                Parameter("monotonic"),
+                "must hold -1, 0 or 1"
             );
         }
         Ok(())

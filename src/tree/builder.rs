@@ -164,9 +164,9 @@ impl TreeBuilder {
             has_category_splits: self.has_category_splits,
         };
         self.clear();
-        ensure!(is_sound, "a node of the tree names a feature, level or class that cannot be");
-        ensure!(is_whole, "the nodes do not make one whole tree");
-        ensure!(is_small, "the tree has more than {} nodes, levels or leaf values", u32::MAX);
+        ensure!(is_sound, Model, "a node of the tree names a feature, level or class that cannot be");
+        ensure!(is_whole, Model, "the nodes do not make one whole tree");
+        ensure!(is_small, Model, "the tree has more than {} nodes, levels or leaf values", u32::MAX);
         Ok(tree)
     }
 

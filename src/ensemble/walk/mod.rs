@@ -26,9 +26,10 @@ fn is_wide<T: Float>(matrix: &Matrix<T>) -> bool {
 /// Refuses a matrix that trees of this shape cannot read.
 pub(crate) fn check<T: Float>(matrix: &Matrix<T>, shape: &Shape) -> Result<()> {
     let (found, expected) = (matrix.shape()[1], shape.n_features);
-    ensure!(found == expected, "X has {found} features, but the model expects {expected}");
+    ensure!(found == expected, Data, "X has {found} features, but the model expects {expected}");
     ensure!(
         !matches!(matrix, Matrix::Sparse(sparse) if !sparse.is_by_row()),
+        Data,
         "prediction takes a sparse matrix compressed by row"
     );
     Ok(())

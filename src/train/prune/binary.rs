@@ -54,10 +54,12 @@ impl Tree {
         let outputs = self.shape().outputs.count();
         ensure!(
             targets.len() == matrix.shape()[0] * outputs && weights.len() == matrix.shape()[0],
+            Data,
             "X and y do not match the tree's {outputs} outputs"
         );
         ensure!(
             self.criterion() != Criterion::Poisson || targets.iter().all(|&y| y >= 0.0),
+            Data,
             "y holds negative values, which have no Poisson deviance"
         );
         let rows = targets.chunks(outputs).enumerate().map(|(row, targets)| (row, targets, weights[row]));

@@ -91,7 +91,7 @@ impl PruningTable {
             Ok((losses.at(&WeakestLinks::new(&losses.parents, &losses.costs), &tried), losses.weight))
         })?;
         let weight: f64 = results.iter().map(|result| result.1).sum();
-        ensure!(weight > 0.0, "cv holds out no rows");
+        ensure!(weight > 0.0, Parameter("folds"), "holds out no rows");
         let rows =
             stages.iter().zip(whole.at(&links, &alphas)).enumerate().map(|(index, (stage, [train, _]))| {
                 let [mean, squares] = [0, 1]
