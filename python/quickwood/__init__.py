@@ -1,6 +1,6 @@
 """Exact decision trees and random forests, with scikit-learn's API and a Rust core."""
 
-from . import _threads, datasets, ensemble, tree
+from . import datasets, ensemble, tree
 from ._classic import (
     C45Classifier,
     CHAIDClassifier,
@@ -12,17 +12,18 @@ from ._classic import (
 )
 from ._core import __version__
 from ._file import load
-from ._forests import (
+from ._forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    merge,
 )
-from ._merge import merge
+from ._model.threads import set_up_threads as _set_up_threads
 from ._show import export_graphviz, export_rules, export_text, plot_tree
-from ._trees import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
+from ._tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
-_threads.set_up()
+_set_up_threads()
 
 __all__ = [
     "C45Classifier",

@@ -1,6 +1,6 @@
 """The forests that scikit-learn keeps in `sklearn.ensemble`."""
 
-from ._forests import (
+from ._forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,

@@ -1,7 +1,7 @@
 """The names that scikit-learn keeps in `sklearn.tree`."""
 
 from ._show import export_graphviz, export_rules, export_text, plot_tree
-from ._trees import (
+from ._tree import (
     BaseDecisionTree,
     DecisionTreeClassifier,
     DecisionTreeRegressor,

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from quickwood._estimator import Estimator
+from quickwood._model.estimator import Estimator
 from quickwood._show import Branch, Description, Equation, Node, ShowsTree, Term
 from quickwood._table import learn
 

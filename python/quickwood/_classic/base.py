@@ -11,18 +11,18 @@ from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
-from .. import _core
-from .._checks import BOOL, N_JOBS, NONE, UNSEEN, Rules, is_int, real, whole
-from .._estimator import Estimator
-from .._problem import Problem, learn_afresh
-from .._pruning import PruningTable
-from .._scores import ScoresClasses, ScoresNumbers
+from .._core import Multiway
+from .._explain.pruning import PruningTable
+from .._file import SavesToFile
+from .._model.checks import BOOL, N_JOBS, NONE, UNSEEN, Rules, is_int, real, whole
+from .._model.problem import Problem, learn_afresh
+from .._model.scores import ScoresClasses, ScoresNumbers
 from .._show import Description, ShowsTree
 from .nodes import Nodes, describe
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class MultiwayTree(ShowsTree, Estimator):
+class MultiwayTree(ShowsTree, SavesToFile):
     """One tree, whose nodes may have any number of children."""
 
     max_depth: int | None = None
@@ -66,18 +66,16 @@ class MultiwayTree(ShowsTree, Estimator):
             problem.weights = shares * (np.count_nonzero(shares) / math.fsum(shares))  # in any order of rows
         family, options = self._plan(problem)
         options = {**vars(self), **options, "min_split": count_rows(self.min_samples_split, problem)}
-        model, alpha, rows = _core.Multiway.fit(
-            problem.rank(None, [], self.n_jobs), family, options, self.n_jobs
-        )
+        model, alpha, rows = Multiway.fit(problem.rank(None, [], self.n_jobs), family, options, self.n_jobs)
         state = {"ccp_alpha_": alpha, "pruning_table_": PruningTable.from_rows(rows, alpha)} if rows else {}
         self._adopt(
             problem.schema.with_notes(rarities=problem.rarities), problem.labels, 1, _model=model, **state
         )
         return self
 
-    def _fitted_model(self) -> _core.Multiway:
+    def _fitted_model(self) -> Multiway:
         self._fitted_schema()
-        model: _core.Multiway = vars(self)["_model"]
+        model: Multiway = vars(self)["_model"]
         return model
 
     def _describe(self) -> Description:

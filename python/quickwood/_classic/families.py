@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from .._checks import BOOL, NONE, NOT_NEGATIVE, RANDOM_STATE, Rules, real, seed_from, whole, words
-from .._manual import documented
-from .._problem import Problem
-from .._pruning import CV, STD_ERRORS, make_folds
+from .._core import Multiway
+from .._file import saveable
+from .._model.checks import BOOL, NONE, NOT_NEGATIVE, RANDOM_STATE, Rules, real, seed_from, whole, words
+from .._model.docstrings import documented
+from .._model.folds import CV, STD_ERRORS, make_folds
+from .._model.problem import Problem
 from .base import Classifier, MultiwayTree, Regressor, count_rows
 
 # CHAID compares every pair of categories, again after each merge.
@@ -33,6 +35,7 @@ class Binned(MultiwayTree):
         return [_MAX_BINS if kind == "ordered" else self.max_bins for kind in problem.schema.feature_types]
 
 
+@saveable(Multiway)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class ID3Classifier(Binned, Classifier):
@@ -47,6 +50,7 @@ class ID3Classifier(Binned, Classifier):
         return "id3", {"bins": self._bins(problem)}
 
 
+@saveable(Multiway)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class C45Classifier(Classifier):
@@ -94,6 +98,7 @@ class Chaid(Binned):
         return "chaid", {"bins": self._bins(problem), "min_leaf": count_rows(self.min_samples_leaf, problem)}
 
 
+@saveable(Multiway)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class CHAIDClassifier(Chaid, Classifier):
@@ -103,6 +108,7 @@ class CHAIDClassifier(Chaid, Classifier):
     """
 
 
+@saveable(Multiway)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class CHAIDRegressor(Chaid, Regressor):
@@ -140,6 +146,7 @@ class Discriminant(Classifier):
         return {"seed": seed, "folds": folds, "std_errors": STD_ERRORS[self.ccp_alpha]}
 
 
+@saveable(Multiway)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class QUESTClassifier(Discriminant):
@@ -153,6 +160,7 @@ class QUESTClassifier(Discriminant):
         return "quest", self._sizing(problem)
 
 
+@saveable(Multiway)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class CRUISEClassifier(Discriminant):
@@ -170,6 +178,7 @@ class CRUISEClassifier(Discriminant):
         return f"cruise {self.selection}", self._sizing(problem)
 
 
+@saveable(Multiway)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class M5Regressor(Regressor):

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import _core, _show
+from .. import _show
+from .._core import Multiway
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,7 +50,7 @@ class Node:
 class Nodes:
     """A tree's nodes, depth first from the root, each read when it is asked for."""
 
-    def __init__(self, model: _core.Multiway) -> None:
+    def __init__(self, model: Multiway) -> None:
         self._model = model
 
     def __len__(self) -> int:
@@ -65,7 +66,7 @@ class Nodes:
         return f"<{len(self)} nodes>"
 
 
-def describe(model: _core.Multiway, *, shows_p: bool) -> _show.Description:
+def describe(model: Multiway, *, shows_p: bool) -> _show.Description:
     """The description that the exports draw."""
 
     def shown(index: int) -> _show.Node:

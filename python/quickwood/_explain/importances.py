@@ -6,20 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._cart import Cart
-from .._checks import check, whole, words
-from .._estimator import native
+from .._model.checks import check, whole
+from .._show.listing import Listed, Listing
 from .._show.numbers import fixed, places_for
-from .listing import Listed, Listing, feature_names
-from .native import explainer
 
 # The most features that are printed.
 _LONGEST = 30
-# By kind, what is measured for numbers and for classes.
-_MEASURES = {
-    "permutation": ("Rise in a tree's mean squared error", "Rise in a tree's error rate"),
-    "impurity": ("Fall in variance", "Fall in Gini impurity"),
-}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,43 +49,3 @@ class Importances(Listed):
         return plots.bars(
             ax, self.names[places], self.mean[places], 2 * self.std_error[places], (title, label)
         )
-
-
-class MeasuresImportance(Cart):
-    """Gives a forest `oob_importances`."""
-
-    def oob_importances(self, X: Any, y: Any, kind: str = "permutation") -> Importances:
-        """Each feature's importance, judged for each tree on the training rows that it did not see.
-
-        X and y must be the training data, in the same order. Rows weigh what they did in the fit. `kind` is:
-
-        - "permutation": Breiman's measure, the rise in a tree's error rate or mean squared error when the
-          feature is shuffled among those rows;
-        - "impurity": the fall in Gini impurity or variance at the feature's splits, on those rows.
-
-        Unlike `feature_importances_`, neither favours features with many values. The result has `mean`,
-        `std_error` and `names` in the order of the columns, prints ranked, and has `plot()`.
-        """
-        ask = explainer(self)
-        check(f"{type(self).__name__}.oob_importances", "kind", kind, (words(*_MEASURES),))
-        if vars(self).get("_fingerprint") is None:
-            raise ValueError(
-                "oob_importances needs all the trees to be grown on the same rows, and these were not, or "
-                "are not known to be. Fit afresh, or use sklearn.inspection.permutation_importance."
-            )
-        refusal = ValueError(
-            "oob_importances needs the X and y that the forest was fitted on, with the rows in the same "
-            "order, and sparse only if X was. For other rows, use sklearn.inspection.permutation_importance."
-        )
-        try:
-            problem = self._read(X, y, None, as_before=True)
-        except ValueError as error:
-            raise refusal from error
-        problem.weights = ask.training_weights()
-        if problem.weights is not None and len(problem.weights) != len(problem.y):
-            raise refusal
-        if self._rank(problem).fingerprint() != vars(self)["_fingerprint"]:
-            raise refusal
-        mean, std_error = ask.importances(native(problem.by_row), problem.outcomes, kind == "impurity")
-        measure = _MEASURES[kind][self._labels is not None]
-        return Importances(feature_names(self._schema), mean, std_error, kind, measure)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from .._show.listing import figure
 from .._show.names import printable, shorten
 from .._show.numbers import fixed, places_for
 from .._show.plots import pyplot
-from .listing import figure
 
 plt = pyplot()
 

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from .._cart import Cart
-from .._checks import NONE, check, whole
-from .._estimator import sparse_rows
+from .._model.binary_trees import BinaryTrees
+from .._model.checks import NONE, check, whole
+from .._model.estimator import sparse_rows
 from .native import explainer
 
 # 8 GiB of float64. A system may grant more than it has, and then kill the process that uses it.
 _MAX_CELLS = 2**30
 
 
-class MeasuresProximity(Cart):
+class MeasuresProximity(BinaryTrees):
     """Gives a forest `proximity`."""
 
     def proximity(self, X: Any, Y: Any = None, top_k: int | None = None) -> Any:

@@ -1,18 +1,12 @@
-"""`predict_quantiles` and `predict_interval`: the spread of y for each row."""
+"""The training targets in a forest's leaves, and the calibration of prediction intervals on them."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit, logit
 
-from .. import _core
-from .._checks import BOOL, Rules, check, real
-from .._estimator import native
-from .._forest import Forest
-from .._problem import Problem
-from .native import explainer
+from .._core import Explainer
 
 # The pad, as a share of the mean miss. Less keeps narrow intervals in proportion; more steadies them.
 _PAD = 0.3
@@ -63,13 +57,13 @@ class LeafTargets:
     def _calibrations(self) -> dict[float, tuple[float, float]]:
         return {}
 
-    def calibration(self, ask: _core.Explainer, n_trees: int, coverage: float) -> tuple[float, float]:
+    def calibration(self, ask: Explainer, n_trees: int, coverage: float) -> tuple[float, float]:
         """A pad on the central quantiles' width, and the share of that sum to add at each end."""
         if coverage not in self._calibrations:
             self._calibrations[coverage] = self._calibrate(ask, n_trees, coverage)
         return self._calibrations[coverage]
 
-    def _calibrate(self, ask: _core.Explainer, n_trees: int, coverage: float) -> tuple[float, float]:
+    def _calibrate(self, ask: Explainer, n_trees: int, coverage: float) -> tuple[float, float]:
         y, weights, n_rows = self.held_y, self.held_weights, len(self.held_y)
         if n_rows == 0:
             raise ValueError(
@@ -84,7 +78,7 @@ class LeafTargets:
                 f"Ask for at most {np.floor(1e5 * n_rows / (n_rows + 1)) / 1e5}."
             )
         draws = (self.held_starts, self.held_leaves), self._halved()
-        ends = [_ends(ask.quantiles_of(self, *draw, _bands(coverage))) for draw in draws]
+        ends = [interval_ends(ask.quantiles_of(self, *draw, interval_levels(coverage))) for draw in draws]
         low, high = np.transpose(ends, (2, 0, 1))
         # Without a pad, no factor could widen the interval of a row whose leaves all agree.
         pad = float(_PAD * np.abs(y - (low[0] + high[0]) / 2).mean()) or 1.0
@@ -110,87 +104,14 @@ class LeafTargets:
         return np.r_[0, np.cumsum((counts + 1) // 2)].astype(np.uint32), self.held_leaves[places % 2 == 0]
 
 
-def _bands(coverage: float) -> list[float]:
+def interval_levels(coverage: float) -> list[float]:
     """Levels around each end of the central interval."""
     lower = min(_INSET * (1 - coverage) / 2, 0.5) * _BAND
     return [*lower, *(1 - lower)]
 
 
-def _ends(quantiles: np.ndarray) -> np.ndarray:
+def interval_ends(quantiles: np.ndarray) -> np.ndarray:
     """The mean over each band: exact where its quantiles are equal, and (rows, 2) in shape."""
     bands = quantiles.reshape(len(quantiles), 2, -1)
     ends: np.ndarray = bands[..., 0] + (bands - bands[..., :1]).mean(axis=2)
     return ends
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class QuantileForest(Forest):
-    """A forest of numbers that can keep the training targets in its leaves."""
-
-    quantiles: bool = False
-
-    _fitted_privates: ClassVar[tuple[str, ...]] = (*Forest._fitted_privates, "_leaf_targets")
-    _measured: ClassVar[tuple[str, ...]] = (*Forest._measured, "_leaf_targets")
-    _rules: ClassVar[Rules] = {**Forest._rules, "quantiles": (BOOL,)}
-
-    def _weigh_and_plan(self, problem: Problem, groups: Any) -> dict[str, Any] | None:
-        if self.quantiles and problem.n_outputs > 1:
-            raise ValueError(
-                f"quantiles=True needs one output, but y has {problem.n_outputs}: a quantile orders single "
-                "numbers. Fit a forest for each output."
-            )
-        if self.quantiles and self.monotonic_cst is not None and any(self.monotonic_cst):
-            raise ValueError(
-                "quantiles=True cannot be used with monotonic_cst: quantiles come from the training "
-                "targets in each leaf, which no constraint holds in order. Fit one forest for each purpose."
-            )
-        return super()._weigh_and_plan(problem, groups)
-
-    def _tabulate(self, ask: _core.Explainer, problem: Problem) -> dict[str, Any]:
-        if not self.quantiles:
-            return {}
-        tables, (rows, starts, leaves) = ask.leaf_targets(native(problem.by_row), problem.y)
-        given = problem.weights
-        weights = np.ones(len(rows)) if given is None else given[rows] / given.max()
-        return {"_leaf_targets": LeafTargets(*tables, starts, leaves, problem.y[rows, 0], weights)}
-
-    def _fitted_targets(self, method: str) -> LeafTargets:
-        self._fitted_model()
-        if "_leaf_targets" not in vars(self):
-            raise ValueError(
-                f"{method} needs the training targets in the leaves. Fit with quantiles=True; they are "
-                "dropped when estimators_ is changed or forests are merged."
-            )
-        targets: LeafTargets = vars(self)["_leaf_targets"]
-        return targets
-
-    def predict_quantiles(self, X: Any, quantiles: Any) -> np.ndarray:
-        """Quantiles of y for each row: shape (rows, quantiles), or (rows,) for a single number.
-
-        This is Meinshausen's quantile regression forest. A row's distribution is the mean, over the trees,
-        of that of the training targets in its leaf. Each result is one of those targets: nothing is
-        interpolated. The forest must be fitted with `quantiles=True`.
-        """
-        targets, levels = self._fitted_targets("predict_quantiles"), np.asarray(quantiles)
-        is_list = levels.dtype.kind in "iuf" and levels.ndim <= 1 and levels.size > 0
-        if not (is_list and ((levels >= 0) & (levels <= 1)).all()):
-            raise ValueError(
-                f"quantiles must be numbers from 0 to 1, such as [0.05, 0.5]. Got {quantiles!r} instead."
-            )
-        found = explainer(self).quantiles(targets, self._encode(X), levels.ravel().tolist())
-        return found if levels.ndim else found[:, 0]
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """The lower and upper end of an interval for each row's y: shape (rows, 2).
-
-        The central quantiles are stretched or shrunk until they hold the share `coverage` of the out-of-bag
-        training rows. That share holds on average over rows like those, not for each row. The forest must be
-        fitted with `quantiles=True`.
-        """
-        targets, ask = self._fitted_targets("predict_interval"), explainer(self)
-        check(f"{type(self).__name__}.predict_interval", "coverage", coverage, (real("(", 0.0, 1.0, ")"),))
-        pad, stretch = targets.calibration(ask, len(self), float(coverage))
-        ends = _ends(ask.quantiles(targets, self._encode(X), _bands(float(coverage))))
-        width = ends[:, 1] - ends[:, 0]
-        margin = np.maximum(stretch * (width + pad), -width / 2)
-        return np.sort(ends + np.outer(margin, [-1, 1]), axis=1)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .._show.listing import Listed, Listing, figure
 from .._table.raw import distinct_values
-from .listing import Listed, Listing, figure
 
 # With more classes than this, a confusion matrix is too wide to print, and too fine to draw.
 _WIDEST, _FINEST = 12, 40

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._cart import Cart
-from .._checks import NONE, check, whole
+from .._model.binary_trees import BinaryTrees
+from .._model.checks import NONE, check, whole
+from .._show.listing import Listed, Listing, feature_names, figure
 from .._show.numbers import plural
 from .._table import Schema
-from .listing import Listed, Listing, feature_names, figure
 from .native import explainer
 
 # The most features that are printed.
@@ -142,7 +142,7 @@ def _listed(labels: np.ndarray) -> list[Any]:
     return list(labels if labels.dtype.kind in "mM" else labels.tolist())
 
 
-class ExplainsPredictions(Cart):
+class ExplainsPredictions(BinaryTrees):
     """Gives a tree or a forest its SHAP values."""
 
     def _by_output(self, channels: np.ndarray) -> Any:

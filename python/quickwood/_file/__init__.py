@@ -3,7 +3,7 @@
 `save` writes all of an estimator's attributes, so new state needs no code here if it is made of None,
 numbers, text, labels, NumPy arrays, lists, tuples and dicts. Anything else needs a line in `registry`:
 
-- an estimator goes in `ESTIMATORS`, with the class of its `_model`;
+- an estimator is decorated with `saveable`, which takes the class of its `_model`;
 - a dataclass goes in `RECORDS`. Its fields are saved, and given back to its constructor, so a
   `__post_init__` can check them, and an `upgrade` method can convert those of an earlier format.
   They come from a file: never index unchecked memory with them;
@@ -13,6 +13,11 @@ numbers, text, labels, NumPy arrays, lists, tuples and dicts. Anything else need
 The names of those classes, of their fields and of fitted attributes are part of the format.
 """
 
-from .storage import load, save
+from .mixin import SavesToFile
+from .old_pickles import provide_old_modules
+from .registry import saveable
+from .storage import load
 
-__all__ = ["load", "save"]
+provide_old_modules()
+
+__all__ = ["SavesToFile", "load", "saveable"]

@@ -6,16 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from .. import _core
-from .._checks import is_int
-from .._estimator import Estimator
+from .._core import __version__, unpack
+from .._model.checks import is_int
+from .._model.estimator import Estimator
 from .._table import Schema, labels_from_json, labels_to_json
 from .._table.cells import quote
-from .._trees import BaseDecisionTree
-from .registry import ESTIMATORS
+from .registry import ESTIMATORS, estimator_named
 from .values import Section, Unsaved, decode, encode, require
 
-_CLASSES = {cls.__name__: cls for cls in ESTIMATORS}
 # These have their own place in the file or follow from what has, so they cannot disagree with the trees.
 _DERIVED = {
     "_schema",
@@ -63,7 +61,7 @@ def to_sections(model: Estimator, *, training_data: bool) -> list[Section]:
     _check_widths(labels)
     description = {
         "estimator": owner,
-        "quickwood": _core.__version__,
+        "quickwood": __version__,
         "schema": schema.withholding(model._fitted_model().uses).to_json(),
         "labels": labels,
         "n_outputs": model.n_outputs_,
@@ -105,7 +103,7 @@ def _check_widths(labels: list[dict[str, Any]] | None) -> None:
 
 def from_bytes(data: bytes) -> Estimator:
     """The estimator in a model file. Anything else raises ValueError."""
-    sections = dict(enumerate(_core.unpack(data)))
+    sections = dict(enumerate(unpack(data)))
     try:
         return _rebuild(json.loads(sections.pop(0).decode()), sections, len(data))
     except (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
@@ -113,11 +111,11 @@ def from_bytes(data: bytes) -> Estimator:
 
 
 def _rebuild(description: Any, sections: dict[int, bytes], size: int) -> Estimator:
-    cls = _CLASSES.get(description["estimator"])
+    cls = estimator_named(description["estimator"])
     params = {name: decode(value, sections) for name, value in description["params"].items()}
     if cls is None or not params.keys() <= cls().get_params().keys():
         raise ValueError(
-            f"quickwood {_core.__version__} has no {quote(description['estimator'])} with these parameters. "
+            f"quickwood {__version__} has no {quote(description['estimator'])} with these parameters. "
             f"The file was saved by version {quote(description['quickwood'])}: upgrade quickwood"
         )
     model: Estimator = cls().set_params(**params)
@@ -135,7 +133,7 @@ def _rebuild(description: Any, sections: dict[int, bytes], size: int) -> Estimat
     trees = state.pop("_model")
     require(type(trees) is ESTIMATORS[cls], "trees", trees)
     _check_trees(trees, schema, labels, n_outputs)
-    if isinstance(model, BaseDecisionTree):
+    if hasattr(model, "_adopt_tree"):
         require(len(trees) == 1, "one tree", len(trees))
         model._adopt_tree(schema, labels, n_outputs, trees, **state)
     else:

@@ -1,28 +1,31 @@
 """The only classes that a model file can name."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from .. import _classic, _core, _forests, _trees
+from .._core import Model, Multiway
+from .._explain.pruning import PruningTable
 from .._explain.quantiles import LeafTargets
 from .._explain.report import ClassReport, NumberReport
-from .._pruning import PruningTable
 
-ESTIMATORS: dict[type[Any], type[Any]] = {
-    _trees.DecisionTreeClassifier: _core.Model,
-    _trees.DecisionTreeRegressor: _core.Model,
-    _trees.ExtraTreeClassifier: _core.Model,
-    _trees.ExtraTreeRegressor: _core.Model,
-    _forests.RandomForestClassifier: _core.Model,
-    _forests.RandomForestRegressor: _core.Model,
-    _forests.ExtraTreesClassifier: _core.Model,
-    _forests.ExtraTreesRegressor: _core.Model,
-    _classic.ID3Classifier: _core.Multiway,
-    _classic.C45Classifier: _core.Multiway,
-    _classic.CHAIDClassifier: _core.Multiway,
-    _classic.CHAIDRegressor: _core.Multiway,
-    _classic.QUESTClassifier: _core.Multiway,
-    _classic.CRUISEClassifier: _core.Multiway,
-    _classic.M5Regressor: _core.Multiway,
-}
+ClassT = TypeVar("ClassT", bound=type)
+
+ESTIMATORS: dict[type[Any], type[Any]] = {}
+"""Each estimator, with the class of its `_model`. It is filled by `saveable` as the package is imported."""
 RECORDS: tuple[type[Any], ...] = (PruningTable, ClassReport, NumberReport, LeafTargets)
-NATIVES: tuple[type[Any], ...] = (_core.Model, _core.Multiway)
+NATIVES: tuple[type[Any], ...] = (Model, Multiway)
+
+
+def saveable(model_class: type) -> Callable[[ClassT], ClassT]:
+    """A class decorator that lets a file hold an estimator. Its subclasses do not inherit the right."""
+
+    def register(estimator_class: ClassT) -> ClassT:
+        ESTIMATORS[estimator_class] = model_class
+        return estimator_class
+
+    return register
+
+
+def estimator_named(name: str) -> type[Any] | None:
+    """The registered estimator class with this name, if there is one."""
+    return {cls.__name__: cls for cls in ESTIMATORS}.get(name)

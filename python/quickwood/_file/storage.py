@@ -9,8 +9,8 @@ import uuid
 from pathlib import Path
 from typing import IO, Any
 
-from .. import _core
-from .._estimator import Estimator
+from .._core import write_file
+from .._model.estimator import Estimator
 from .estimators import from_bytes, to_sections
 from .values import Section
 
@@ -38,7 +38,7 @@ def _write(file: IO[bytes], sections: list[Section]) -> None:
                 raise BlockingIOError(errno.EAGAIN, "the file took only part of the model")
             chunk = chunk[written:]
 
-    _core.write_file(sections, write_chunk)
+    write_file(sections, write_chunk)
     if hasattr(file, "flush"):
         file.flush()
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
+from .._core import Model
 from .._table.cells import builtin, object_array, quote
 from .._table.label_json import LABEL_TYPES, label_from_json, label_to_json
 from .registry import NATIVES, RECORDS
@@ -23,7 +23,7 @@ _DTYPE = re.compile(r"\|(b1|[iu]1)|<[iuf][248]|(<U|\|S)[1-9]\d{0,7}|<[Mm]8\[\d{0
 _RECORDS = {cls.__name__: cls for cls in RECORDS}
 _NATIVES = {cls.__name__: cls for cls in NATIVES}
 
-Section = bytes | np.ndarray | _core.Model
+Section = bytes | np.ndarray | Model
 """Bytes, an array of them, or a forest, which the core encodes as the file is written."""
 
 
@@ -65,7 +65,7 @@ def encode(value: Any, sections: list[Section]) -> Any:
     if cls is np.ndarray and _DTYPE.fullmatch(dtype := value.dtype.newbyteorder("<").str):
         data = np.ascontiguousarray(value, dtype).reshape(-1).view(np.uint8)
         return {"array": {"dtype": dtype, "shape": value.shape, "section": section(data)}}
-    if cls is _core.Model:
+    if cls is Model:
         return {cls.__name__: section(value)}
     if cls in NATIVES:
         return {cls.__name__: section(value.__reduce__()[1][0])}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _core
+from .._core import Model
 from .._table import Schema
 from .._table.column import NUMBER_KINDS, TIME_KINDS
 from .._table.names import subject
@@ -16,7 +16,7 @@ def name_of(schema: Schema, index: int) -> str:
     return "c" + subject(names, index)[1:]
 
 
-def coded_split(schema: Schema, model: _core.Model) -> str | None:
+def coded_split(schema: Schema, model: Model) -> str | None:
     """A description of a split on a column whose values the trees know by other numbers, if there is one."""
     coded = [i for i, column in enumerate(schema.columns) if column.kind not in NUMBER_KINDS or column.origin]
     for index in filter(model.uses, coded):
@@ -28,7 +28,7 @@ def coded_split(schema: Schema, model: _core.Model) -> str | None:
     return None
 
 
-def merged_split(schema: Schema, model: _core.Model, *, above_share: float = 0.0) -> str | None:
+def merged_split(schema: Schema, model: Model, *, above_share: float = 0.0) -> str | None:
     """A description of a split between training values that float32 merges, if there is one."""
     merged = [index for index, share in schema.precision.merged if share > above_share]
     for index in filter(model.uses, merged):

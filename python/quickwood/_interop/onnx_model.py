@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from .. import _core
+from .._core import Model, Nodes
 from .._table import Schema
 from .._table.cells import object_array, quote
 from .limits import name_of, votes
@@ -66,7 +66,7 @@ def convert(estimator: Any) -> onnx.ModelProto:
     return graph.finish()
 
 
-def _refuse_origins(schema: Schema, model: _core.Model) -> None:
+def _refuse_origins(schema: Schema, model: Model) -> None:
     shifted = [index for index, column in enumerate(schema.columns) if column.origin]
     for index in filter(model.uses, shifted):
         raise ValueError(
@@ -76,7 +76,7 @@ def _refuse_origins(schema: Schema, model: _core.Model) -> None:
         )
 
 
-def _read_tree(nodes: _core.Nodes, has_levels: np.ndarray, ballots: list[int] | None) -> _Tree:
+def _read_tree(nodes: Nodes, has_levels: np.ndarray, ballots: list[int] | None) -> _Tree:
     """`ballots` gives the number of classes of each output, if the tree votes."""
     if nodes.depth() > _DEEPEST:
         raise ValueError(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._dependence import partial_dependence
+from .._model.dependence import partial_dependence
 from .limits import coded_split, merged_split, votes
 
 _HOMES = {

@@ -4,7 +4,7 @@ from .cart import describe_cart
 from .description import Branch, Description, Equation, Node, Size, Term
 from .dot import export_graphviz
 from .notebook import ShowsForest, ShowsTree
-from .plots import plot_pruning, plot_tree
+from .plots import plot_tree
 from .text import export_rules, export_text
 
 __all__ = [
@@ -20,6 +20,5 @@ __all__ = [
     "export_graphviz",
     "export_rules",
     "export_text",
-    "plot_pruning",
     "plot_tree",
 ]

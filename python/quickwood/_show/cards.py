@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import BOOL, check, whole, words
+from .._model.checks import BOOL, check, whole, words
 from . import colors
 from .names import printable, shorten
 from .numbers import amount, brief, percent, plural

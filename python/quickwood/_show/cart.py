@@ -3,7 +3,7 @@
 import math
 from functools import cache
 
-from .._nodes import Tree
+from .._model.nodes import Tree
 from .description import Branch, Description, Node, Size
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import LIST, check
+from .._model.checks import LIST, check
 
 INK, BORDER, LINE, PAPER = "#1b1f24", "#6e7781", "#a5adb6", "#ffffff"
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then more for ten digits.

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from .._checks import BOOL, NONE, Kind, check
+from .._model.checks import BOOL, NONE, Kind, check
 from . import colors
 from .cards import Card, Deck, Style
 from .names import printable

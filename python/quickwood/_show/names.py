@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import BOOL, DICT, LIST, NONE, Kind, check
-from .._problem import by_class
+from .._model.checks import BOOL, DICT, LIST, NONE, Kind, check
+from .._model.problem import by_class
 from .._table import Schema
-from .._warning import warn
+from .._table.warning import warn
 
 # Control characters, line breaks, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")

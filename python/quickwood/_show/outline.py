@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._checks import NONE, check, whole, words
+from .._model.checks import NONE, check, whole, words
 from .description import Node, Size
 from .numbers import plural
 from .region import Region, regions_of

@@ -1,18 +1,13 @@
 """matplotlib figures: a tree, and its pruning table."""
 
 import math
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from .._checks import NONE, check, real
-from . import colors
+from .._model.checks import NONE, check, real
 from .cards import Style
 from .fitting import fit_deck
-from .numbers import plural
 from .scene import Scene
 from .subject import Subject
-
-if TYPE_CHECKING:
-    from .._pruning import PruningTable
 
 # In points: the text of a figure made to measure, and the largest that any is given unasked.
 _USUAL_FONT, _LARGEST_FONT = 9.0, 16.0
@@ -125,34 +120,3 @@ def _points_of(ax: Any) -> tuple[float, float]:
 def _font(scene: Scene, room: tuple[float, float]) -> float:
     """The largest font, in points, at which a scene fits."""
     return min(room[0] / scene.width, room[1] / scene.height)
-
-
-def plot_pruning(table: "PruningTable", ax: Any) -> Any:
-    """Draw the errors of a pruning table against the number of leaves."""
-    if ax is None:
-        ax = pyplot().subplots(figsize=(6.4, 4), layout="constrained")[1]
-    from matplotlib import ticker
-
-    blue, orange = colors.class_colors(2, None, "plot")
-    leaves, error, spread = table.n_leaves, table.cv_error, table.std_error
-    best, marker = error.argmin(), "o" if len(table) <= 40 else ""
-    ax.fill_between(leaves, error - spread, error + spread, color=blue, alpha=0.2, linewidth=0)
-    ax.plot(leaves, error, color=blue, marker=marker, markersize=4, label="cross-validated ± 1 std. error")
-    ax.plot(
-        leaves, table.train_error, color=colors.LINE, marker=marker, markersize=3, label="training", zorder=1
-    )
-    ax.axhline(error[best] + spread[best], color=blue, linestyle=":", label="lowest + 1 std. error")
-    size, alpha = leaves[table.chosen], table.alpha[table.chosen]
-    chosen = f"chosen: {plural(size, 'leaf', 'leaves')}, alpha = {alpha:.3g}"
-    ax.plot(size, error[table.chosen], "o", color=orange, markersize=9, label=chosen)
-    if leaves.max() > 20:
-        ax.set_xscale("log")
-        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if leaves.max() < 2000 else (1,)))
-        ax.xaxis.set_major_formatter("{x:,.0f}")
-        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
-    else:
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="leaves", ylabel="mean loss")
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False)
-    return ax

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from .._checks import BOOL, NONE, check, whole
+from .._model.checks import BOOL, NONE, check, whole
 from .numbers import fixed, percent, places_for, plural
 from .outline import Entry, Limit, Outline
 from .region import Levels

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._warning import warn
 from .cells import CellError, quote
 from .column import TIME_KINDS, Column, Unseen
 from .containers import Table
 from .matrix import FLOAT32, narrow, stack
 from .names import each_column, subject
 from .rarity import Rarity
+from .warning import warn
 
 # Up to this many rows, reading cell by cell beats the fixed cost of handling each column as an array.
 _FEW_ROWS = 16

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from .._warning import warn
 from .cells import CellError, named
+from .warning import warn
 
 T = TypeVar("T")
 

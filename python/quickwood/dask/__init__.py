@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from dask import is_dask_collection
 from distributed import Client, get_client
 
-from .._forest import Forest
+from .._forest.base import Forest
 from ._predict import predict, predict_proba
 from ._replicated import RemoteTraining
 from ._sampled import fit_on_samples

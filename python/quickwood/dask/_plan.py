@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._checks import is_int
-from .._forest import Forest
+from .._forest.base import Forest
+from .._model.checks import is_int
 from ._cluster import Worker
 from ._survey import Survey
 

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, clone
 
-from .. import _core
-from .._cart import Cart
 from .._classic.base import MultiwayTree
+from .._core import Model
 from .._table.names import check_names, read_names
+from .._tree.cart import Cart
 from ._cluster import unique
 from ._partitions import by_rows
 
@@ -55,7 +55,7 @@ class _Predictor:
         if not isinstance(forest, Cart | MultiwayTree):
             raise TypeError(f"{method} needs a quickwood forest or tree. Got {type(forest).__name__}.")
         trees, schema = forest._fitted_model(), forest._schema
-        if isinstance(trees, _core.Model):
+        if isinstance(trees, Model):
             trees = trees.without_origins()
         # One thread, since a worker runs as many tasks at once as it has threads.
         self.model, self.method = clone(forest).set_params(n_jobs=1), method

@@ -12,10 +12,10 @@ from distributed import Client, Future
 from scipy import sparse
 from sklearn.base import clone
 
-from .. import _core
-from .._estimator import native
-from .._forest import Forest
-from .._problem import Problem
+from .._core import Model, Training
+from .._forest.base import Forest
+from .._model.estimator import native
+from .._model.problem import Problem
 from ._cluster import aligned, cancelling, own_threads, send, unique, workers
 
 # More tasks even out the threads' loads, and each costs a few passes over the rows.
@@ -30,12 +30,12 @@ class Rows:
     def __init__(self, forest: Forest, problem: Problem) -> None:
         self.forest, self.problem = forest, problem
         self._lock = threading.Lock()
-        self._training: _core.Training | None = None
+        self._training: Training | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Rows, (self.forest, self.problem)
 
-    def training(self) -> _core.Training:
+    def training(self) -> Training:
         """The ranked rows."""
         with self._lock:
             if self._training is None:
@@ -60,12 +60,12 @@ def _readable(recipe: Recipe) -> Recipe:
     return growth, draws and {**draws, "groups": aligned(draws["groups"])}, seed
 
 
-def _grow(trees: range, rows: Rows, recipe: Recipe) -> _core.Model:
+def _grow(trees: range, rows: Rows, recipe: Recipe) -> Model:
     # One thread, since a worker runs as many tasks at once as it has threads.
     return rows.training().fit_forest(*_readable(recipe), [trees.start, trees.stop], 1, lambda trees: None)
 
 
-def _grow_until_steady(rows: Rows, recipe: Recipe) -> _core.Model:
+def _grow_until_steady(rows: Rows, recipe: Recipe) -> Model:
     training, matrix = rows.training(), native(rows.problem.by_row)
     return training.fit_steady_forest(*_readable(recipe), matrix, own_threads(), lambda trees: None)
 
@@ -74,7 +74,7 @@ def _fingerprint(rows: Rows) -> int:
     return rows.training().fingerprint()
 
 
-def _merged_splits(rows: Rows, model: _core.Model) -> list[tuple[int, float]]:
+def _merged_splits(rows: Rows, model: Model) -> list[tuple[int, float]]:
     return rows.training().merged_splits(model, 1)
 
 
@@ -89,7 +89,7 @@ class RemoteTraining:
         """A checksum of the rows."""
         return int(self._client.submit(_fingerprint, self._rows, key=unique("fingerprint")).result())
 
-    def merged_splits(self, model: _core.Model, n_jobs: int | None) -> list[tuple[int, float]]:
+    def merged_splits(self, model: Model, n_jobs: int | None) -> list[tuple[int, float]]:
         """The columns that the model splits between values that float32 merges."""
         sent = send(self._client, "model", model)
         return list(self._client.submit(_merged_splits, self._rows, sent, key=unique("merged")).result())
@@ -102,7 +102,7 @@ class RemoteTraining:
         trees: Sequence[int],
         n_jobs: int | None,
         progress: Callable[[int], Any],
-    ) -> _core.Model:
+    ) -> Model:
         """The trees from `trees[0]` up to `trees[1]`, or as many from the first on as `max_time` allows."""
         recipe, indices = send(self._client, "recipe", (growth, draws, seed)), range(*trees)
         n_tasks = _TASKS_PER_THREAD * sum(worker.threads for worker in workers(self._client))
@@ -110,7 +110,7 @@ class RemoteTraining:
         if growth["max_time"] is not None:
             size, deadline = min(size, _MAX_TIMED_TREES), time.monotonic() + growth["max_time"]
         ranges = (indices[start : start + size] for start in range(0, len(indices), size))
-        models: list[_core.Model] = []
+        models: list[Model] = []
         while batch := list(itertools.islice(ranges, n_tasks)):
             with cancelling(self._client, self._submit(batch, recipe)) as futures:
                 while futures:
@@ -119,7 +119,7 @@ class RemoteTraining:
                     if left is not None and left <= 0:
                         return models[0]
                     try:
-                        models = [_core.Model.join([*models, futures[0].result(left)])]
+                        models = [Model.join([*models, futures[0].result(left)])]
                     except TimeoutError:
                         if left is None:
                             raise
@@ -142,9 +142,9 @@ class RemoteTraining:
         x: Any,
         n_jobs: int | None,
         progress: Callable[[int], Any],
-    ) -> _core.Model:
+    ) -> Model:
         """Trees until the out-of-bag loss is steady. Each step needs the last, so one worker does all."""
         recipe = send(self._client, "recipe", (growth, draws, seed))
         future = self._client.submit(_grow_until_steady, self._rows, recipe, key=unique("trees"))
-        model: _core.Model = future.result()
+        model: Model = future.result()
         return model

@@ -12,16 +12,16 @@ from distributed import Client, Future, get_worker
 from scipy import sparse
 from sklearn.base import clone
 
-from .. import _core
-from .._cart import Classifier
-from .._checks import NONE, check, seed_from, whole
-from .._forest import Forest, _progress
-from .._problem import Problem
+from .._core import Model
+from .._forest.base import Forest, _progress
+from .._model.checks import NONE, check, seed_from, whole
+from .._model.problem import Problem
 from .._table import Matrix, Schema
 from .._table.learning import find_gappy
 from .._table.precision import Precision
 from .._table.targets import read_some_weights
 from .._table.union import unite_notes
+from .._tree.cart import Classifier
 from ._cluster import Sealed, Worker, cancelling, own_threads, unique, workers
 from ._partitions import partitions
 from ._plan import Plan, asked_draws, make_plan
@@ -61,7 +61,7 @@ def fit_on_samples(
     plan = make_plan(forest, found, workers(client), sample_rows, seed_from(forest.random_state))
     job = Job(_for_samples(forest, plan), schema, found.labels, plan)
     shared = dask.delayed(Sealed(job), name=unique("job"), traverse=False)
-    models: list[_core.Model] = []
+    models: list[Model] = []
     schemas: list[Schema] = []
     with _progress(forest.verbose, plan.n_trees) as report:
         while len(models) < plan.n_samples:
@@ -74,7 +74,7 @@ def fit_on_samples(
                     schemas.append(noted)
                     report(sum(map(len, models)))
     state = {"_seed": plan.seed, "_next_tree": plan.n_trees, "_fingerprint": None}
-    model, schema = _core.Model.join(models), unite_notes(schema, schemas)
+    model, schema = Model.join(models), unite_notes(schema, schemas)
     forest._adopt(schema, found.labels, found.n_outputs, _model=model, n_estimators_=len(model), **state)
 
 
@@ -171,7 +171,7 @@ def _draw(rows: Piece, sample: int, place: int, sealed: Sealed) -> Piece:
     return matrix[drawn], y[drawn], None if weights is None else weights[drawn]
 
 
-def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[_core.Model, Schema]:
+def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[Model, Schema]:
     """A sample's trees, and the notes on its rows in a schema without columns."""
     job: Job = sealed.open()
     with _TURNS.setdefault(get_worker(), threading.Lock()):

@@ -5,7 +5,7 @@ import os
 
 import threadpoolctl
 
-from . import _core
+from .._core import __version__, limit_threads, threads, unpin_workers
 
 _PINNING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY")
 
@@ -18,13 +18,13 @@ class _Controller(threadpoolctl.LibController):
     check_symbols = ("quickwood_thread_pool",)
 
     def get_num_threads(self) -> int:
-        return _core.threads(-1)
+        return threads(-1)
 
     def set_num_threads(self, num_threads: int) -> None:
-        _core.limit_threads(max(1, num_threads))
+        limit_threads(max(1, num_threads))
 
     def get_version(self) -> str:
-        return _core.__version__
+        return __version__
 
 
 def _openmp_cpus() -> set[int]:
@@ -39,8 +39,8 @@ def _openmp_cpus() -> set[int]:
     return cpus
 
 
-def set_up() -> None:
+def set_up_threads() -> None:
     """Call once, after scikit-learn has loaded its OpenMP runtime and before any work."""
     if hasattr(os, "sched_getaffinity") and any(name in os.environ for name in _PINNING_VARIABLES):
-        _core.unpin_workers(sorted(_openmp_cpus() | os.sched_getaffinity(0)))
+        unpin_workers(sorted(_openmp_cpus() | os.sched_getaffinity(0)))
     threadpoolctl.register(_Controller)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from . import _core
-from ._dependence import partial_dependence
-from ._estimator import native, sparse_rows
-from ._table import Schema
+from .._core import Model
+from .._table import Schema
+from .dependence import partial_dependence
+from .estimator import native, sparse_rows
 
 
 def _frozen(array: np.ndarray) -> np.ndarray:
@@ -24,7 +24,7 @@ class Tree:
     category split has the threshold NaN, and sends the levels in `left_levels[node]` left and all else right.
     """
 
-    def __init__(self, model: _core.Model, n_features: int, n_classes: np.ndarray) -> None:
+    def __init__(self, model: Model, n_features: int, n_classes: np.ndarray) -> None:
         self._model, self._nodes = model, model.nodes(0)
         self.n_features = n_features
         self.n_classes = n_classes
@@ -163,7 +163,7 @@ class Tree:
         return self._model.feature_importances(None) if normalize else self._nodes.impurity_decreases()
 
 
-def paths(model: _core.Model, rows: Any, n_jobs: int | None) -> sparse.csr_matrix:
+def paths(model: Model, rows: Any, n_jobs: int | None) -> sparse.csr_matrix:
     """Which nodes of all the trees each row passes."""
     starts, nodes = (part.view(np.intp) for part in model.decision_paths(rows, n_jobs))
     shape = len(starts) - 1, sum(len(model.nodes(tree)) for tree in range(len(model)))

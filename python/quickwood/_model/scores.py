@@ -6,9 +6,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from ._problem import known_codes
-from ._table import read_labels, read_numbers, read_weights
-from ._table.cells import builtin, quote
+from .._table import read_labels, read_numbers, read_weights
+from .._table.cells import builtin, quote
+from .problem import known_codes
 
 
 class ScoresClasses(ClassifierMixin):

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import r2_score, roc_auc_score
 
-from . import _core
-from ._estimator import native
-from ._explain.report import ClassReport, NumberReport, count_outcomes
-from ._nodes import by_output
-from ._problem import Problem
-from ._warning import warn
+from .._core import Explainer
+from .._explain.report import ClassReport, NumberReport, count_outcomes
+from .._model.estimator import native
+from .._model.nodes import by_output
+from .._model.problem import Problem
+from .._table.warning import warn
 
 Metric = Callable[..., Any] | None
 _PROBABILITY_NAMES = frozenset(["y_score", "y_proba", "y_prob", "pred_decision"])
@@ -28,7 +28,7 @@ def check_scorable(problem: Problem) -> None:
         )
 
 
-def out_of_bag_state(ask: _core.Explainer, problem: Problem, metric: Metric) -> dict[str, Any]:
+def out_of_bag_state(ask: Explainer, problem: Problem, metric: Metric) -> dict[str, Any]:
     """The fitted attributes that follow from each row's mean out-of-bag prediction (NaN if it has none)."""
     means, curve = ask.assess(native(problem.by_row), problem.outcomes, problem.weights)
     is_scored = ~np.isnan(means[:, 0])

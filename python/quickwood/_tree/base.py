@@ -1,4 +1,4 @@
-"""Single CART trees."""
+"""What the single CART trees share: fitting, pruning and `tree_`."""
 
 import copy
 from dataclasses import dataclass
@@ -9,25 +9,25 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Bunch, metadata_routing
 
-from . import _core
-from ._cart import CLASS_RULES, NUMBER_RULES, Cart, Classifier, Regressor
-from ._checks import NOT_NEGATIVE, Rules, check, seed_from, whole, words
-from ._estimator import native
-from ._explain.shap import ExplainsPredictions
-from ._interop import readers
-from ._manual import documented
-from ._nodes import Tree
-from ._problem import Problem, known_codes
-from ._pruning import CV, STD_ERRORS, PruningTable, make_folds
-from ._show import Description, ShowsTree, describe_cart
-from ._table import Schema, read_numbers, read_weights
-from ._tree_list import report_refit
+from .._core import Model
+from .._explain.pruning import PruningTable
+from .._explain.shap import ExplainsPredictions
+from .._interop import readers
+from .._model.checks import NOT_NEGATIVE, Rules, check, seed_from, whole, words
+from .._model.estimator import native
+from .._model.folds import CV, STD_ERRORS, make_folds
+from .._model.nodes import Tree
+from .._model.problem import Problem, known_codes
+from .._show import Description, ShowsTree, describe_cart
+from .._table import Schema, read_numbers, read_weights
+from .cart import Cart
+from .tree_list import report_refit
 
 _NOT_METADATA = {"check_input": metadata_routing.UNUSED}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BaseDecisionTree(ShowsTree, ExplainsPredictions):
+class BaseDecisionTree(ShowsTree, ExplainsPredictions, Cart):
     """One binary tree. Methods take `check_input`, as scikit-learn's do, but input is always checked."""
 
     splitter: str = "best"
@@ -67,7 +67,7 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
         schema: Schema,
         labels: list[np.ndarray] | None,
         n_outputs: int,
-        model: _core.Model,
+        model: Model,
         **state: Any,
     ) -> None:
         n_classes = np.array([1] * n_outputs if labels is None else [len(one) for one in labels], np.intp)
@@ -178,54 +178,3 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions):
         problem = Problem(self._schema, matrix, *known)
         problem.weigh_classes(getattr(self, "class_weight", None), by_weight=False)
         return native(matrix), codes + np.cumsum([0, *map(len, self._labels[:-1])]), problem.weights
-
-
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTreeClassifier(Classifier, BaseDecisionTree):
-    """A classification tree with exact CART splits."""
-
-    criterion: str = "gini"
-    class_weight: Any = None
-
-    _rules: ClassVar[Rules] = {**BaseDecisionTree._rules, **CLASS_RULES}
-
-    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """The commonest class in each row's leaf: shape (rows,), or (rows, outputs)."""
-        return super().predict(X)
-
-    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """The share of each of `classes_` in each row's leaf: (rows, classes), or a list by output."""
-        return super().predict_proba(X)
-
-
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
-class DecisionTreeRegressor(Regressor, BaseDecisionTree):
-    """A regression tree with exact CART splits."""
-
-    criterion: str = "squared_error"
-
-    _rules: ClassVar[Rules] = {**BaseDecisionTree._rules, **NUMBER_RULES}
-
-    def predict(self, X: Any, check_input: bool = True) -> np.ndarray:
-        """The mean (for absolute error, the median) of each row's leaf: (rows,), or (rows, outputs)."""
-        return super().predict(X)
-
-
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
-class ExtraTreeClassifier(DecisionTreeClassifier):
-    """A classification tree that takes the best of one random split for each feature drawn."""
-
-    splitter: str = "random"
-    max_features: float | str | None = "sqrt"
-
-
-@documented
-@dataclass(kw_only=True, eq=False, repr=False)
-class ExtraTreeRegressor(DecisionTreeRegressor):
-    """A regression tree that takes the best of one random split for each feature drawn."""
-
-    splitter: str = "random"
-    max_features: float | str | None = 1.0

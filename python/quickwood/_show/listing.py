@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._show.names import printable
 from .._table import Schema
+from .names import printable
 
 
 def figure(value: float) -> str:

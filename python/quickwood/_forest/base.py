@@ -10,24 +10,24 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 
-from . import _core
-from ._cart import Cart
-from ._checks import BOOL, NONE, Kind, Rules, is_int, real, seed_from, whole, words
-from ._estimator import native
-from ._explain.importances import MeasuresImportance
-from ._explain.native import explainer
-from ._explain.proximity import MeasuresProximity
-from ._explain.shap import ExplainsPredictions
-from ._interop import readers
-from ._out_of_bag import check_scorable, out_of_bag_state
-from ._problem import Problem, by_class
-from ._recoding import recoded
-from ._show import ShowsForest
-from ._table import read_groups
-from ._table.union import unite_notes
-from ._tree_list import TreeList
-from ._trees import BaseDecisionTree
-from ._warning import warn
+from .._core import Explainer, Model
+from .._explain.native import explainer
+from .._explain.proximity import MeasuresProximity
+from .._explain.shap import ExplainsPredictions
+from .._interop import readers
+from .._model.checks import BOOL, NONE, Kind, Rules, is_int, real, seed_from, whole, words
+from .._model.estimator import native
+from .._model.problem import Problem, by_class
+from .._show import ShowsForest
+from .._table import read_groups
+from .._table.union import unite_notes
+from .._table.warning import warn
+from .._tree import BaseDecisionTree
+from .._tree.cart import Cart
+from .._tree.tree_list import TreeList
+from .importances import MeasuresImportance
+from .out_of_bag import check_scorable, out_of_bag_state
+from .recoding import recoded
 
 _EDITING_STATE = ("_estimators", "_joined", "_unedited")
 _ROW_PREDICTIONS = ("oob_prediction_", "oob_decision_function_")
@@ -124,7 +124,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
             elif wanted > 0:
                 trees = [start, start + wanted]
                 models.append(training.fit_forest(growth, draws, seed, trees, self.n_jobs, report))
-            model = _core.Model.join(models)
+            model = Model.join(models)
             grown = len(model) - len(earlier or ())
             report(grown)
         # Asked last, so that on a cluster no worker waits for another to rank the rows.
@@ -196,20 +196,20 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
             "balance_bags": balance_bags,
         }
 
-    def _assess(self, model: _core.Model, problem: Problem) -> dict[str, Any]:
+    def _assess(self, model: Model, problem: Problem) -> dict[str, Any]:
         """The fitted attributes that come from taking the training rows through the finished forest."""
         ask, metric = explainer(self, model), self.oob_score if callable(self.oob_score) else None
         scores = out_of_bag_state(ask, problem, metric) if self.oob_score else {}
         return scores | self._tabulate(ask, problem)
 
-    def _tabulate(self, ask: _core.Explainer, problem: Problem) -> dict[str, Any]:
+    def _tabulate(self, ask: Explainer, problem: Problem) -> dict[str, Any]:
         """What is kept of the training rows in the leaves."""
         return {}
 
     def _splits_at_random(self) -> bool:
         return self._tree_class.splitter == "random"
 
-    def _fitted_model(self) -> _core.Model:
+    def _fitted_model(self) -> Model:
         if "_unedited" in self.__dict__:
             self._rejoin(vars(self)["_estimators"])
         return super()._fitted_model()
@@ -243,7 +243,7 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresImportance, MeasuresProxi
                 "estimators_ must hold quickwood trees with this forest's columns, levels and classes. "
                 "quickwood.merge joins forests that differ in their levels or classes."
             )
-        model = _core.Model.join(models)
+        model = Model.join(models)
         schema = unite_notes(self._schema, [self._schema, *(tree._schema for tree in trees)])
         # What was measured on the training rows does not hold for other trees.
         kept = {name: state[name] for name in ("_seed", "_next_tree")}

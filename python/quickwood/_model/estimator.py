@@ -1,7 +1,6 @@
 """What every estimator shares: checked parameters, the fitted columns, and a fit that is all or nothing."""
 
-import os
-from typing import IO, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from ._checks import BOOL, UNSEEN, Rules, check
-from ._table import Matrix, Schema, Use
+from .._table import Matrix, Schema, Use
+from .checks import UNSEEN, Rules, check
 
 
 def native(matrix: Matrix) -> Any:
@@ -103,20 +102,6 @@ class Estimator(BaseEstimator):
         """The attributes as `__getstate__` gives them, less what they hold for each training row."""
         state: Any = self.__getstate__()
         return dict(state)
-
-    def save(self, path: str | os.PathLike[str] | IO[bytes], training_data: bool = True) -> None:
-        """Write the fitted model to a path or an open binary file, for `quickwood.load`.
-
-        With `training_data=False`, the file leaves out all that is kept for each training row: weights,
-        classes, groups, folds and out-of-bag predictions. What `quantiles=True` asked for stays.
-
-        A save that fails leaves an earlier file at the path whole. The file holds no code: a parameter that
-        is a function or a splitter must be set again before the loaded model is refitted.
-        """
-        from ._file import save  # which imports every estimator
-
-        check(f"{type(self).__name__}.save", "training_data", training_data, (BOOL,))
-        save(self, path, training_data=training_data)
 
     @property
     def feature_types_(self) -> list[str]:

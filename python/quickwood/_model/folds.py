@@ -1,15 +1,13 @@
-"""The folds of cross-validated pruning, and the table that it gives."""
+"""The folds of cross-validated pruning."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ._checks import LIST, Kind, is_int, whole
-from ._problem import Problem
-from ._show import plot_pruning
-from ._table import read_groups
+from .._table import read_groups
+from .checks import LIST, Kind, is_int, whole
+from .problem import Problem
 
 CV = (whole(2), Kind("a splitter", lambda cv: hasattr(cv, "split") and not isinstance(cv, str)), LIST)
 # How many standard errors above the lowest cross-validated error each rule accepts.
@@ -57,56 +55,3 @@ def _indices(rows: Any, n_rows: int) -> np.ndarray:
         return np.arange(n_rows, dtype=np.uintp)[np.asarray(rows)].ravel()
     except IndexError as error:
         raise ValueError(f"cv does not index the {n_rows} rows of X: {error}") from None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class PruningTable:
-    """Every size of a tree, from the root alone up. Errors are mean losses on each row."""
-
-    alpha: np.ndarray
-    """The least `ccp_alpha` that prunes to this size."""
-    n_leaves: np.ndarray
-    train_error: np.ndarray
-    cv_error: np.ndarray
-    std_error: np.ndarray
-    """The standard error of `cv_error`."""
-    chosen: int
-    """The row of the tree that was kept."""
-
-    @staticmethod
-    def from_rows(rows: list[tuple[float, int, float, float, float]], alpha: float) -> "PruningTable":
-        """The table of the core's rows, in which the tree was pruned at `alpha`."""
-        alphas, leaves, train, held_out, errors = map(np.array, zip(*rows, strict=True))
-        return PruningTable(alphas, leaves, train, held_out, errors, int(np.argmax(alphas == alpha)))
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw the errors against the number of leaves, on `ax` or a new figure, and return the axes."""
-        return plot_pruning(self, ax)
-
-    def __len__(self) -> int:
-        return len(self.alpha)
-
-    def __repr__(self) -> str:
-        """The smallest trees, those around the chosen one and the best, and the largest."""
-        size, best = len(self), int(np.argmin(self.cv_error))
-        shown = {*range(12), size - 2, size - 1}
-        shown.update(range(self.chosen - 5, self.chosen + 6), range(best - 2, best + 3))
-        lines, skipped = (
-            [f"{'alpha':>12} {'leaves':>8} {'train error':>12} {'cv error':>12} {'std error':>12}"],
-            0,
-        )
-        for row in range(size):
-            if size > 40 and row not in shown:
-                skipped += 1
-                continue
-            lines += [f"{'...':>12} {skipped} more sizes"] * (skipped > 0)
-            errors = " ".join(
-                f"{column[row]:12.5g}" for column in (self.train_error, self.cv_error, self.std_error)
-            )
-            lines.append(
-                f"{self.alpha[row]:12.5g} {self.n_leaves[row]:8d} {errors}"
-                + "  <- chosen" * (row == self.chosen)
-                + "  <- lowest cv error" * (row == best != self.chosen)
-            )
-            skipped = 0
-        return "\n".join(lines)

@@ -3,18 +3,20 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ._cart import CLASS_RULES, NUMBER_RULES, Classifier, Regressor
-from ._checks import DICT, LIST, NONE, Rules, words
-from ._explain.quantiles import QuantileForest
-from ._forest import Forest
-from ._manual import documented
-from ._trees import (
+from .._core import Model
+from .._file import saveable
+from .._model.checks import DICT, LIST, NONE, Rules, words
+from .._model.docstrings import documented
+from .._tree import (
     BaseDecisionTree,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
     ExtraTreeClassifier,
     ExtraTreeRegressor,
 )
+from .._tree.cart import CLASS_RULES, NUMBER_RULES, Classifier, Regressor
+from .base import Forest
+from .quantiles import QuantileForest
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -49,6 +51,7 @@ class ForestRegressor(Regressor, QuantileForest):
     _rules: ClassVar[Rules] = {**QuantileForest._rules, **NUMBER_RULES}
 
 
+@saveable(Model)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class RandomForestClassifier(ForestClassifier):
@@ -60,6 +63,7 @@ class RandomForestClassifier(ForestClassifier):
     _tree_class: ClassVar[type[BaseDecisionTree]] = DecisionTreeClassifier
 
 
+@saveable(Model)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class RandomForestRegressor(ForestRegressor):
@@ -71,6 +75,7 @@ class RandomForestRegressor(ForestRegressor):
     _tree_class: ClassVar[type[BaseDecisionTree]] = DecisionTreeRegressor
 
 
+@saveable(Model)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class ExtraTreesClassifier(ForestClassifier):
@@ -81,6 +86,7 @@ class ExtraTreesClassifier(ForestClassifier):
     _tree_class: ClassVar[type[BaseDecisionTree]] = ExtraTreeClassifier
 
 
+@saveable(Model)
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class ExtraTreesRegressor(ForestRegressor):

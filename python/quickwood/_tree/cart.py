@@ -7,11 +7,13 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils import Tags
 
-from . import _core
-from ._checks import (
+from .._core import Training
+from .._file import SavesToFile
+from .._interop import Interoperable
+from .._model.binary_trees import BinaryTrees
+from .._model.checks import (
     DICT,
     LIST,
     N_JOBS,
@@ -25,12 +27,9 @@ from ._checks import (
     whole,
     words,
 )
-from ._estimator import Estimator
-from ._interop import Interoperable
-from ._nodes import paths
-from ._problem import Problem, learn_afresh
-from ._scores import ScoresClasses, ScoresNumbers
-from ._table import Schema, learn_more
+from .._model.problem import Problem, learn_afresh
+from .._model.scores import ScoresClasses, ScoresNumbers
+from .._table import Schema, learn_more
 
 CLASS_RULES: Rules = {
     "criterion": (words("gini", "entropy", "log_loss", "gain_ratio"),),
@@ -40,7 +39,7 @@ NUMBER_RULES: Rules = {"criterion": (words("squared_error", "absolute_error", "p
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Cart(Interoperable, Estimator):
+class Cart(Interoperable, SavesToFile, BinaryTrees):
     """One or more binary trees."""
 
     criterion: str
@@ -79,17 +78,8 @@ class Cart(Interoperable, Estimator):
         "random_state": RANDOM_STATE,
     }
 
-    def _fitted_model(self) -> _core.Model:
-        """The native trees."""
-        self._fitted_schema()
-        model: _core.Model = vars(self)["_model"]
-        return model
-
     def _splits_at_random(self) -> bool:
         raise NotImplementedError
-
-    def _votes_hard(self) -> bool:
-        return False
 
     def _read(self, X: Any, y: Any, sample_weight: Any, *, as_before: bool = False) -> Problem:
         """The inputs of a fit. `as_before` holds them to the fitted columns and classes, but not levels."""
@@ -110,17 +100,11 @@ class Cart(Interoperable, Estimator):
             raise ValueError(f"y has {problem.n_outputs} outputs, but the forest has {self.n_outputs_}.")
         return problem
 
-    def _rank(self, problem: Problem) -> _core.Training:
+    def _rank(self, problem: Problem) -> Training:
         self._check_directions(problem.schema)
         problem.warn_if_aggregated()
         bins = None if self.max_bins is None else (self.max_bins, self.binning)
         return problem.rank(bins, problem.identifiers, self.n_jobs)
-
-    def _without_training_data(self) -> dict[str, Any]:
-        state = super()._without_training_data()
-        if state["_model"].holds_rows():
-            state["_model"] = state["_model"].without_origins()
-        return state
 
     def _check_directions(self, schema: Schema) -> None:
         """Refuse a constraint on an unordered category here, where the column's name is known."""
@@ -178,15 +162,6 @@ class Cart(Interoperable, Estimator):
             "monotonic": [int(sign) for sign in signs.tolist()],
             "max_time": self.max_time,
         }
-
-    def _paths(self, X: Any) -> sparse.csr_matrix:
-        """Which nodes of all the trees each row passes."""
-        return paths(self._fitted_model(), self._encode(X), self.n_jobs)
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the fall in training impurity. It favours many-valued features."""
-        return self._fitted_model().feature_importances(self.n_jobs)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

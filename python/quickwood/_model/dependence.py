@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import _core
+from .._core import Model, Nodes
 
 # Flags become doubles this many at a time, which bounds the memory used.
 _BLOCK_CELLS = 1 << 21
@@ -22,7 +22,7 @@ class _Probes(NamedTuple):
     """How many probes the first factor has."""
 
 
-def partial_dependence(model: _core.Model, grid: np.ndarray, features: np.ndarray) -> np.ndarray:
+def partial_dependence(model: Model, grid: np.ndarray, features: np.ndarray) -> np.ndarray:
     """The mean of each channel, with `features` fixed at each row of the encoded `grid`: (rows, channels).
 
     A grid is nearly always every value of its first feature with every combination of the others. A point
@@ -42,7 +42,7 @@ def partial_dependence(model: _core.Model, grid: np.ndarray, features: np.ndarra
     return means
 
 
-def _walk(tree: _core.Nodes, probes: _Probes) -> np.ndarray:
+def _walk(tree: Nodes, probes: _Probes) -> np.ndarray:
     """One tree's means, as (channels, first factor, second factor). All nodes of a depth move together."""
     rights, columns, thresholds = tree.children(1), tree.features(), tree.thresholds()
     gaps_left, weights, values = tree.missing_left().astype(bool), tree.stats()[1], tree.values()

@@ -9,11 +9,11 @@ from typing import TypeVar
 import numpy as np
 from sklearn.base import clone
 
-from . import _core
-from ._forest import Forest
-from ._recoding import Classes, recoded
-from ._table.cells import quote
-from ._table.union import unite_classes, unite_schemas
+from .._core import Model
+from .._table.cells import quote
+from .._table.union import unite_classes, unite_schemas
+from .base import Forest
+from .recoding import Classes, recoded
 
 F = TypeVar("F", bound=Forest)
 
@@ -50,7 +50,7 @@ def merge(forests: Iterable[F]) -> F:
             recoded(model, part._schema, schema, first.n_jobs, own).without_origins()
             for model, part, own in zip(models, parts, classes, strict=True)
         ]
-    model = _core.Model.join(models)
+    model = Model.join(models)
     merged: F = clone(first)
     merged.set_params(n_estimators=len(model), **{name: False for name in MEASURED if hasattr(first, name)})
     merged._adopt(

@@ -1,15 +1,15 @@
 """Renumbers the levels and classes that trees name, when a forest comes to know more of them."""
 
-from . import _core
-from ._table import Schema
+from .._core import Model, align
+from .._table import Schema
 
 Classes = tuple[list[int], list[int]]
 """The new number of classes of each output, and the new channel of each old one."""
 
 
 def recoded(
-    model: _core.Model, old: Schema, new: Schema, n_jobs: int | None, classes: Classes | None = None
-) -> _core.Model:
+    model: Model, old: Schema, new: Schema, n_jobs: int | None, classes: Classes | None = None
+) -> Model:
     """Trees that predict from the codes of `new` what these do from those of `old`."""
     levels = {}
     for index in old.level_counts:
@@ -17,4 +17,4 @@ def recoded(
         if was != now and now.labels is not None and model.uses(index):
             codes = enumerate(map(was.codes.match, now.labels))
             levels[index] = [(int(code), place) for place, code in codes if code is not None]
-    return _core.align(model, levels, classes, n_jobs) if levels or classes else model
+    return align(model, levels, classes, n_jobs) if levels or classes else model

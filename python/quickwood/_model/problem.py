@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from . import _core
-from ._checks import NOT_NEGATIVE, Kind, check
-from ._estimator import native
-from ._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
-from ._table.cells import builtin
-from ._table.names import subject
-from ._table.precision import Precision
-from ._table.rarity import Rarity, unite_rarities
-from ._table.targets import label_key
-from ._warning import warn
+from .._core import Model, Training
+from .._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
+from .._table.cells import builtin
+from .._table.names import subject
+from .._table.precision import Precision
+from .._table.rarity import Rarity, unite_rarities
+from .._table.targets import label_key
+from .._table.warning import warn
+from .checks import NOT_NEGATIVE, Kind, check
+from .estimator import native
 
 
 @dataclass
@@ -109,7 +109,7 @@ class Problem:
                 "column as numeric codes. Otherwise drop it."
             )
 
-    def schema_of(self, model: _core.Model, training: _core.Training, n_jobs: int | None) -> Schema:
+    def schema_of(self, model: Model, training: Training, n_jobs: int | None) -> Schema:
         """The schema, with notes on these rows and on the trees' splits that float32 cannot follow."""
         precision = self.schema.precision
         if self.matrix.dtype != np.float32:
@@ -118,11 +118,11 @@ class Problem:
         rarities = unite_rarities([self.schema.rarities, self.rarities])
         return self.schema.with_notes(precision=precision, rarities=rarities)
 
-    def rank(self, bins: tuple[int, str] | None, ignored: list[int], n_jobs: int | None) -> _core.Training:
+    def rank(self, bins: tuple[int, str] | None, ignored: list[int], n_jobs: int | None) -> Training:
         """The problem as the core holds it, with numeric columns perhaps cut into bins in this way."""
         counts = self.schema.level_counts
         levels = [(index, counts[index]) for index in self.schema.unordered]
-        return _core.Training(native(self.matrix), self.outcomes, self.weights, levels, ignored, bins, n_jobs)
+        return Training(native(self.matrix), self.outcomes, self.weights, levels, ignored, bins, n_jobs)
 
     def weigh_classes(self, class_weight: Any, *, by_weight: bool) -> None:
         """Multiply the weights by the classes'. `by_weight` balances the classes' weights, not their rows."""
