@@ -1,1 +1,1 @@
-"""Compares quickwood with other tree libraries; docs/performance.md gives the method and the commands."""
+"""Compares quickwood with other tree libraries. docs/benchmarks/method.md gives the method and commands."""

@@ -119,13 +119,13 @@ def text_columns(frame: pd.DataFrame) -> list[str]:
 
 
 def as_array(frame: pd.DataFrame) -> np.ndarray:
-    """Row-major float32, with text as ordinal codes and numeric gaps filled by the median."""
+    """Row-major float32, with text as ordinal codes and missing numbers filled by the median."""
     frame = frame.assign(**{name: pd.factorize(frame[name], sort=True)[0] for name in text_columns(frame)})
     frame = frame.fillna(frame.loc[:, frame.isna().any()].median())
     return np.ascontiguousarray(frame.to_numpy(np.float32))
 
 
-def with_gaps(frame: pd.DataFrame) -> np.ndarray:
+def with_missing_values(frame: pd.DataFrame) -> np.ndarray:
     """The array, with a tenth of its cells missing at random."""
     return np.where(np.random.default_rng(0).random(frame.shape) < 0.1, np.float32("nan"), as_array(frame))
 
@@ -145,7 +145,7 @@ def deciles(frame: pd.DataFrame) -> pd.DataFrame:
 
 FORMS = {
     "array": as_array,
-    "gaps": with_gaps,
+    "missing values": with_missing_values,
     "one-hot": lambda frame: as_array(pd.get_dummies(frame)),
     "frame": lambda frame: frame,
     "few-level frame": few_levels,

@@ -67,7 +67,7 @@ class Ranger(Piped):
 
     def training(self, X: Any, y: np.ndarray, weights: np.ndarray | None) -> str:
         self.accept("max_depth", "max_features", models=("RandomForest", "ExtraTrees"))
-        if self.w.form == "gaps":
+        if self.w.form == "missing values":
             raise Absent("takes no missing values")
         self.send("y", y.astype(np.float64))
         self.ask(f"y <- {'factor' if self.data.classes else 'c'}(y)")

@@ -1,18 +1,26 @@
-"""Rewrites the marked table regions of the docs from the results."""
+"""Fills in the tables of the README and the benchmark pages from the stored results.
+
+A page asks for a table with the comments `<!-- table:NAME -->` and `<!-- /table -->`, and everything between
+them is replaced. NAME is a suite, or one of "summary", "weakest" and "machine".
+"""
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import chart
-from .figures import FACTS, SIZES, TIMES, Record, Rows, best_peer, current, figure, mean, ratio, stop
+from .figures import FACTS, SIZES, TIMES, Ratio, Record, Rows, best_peer, current, figure, mean, ratio, stop
 
-PAGES = ("README.md", "docs/performance.md")
+PAGES = ("README.md", "docs/performance.md", "docs/benchmarks/*.md")
 REGION = re.compile(r"(<!-- table:(\w+) -->).*?(<!-- /table -->)", re.DOTALL)
+# How many workloads the table of weakest results shows for each measure. More would not fit a short page.
+N_WEAKEST = 3
 
 
-def markdown(header: list[str], body: list[list[str]]) -> str:
-    lines = [header, ["---", *["--:"] * (len(header) - 1)], *body]
+def markdown(header: list[str], body: list[list[str]], text_columns: int = 1) -> str:
+    """A table whose first `text_columns` are aligned left, and whose figures are aligned right."""
+    alignments = ["---"] * text_columns + ["--:"] * (len(header) - text_columns)
+    lines = [header, alignments, *body]
     return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
 
 
@@ -23,6 +31,8 @@ def best_column(rows: Rows, metric: str) -> list[str]:
 
 
 def metric_table(rows: Rows, metric: str) -> str:
+    """One metric, with a row for each workload and a column for each engine. Empty if none measured it."""
+
     def concerns(record: Record) -> bool:
         return metric in record or record.get("over", {}).get("step") == metric
 
@@ -56,6 +66,7 @@ def notes(rows: Rows) -> str:
 
 
 def suite(rows: Rows) -> str:
+    """All the tables of one suite."""
     timed = [metric_table(rows, metric) for metric in (*TIMES, *SIZES[1:])]
     rest = "\n\n".join(filter(None, [metric_table(rows, metric) for metric in (SIZES[0], *FACTS)]))
     folded = rest and f"<details><summary>Memory, scores and sizes</summary>\n\n{rest}\n\n</details>"
@@ -63,21 +74,67 @@ def suite(rows: Rows) -> str:
 
 
 def summary(rows: Rows) -> str:
+    """quickwood's fit and predict times, each with its ratio to the fastest peer."""
+
     def ours(metric: str) -> list[str]:
         return [*(figure(engines.get("quickwood", {}), metric) for engines in rows.values()), ""]
 
     columns = [[*rows, "Geometric mean"], ours("fit"), best_column(rows, "fit")]
     columns += [ours("predict"), best_column(rows, "predict")]
-    header = ["Workload", "Fit", "Over the fastest peer", "Predict", "Over the fastest peer"]
+    header = ["Dataset and forest", "Fit time", "Fit speed-up", "Predict time", "Predict speed-up"]
     table = markdown(header, [list(line) for line in zip(*columns, strict=True)]) if rows else ""
     if any("over" in run and "predict" not in run for engines in rows.values() for run in engines.values()):
-        table += (
-            "\n\nThe predict ratios leave out peers that passed the time limit before they could predict."
-        )
+        table += "\n\nA library whose fit ran past the time limit is left out of that row's predict speed-up."
     return table
 
 
+class Contest(NamedTuple):
+    """quickwood against the best peer, on one metric of one workload."""
+
+    title: str
+    ratio: Ratio
+    peer: str
+    ours: Record
+    theirs: Record
+
+
+def contests(results: dict[str, Rows], metric: str) -> list[Contest]:
+    """Every workload, of any suite, in which both quickwood and a peer have this metric."""
+    found = []
+    for rows in results.values():
+        for title, engines in rows.items():
+            if best := best_peer(engines, metric):
+                best_ratio, peer = best
+                found.append(Contest(title, best_ratio, peer, engines["quickwood"], engines[peer]))
+    return found
+
+
+def weakest(results: dict[str, Rows]) -> str:
+    """The workloads in which quickwood does worst against a peer, and how many it loses."""
+
+    def memory_saved(contest: Contest) -> float:
+        return float(contest.theirs["peak memory"] - contest.ours["peak memory"])
+
+    body = []
+    losses = []
+    for metric in ("fit", "predict", "peak memory"):
+        found = contests(results, metric)
+        # Memory is ranked by bytes, because its worst ratios are between fractions of a megabyte.
+        found.sort(key=memory_saved if metric == "peak memory" else lambda contest: contest.ratio.value)
+        for contest in found[:N_WEAKEST]:
+            ours = figure(contest.ours, metric)
+            theirs = f"{figure(contest.theirs, metric)}, {contest.peer}"
+            body.append([metric.capitalize(), contest.title, ours, theirs, str(contest.ratio)])
+        n_lost = sum(contest.ratio.value < 1 for contest in found)
+        losses.append(f"{n_lost} of {len(found)} for {metric}")
+    table = markdown(
+        ["Measure", "Workload", "quickwood", "Best other library", "Ratio"], body, text_columns=2
+    )
+    return f"{table}\n\nWorkloads in which another library wins: {', '.join(losses)}."
+
+
 def machine(results: dict[str, Rows]) -> str:
+    """The hardware and the versions that the results come from."""
     runs = [run for rows in results.values() for engines in rows.values() for run in engines.items()]
     versions = {
         f"{name.partition(', ')[0]} {record['version']}"
@@ -88,15 +145,33 @@ def machine(results: dict[str, Rows]) -> str:
     return f"Hardware: {'; '.join(hardware)}.\n\nVersions: {', '.join(sorted(versions, key=str.lower))}."
 
 
-def write(results: dict[str, Any], root: Path) -> None:
+def reported(results: dict[str, Any]) -> dict[str, Rows]:
+    """The rows to show: those on the public sets or, if there are none, those on generated stand-ins."""
     public = any(not title.startswith("generated") for rows in results.values() for title in rows)
-    results = {name: current(rows, name, Path() if public else None) for name, rows in results.items()}
-    headline = results.get("headline", {})
+    return {name: current(rows, name, Path() if public else None) for name, rows in results.items()}
+
+
+def filled_pages(results: dict[str, Rows], root: Path) -> dict[Path, str]:
+    """The text of each page, with its tables made from `results`."""
     tables = {name: suite(rows) for name, rows in results.items()}
-    tables |= {"summary": summary(headline), "machine": machine(results)}
-    for path in filter(Path.exists, (root / page for page in PAGES)):
-        text = REGION.sub(lambda m: f"{m[1]}\n\n{tables.get(m[2], '')}\n\n{m[3]}", path.read_text())
-        path.write_text(text)
+    tables["summary"] = summary(results.get("headline", {}))
+    tables["weakest"] = weakest(results)
+    tables["machine"] = machine(results)
+
+    def fill(region: re.Match[str]) -> str:
+        opening, name, closing = region.groups()
+        return f"{opening}\n\n{tables.get(name, '')}\n\n{closing}"
+
+    paths = [path for pattern in PAGES for path in sorted(root.glob(pattern))]
+    return {path: REGION.sub(fill, path.read_text("utf-8")) for path in paths}
+
+
+def write(results: dict[str, Any], root: Path) -> None:
+    """Rewrites the pages and the headline chart under `root`."""
+    results = reported(results)
+    for path, text in filled_pages(results, root).items():
+        path.write_text(text, "utf-8")
         print(f"wrote {path}")
+    headline = results.get("headline", {})
     if any(best_peer(engines, "fit") for engines in headline.values()):
         chart.draw(headline, root / "docs/images/speed.png")

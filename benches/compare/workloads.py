@@ -102,7 +102,7 @@ SUITES = {
         W("california_housing", 30, {"min_samples_leaf": 10}),
         *(W("higgs_7500", 30, {"max_features": count}) for count in (1, 14, 28)),
         W("adult", 50, weighted=True),
-        W("adult", 50, form="gaps"),
+        W("adult", 50, form="missing values"),
         W("diamonds", 20, form="frame", peers=(*NATIVE, "ranger")),
         W("letter", 50, {"criterion": "entropy"}),
         W("adult", 50, {"criterion": "entropy"}),
