@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyType};
 
 use super::file::python_bytes;
-use super::input::{Input, Table, Vector, table, with_matrix};
+use super::input::{Array1, Array2, Input, array2, with_matrix};
 use super::training::{TableRow, Training, binning, read_folds, table_rows, unknown};
 use super::work::{run, run_alone};
 use crate::classic::{
@@ -198,16 +198,16 @@ impl Multiway {
         Ok(fields)
     }
 
-    fn feature_importances<'py>(&self, py: Python<'py>) -> Vector<'py, f64> {
+    fn feature_importances<'py>(&self, py: Python<'py>) -> Array1<'py, f64> {
         self.0.importances().to_vec().into_pyarray(py)
     }
 
-    fn predict<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Table<'py, f64>> {
+    fn predict<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Array2<'py, f64>> {
         let values = with_matrix!(x, x => run(py, n_jobs, self.steps(x.shape()), |control| self.0.predict(x, control))?);
-        Ok(table(py, values, self.0.width()))
+        Ok(array2(py, values, self.0.width()))
     }
 
-    fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Vector<'py, usize>> {
+    fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Array1<'py, usize>> {
         let nodes =
             with_matrix!(x, x => run(py, n_jobs, self.steps(x.shape()), |control| self.0.apply(x, control))?);
         Ok(nodes.into_pyarray(py))

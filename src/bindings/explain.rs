@@ -1,13 +1,12 @@
-//! Out-of-bag figures, SHAP values, quantiles and proximities of a fitted model.
+//! `Explainer`: the out-of-bag figures, SHAP values, quantiles and proximities of a fitted model.
 
 use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 
-use super::input::{Input, Table, Vector, table, with_matrix};
+use super::input::{Array1, Array2, Input, TargetArrays, array2, with_matrix};
 use super::model::{Model, voting};
-use super::training::Outcomes;
 use super::work::{run, run_attached};
-use crate::ensemble::Neighbours;
+use crate::ensemble::{Ensemble, Neighbours, Voting};
 use crate::forest::{Importance, LeafTargets};
 use crate::support::memory::copied;
 
@@ -15,19 +14,19 @@ use crate::support::memory::copied;
 #[pyclass(frozen, module = "quickwood._core")]
 pub(super) struct Explainer {
     model: Py<Model>,
-    is_hard: bool,
+    voting: Voting,
     n_jobs: Option<isize>,
 }
 
-/// The fields of a [`LeafTargets`].
+/// The fields of a [`LeafTargets`], as attributes of a Python object.
 #[derive(FromPyObject)]
-struct Tables<'py> {
+struct LeafTargetArrays<'py> {
     values: PyReadonlyArray1<'py, f64>,
     starts: PyReadonlyArray1<'py, u32>,
     entries: PyReadonlyArray2<'py, u32>,
 }
 
-impl Tables<'_> {
+impl LeafTargetArrays<'_> {
     fn borrow(&self) -> PyResult<LeafTargets<'_>> {
         Ok(LeafTargets {
             values: self.values.as_slice()?.into(),
@@ -37,14 +36,16 @@ impl Tables<'_> {
     }
 }
 
-/// The fields of a [`LeafTargets`], and those of its held-out rows.
-type Tabulated<'py> = ((Vector<'py, f64>, Vector<'py, u32>, Table<'py, u32>), [Vector<'py, u32>; 3]);
+/// The `values`, `starts` and `entries` of a [`LeafTargets`].
+type LeafTargetFields<'py> = (Array1<'py, f64>, Array1<'py, u32>, Array2<'py, u32>);
+/// The `rows`, `starts` and `leaves` of a [`HeldOut`](crate::forest::HeldOut).
+type HeldOutFields<'py> = [Array1<'py, u32>; 3];
 
 #[pymethods]
 impl Explainer {
     #[new]
     fn new(model: Py<Model>, is_hard: bool, n_jobs: Option<isize>) -> Self {
-        Self { model, is_hard, n_jobs }
+        Self { model, voting: voting(is_hard), n_jobs }
     }
 
     /// The out-of-bag predictions for the training rows, and their error after each tree.
@@ -52,105 +53,122 @@ impl Explainer {
         &self,
         py: Python<'py>,
         x: Input,
-        y: Outcomes,
+        y: TargetArrays,
         weights: Option<PyReadonlyArray1<f64>>,
-    ) -> PyResult<(Table<'py, f64>, Vector<'py, f64>)> {
-        let (model, targets) = (self.model.get(), y.targets()?);
+    ) -> PyResult<(Array2<'py, f64>, Array1<'py, f64>)> {
+        let model = self.model.get();
+        let targets = y.targets()?;
         let weights = weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        let found = with_matrix!(x, x => run(py, self.n_jobs, model.steps(&x), |control| {
-            model.0.assess((x, &targets), weights, voting(self.is_hard), control)
+        let assessment = with_matrix!(x, x => run(py, self.n_jobs, model.prediction_steps(&x), |control| {
+            model.forest()?.assess(x, &targets, weights, self.voting, control)
         })?);
-        Ok((table(py, found.means, targets.outputs().channels()), found.curve.into_pyarray(py)))
+        Ok((array2(py, assessment.means, targets.outputs().channels()), assessment.curve.into_pyarray(py)))
     }
 
     /// The rows' weights, with those of their classes, when the first tree was grown.
-    fn training_weights<'py>(&self, py: Python<'py>) -> PyResult<Option<Vector<'py, f64>>> {
-        let origin = self.model.get().0.origins()[0].as_ref();
+    fn training_weights<'py>(&self, py: Python<'py>) -> PyResult<Option<Array1<'py, f64>>> {
+        let origin = self.model.get().origins().first().and_then(Option::as_ref);
         let weights = origin.and_then(|origin| origin.bagging.weights.as_deref());
         Ok(run_attached(|| Ok(weights.map(copied)))?.map(|weights| weights.into_pyarray(py)))
     }
 
-    /// The means and their standard errors.
+    /// Each feature's out-of-bag importance, and the standard error of that.
     fn importances<'py>(
         &self,
         py: Python<'py>,
         x: Input,
-        y: Outcomes,
+        y: TargetArrays,
         by_impurity: bool,
-    ) -> PyResult<[Vector<'py, f64>; 2]> {
-        let (model, targets) = (self.model.get(), y.targets()?);
+    ) -> PyResult<[Array1<'py, f64>; 2]> {
+        let model = self.model.get();
+        let targets = y.targets()?;
         let kind = if by_impurity { Importance::Impurity } else { Importance::Permutation };
-        let found = with_matrix!(x, x => run(py, self.n_jobs, model.steps(&x).saturating_mul(5), |control| {
-            model.0.oob_importances((x, &targets), kind, control)
-        })?);
-        Ok([found.means.into_pyarray(py), found.std_errors.into_pyarray(py)])
+        let importances = with_matrix!(x, x => {
+            let steps = model.prediction_steps(&x).saturating_mul(5);
+            run(py, self.n_jobs, steps, |control| model.forest()?.oob_importances(x, &targets, kind, control))?
+        });
+        Ok([importances.means.into_pyarray(py), importances.std_errors.into_pyarray(py)])
     }
 
-    fn expected_values<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, f64>> {
-        let ensemble = self.model.get().0.ensemble().with_voting(voting(self.is_hard));
-        let work = |control: crate::support::parallel::Control| ensemble.expected_values(control);
-        Ok(run(py, self.n_jobs, 10 * ensemble.n_nodes(), work)?.into_pyarray(py))
+    /// The mean raw score of each channel, from which SHAP values are measured.
+    fn expected_values<'py>(&self, py: Python<'py>) -> PyResult<Array1<'py, f64>> {
+        let steps = self.model.get().node_steps(10);
+        Ok(run(py, self.n_jobs, steps, |control| self.ensemble().expected_values(control))?.into_pyarray(py))
     }
 
     /// A row for each row and feature, with a column for each channel.
-    fn shap_values<'py>(&self, py: Python<'py>, x: Input) -> PyResult<Table<'py, f64>> {
-        let ensemble = self.model.get().0.ensemble().with_voting(voting(self.is_hard));
+    fn shap_values<'py>(&self, py: Python<'py>, x: Input) -> PyResult<Array2<'py, f64>> {
+        let ensemble = self.ensemble();
         let values = with_matrix!(x, x => {
-            let steps = ensemble.n_nodes().saturating_mul(50 + 5 * x.shape()[0]);
+            let steps = self.model.get().node_steps(50 + 5 * x.shape()[0]);
             run(py, self.n_jobs, steps, |control| ensemble.shap_values(x, control))?
         });
-        Ok(table(py, values, ensemble.shape().outputs.channels()))
+        Ok(array2(py, values, ensemble.shape().outputs.channels()))
     }
 
     /// Tabulates the training targets by leaf.
-    fn leaf_targets<'py>(&self, py: Python<'py>, x: Input, y: Outcomes) -> PyResult<Tabulated<'py>> {
-        let (model, targets) = (self.model.get(), y.targets()?);
-        let (found, held) = with_matrix!(x, x => run(py, self.n_jobs, model.steps(&x).saturating_mul(2), |control| {
-            LeafTargets::new(&model.0, (x, &targets), control)
-        })?);
-        let (values, starts) = (found.values.into_owned(), found.starts.into_owned());
-        let entries = table(py, found.entries.into_owned().into_flattened(), 2);
-        let held = [held.rows, held.starts, held.leaves].map(|part| part.into_pyarray(py));
-        Ok(((values.into_pyarray(py), starts.into_pyarray(py), entries), held))
+    fn leaf_targets<'py>(
+        &self,
+        py: Python<'py>,
+        x: Input,
+        y: TargetArrays,
+    ) -> PyResult<(LeafTargetFields<'py>, HeldOutFields<'py>)> {
+        let model = self.model.get();
+        let targets = y.targets()?;
+        let (tables, held_out) = with_matrix!(x, x => {
+            let steps = model.prediction_steps(&x).saturating_mul(2);
+            run(py, self.n_jobs, steps, |control| LeafTargets::new(model.forest()?, x, &targets, control))?
+        });
+        let values = tables.values.into_owned().into_pyarray(py);
+        let starts = tables.starts.into_owned().into_pyarray(py);
+        let entries = array2(py, tables.entries.into_owned().into_flattened(), 2);
+        let held_out = [held_out.rows, held_out.starts, held_out.leaves].map(|field| field.into_pyarray(py));
+        Ok(((values, starts, entries), held_out))
     }
 
+    /// The quantiles of each row of `x`, with a column for each of `levels`.
     fn quantiles<'py>(
         &self,
         py: Python<'py>,
-        tables: Tables,
+        tables: LeafTargetArrays,
         x: Input,
         levels: Vec<f64>,
-    ) -> PyResult<Table<'py, f64>> {
-        let (model, tables) = (self.model.get(), tables.borrow()?);
-        let found = with_matrix!(x, x => run(py, self.n_jobs, model.steps(&x).saturating_mul(2 + levels.len()), |control| {
-            tables.quantiles(&model.0, x, &levels, control)
-        })?);
-        Ok(table(py, found, levels.len()))
+    ) -> PyResult<Array2<'py, f64>> {
+        let model = self.model.get();
+        let tables = tables.borrow()?;
+        let quantiles = with_matrix!(x, x => {
+            let steps = model.prediction_steps(&x).saturating_mul(2 + levels.len());
+            run(py, self.n_jobs, steps, |control| tables.quantiles(model.forest()?, x, &levels, control))?
+        });
+        Ok(array2(py, quantiles, levels.len()))
     }
 
-    /// The quantiles of held-out rows.
+    /// The quantiles of held-out rows, whose leaves are already known.
     fn quantiles_of<'py>(
         &self,
         py: Python<'py>,
-        tables: Tables,
+        tables: LeafTargetArrays,
         starts: PyReadonlyArray1<u32>,
         leaves: PyReadonlyArray1<u32>,
         levels: Vec<f64>,
-    ) -> PyResult<Table<'py, f64>> {
-        let (tables, starts, leaves) = (tables.borrow()?, starts.as_slice()?, leaves.as_slice()?);
-        let found = run(py, self.n_jobs, 50 * leaves.len(), |control| {
+    ) -> PyResult<Array2<'py, f64>> {
+        let tables = tables.borrow()?;
+        let starts = starts.as_slice()?;
+        let leaves = leaves.as_slice()?;
+        let quantiles = run(py, self.n_jobs, 50 * leaves.len(), |control| {
             tables.quantiles_of(starts, leaves, &levels, control)
         })?;
-        Ok(table(py, found, levels.len()))
+        Ok(array2(py, quantiles, levels.len()))
     }
 
-    /// The proximity of each row of `x` to each of `y`.
-    fn proximity<'py>(&self, py: Python<'py>, x: Input, y: Input) -> PyResult<Vector<'py, f64>> {
-        let (neighbours, n_rows) = self.index(py, &y)?;
-        let shares = with_matrix!(x, x => {
-            run(py, self.n_jobs, self.pair_steps(x.shape()[0], n_rows), |control| neighbours.all(x, control))?
+    /// For each row of `x` in turn, its proximity to each row of `y`.
+    fn proximity<'py>(&self, py: Python<'py>, x: Input, y: Input) -> PyResult<Array1<'py, f64>> {
+        let neighbours = self.index_rows(py, y)?;
+        let proximities = with_matrix!(x, x => {
+            let steps = self.comparison_steps(x.shape()[0], &neighbours);
+            run(py, self.n_jobs, steps, |control| neighbours.all(x, control))?
         });
-        Ok(shares.into_pyarray(py))
+        Ok(proximities.into_pyarray(py))
     }
 
     /// For each row of `x`, the `k` nearest rows of `y` and their proximities.
@@ -160,26 +178,32 @@ impl Explainer {
         x: Input,
         y: Input,
         k: usize,
-    ) -> PyResult<(Table<'py, u32>, Table<'py, f64>)> {
-        let (neighbours, n_rows) = self.index(py, &y)?;
-        let (rows, shares) = with_matrix!(x, x => {
-            run(py, self.n_jobs, self.pair_steps(x.shape()[0], n_rows), |control| neighbours.nearest(x, k, control))?
+    ) -> PyResult<(Array2<'py, u32>, Array2<'py, f64>)> {
+        let neighbours = self.index_rows(py, y)?;
+        let (rows, proximities) = with_matrix!(x, x => {
+            let steps = self.comparison_steps(x.shape()[0], &neighbours);
+            run(py, self.n_jobs, steps, |control| neighbours.nearest(x, k, control))?
         });
-        Ok((table(py, rows, k), table(py, shares, k)))
+        Ok((array2(py, rows, k), array2(py, proximities, k)))
     }
 }
 
 impl Explainer {
-    /// The rows of `y` by leaf, and their number.
-    fn index(&self, py: Python, y: &Input) -> PyResult<(Neighbours<'_>, usize)> {
+    fn ensemble(&self) -> &Ensemble {
+        self.model.get().ensemble_with(self.voting)
+    }
+
+    fn index_rows(&self, py: Python, rows: Input) -> PyResult<Neighbours<'_>> {
         let model = self.model.get();
-        with_matrix!(*y, y => {
-            let steps = model.steps(&y).saturating_add(model.0.ensemble().n_nodes());
-            Ok((run(py, self.n_jobs, steps, |control| Neighbours::new(model.0.ensemble(), y, control))?, y.shape()[0]))
+        with_matrix!(rows, rows => {
+            let steps = model.prediction_steps(&rows).saturating_add(model.node_steps(1));
+            run(py, self.n_jobs, steps, |control| Neighbours::new(model.ensemble(), rows, control))
         })
     }
 
-    fn pair_steps(&self, x_rows: usize, y_rows: usize) -> usize {
-        x_rows.saturating_mul(y_rows + 20).saturating_mul(self.model.get().0.ensemble().n_trees())
+    /// In each tree, a query walks to its leaf, and at worst meets every indexed row there.
+    fn comparison_steps(&self, n_queries: usize, neighbours: &Neighbours) -> usize {
+        let n_trees = self.model.get().ensemble().n_trees();
+        n_queries.saturating_mul(20 + neighbours.n_rows()).saturating_mul(n_trees)
     }
 }

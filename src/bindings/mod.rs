@@ -1,11 +1,11 @@
 //! The Python module `quickwood._core`: the only code that names pyo3 or numpy.
 
-mod align;
 mod classic;
 mod explain;
 mod file;
 mod input;
 mod model;
+mod onnx;
 mod threads;
 mod training;
 mod tree;
@@ -48,7 +48,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("MAX_FREE_LEVELS", crate::data::MAX_FREE_LEVELS)?;
     module.add("cpu", crate::support::cpu::Cpu::default().name())?;
-    module.add_function(wrap_pyfunction!(align::align, module)?)?;
+    module.add_function(wrap_pyfunction!(model::align, module)?)?;
     module.add_class::<classic::Multiway>()?;
     module.add_class::<explain::Explainer>()?;
     module.add_class::<model::Model>()?;

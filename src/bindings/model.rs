@@ -1,63 +1,147 @@
-//! A fitted forest. A single tree is a forest of one.
+//! `Model`: a fitted ensemble of binary trees. A single tree is a forest of one.
 
-use std::collections::HashSet;
-use std::sync::OnceLock;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyType};
+use pyo3::types::{PyBytes, PyDict, PyType};
 
-use super::input::{Input, Table, Vector, table, with_matrix};
+use super::input::{Array1, Array2, Input, array2, with_matrix};
+use super::onnx;
 use super::tree::Nodes;
 use super::work::{run, run_alone, run_attached, run_bounded, run_here};
-use crate::data::{Float, Matrix};
-use crate::ensemble::Voting;
-use crate::forest::{Bag, BaggedTree, Forest, Sampler};
+use crate::data::{Float, Matrix, Outputs};
+use crate::ensemble::{Alignment, Ensemble, Link, Voting};
+use crate::forest::{Bag, BaggedTree, Forest, Origin, Sampler};
 use crate::format::EncodedForest;
-use crate::support::error::Error;
+use crate::support::error::{Error, Result};
 use crate::support::memory::CollectFallibly;
+use crate::tree::Tree;
 
-/// The trees, and the features that they split, once something has asked.
+/// Any ensemble. A forest also knows which rows each of its trees drew.
 #[pyclass(frozen, module = "quickwood._core")]
-pub(super) struct Model(pub Forest, OnceLock<HashSet<usize>>);
+pub(super) struct Model {
+    trees: Trees,
+    /// The ensemble with the other kind of voting. In Python, `voting` is a parameter that may change after the
+    /// fit, so it comes with each call. Keeping this saves a copy for each call.
+    with_other_voting: OnceLock<Ensemble>,
+    split_features: OnceLock<HashSet<usize>>,
+}
 
-impl From<Forest> for Model {
-    fn from(forest: Forest) -> Self {
-        Self(forest, OnceLock::new())
+enum Trees {
+    Forest(Forest),
+    Other(Ensemble),
+}
+
+impl From<Trees> for Model {
+    fn from(trees: Trees) -> Self {
+        Self { trees, with_other_voting: OnceLock::new(), split_features: OnceLock::new() }
     }
 }
 
+impl From<Forest> for Model {
+    fn from(forest: Forest) -> Self {
+        Trees::Forest(forest).into()
+    }
+}
+
+impl From<Ensemble> for Model {
+    fn from(ensemble: Ensemble) -> Self {
+        Trees::Other(ensemble).into()
+    }
+}
+
+impl From<Tree> for Model {
+    fn from(tree: Tree) -> Self {
+        Forest::from(tree).into()
+    }
+}
+
+/// The voting that Python's flag stands for.
 pub(super) fn voting(is_hard: bool) -> Voting {
     if is_hard { Voting::Hard } else { Voting::Soft }
 }
 
 impl Model {
-    /// The most steps that it takes to predict a matrix. A leaf may have a value in every channel.
-    pub fn steps<T: Float>(&self, matrix: &Matrix<T>) -> usize {
-        let [n_rows, width] = matrix.shape();
-        n_rows.saturating_mul(
-            self.0.ensemble().total_depth()
-                + width / 4
-                + self.0.ensemble().n_trees() * self.0.shape().outputs.channels() / 4
-                + self.0.shape().outputs.channels(),
-        )
+    /// What predicts.
+    #[inline]
+    pub fn ensemble(&self) -> &Ensemble {
+        match &self.trees {
+            Trees::Forest(forest) => forest.ensemble(),
+            Trees::Other(ensemble) => ensemble,
+        }
+    }
+
+    /// What predicts, with this kind of voting.
+    #[inline]
+    pub fn ensemble_with(&self, voting: Voting) -> &Ensemble {
+        let ensemble = self.ensemble();
+        if ensemble.head().voting == voting {
+            return ensemble;
+        }
+        self.with_other_voting.get_or_init(|| ensemble.with_voting(voting))
+    }
+
+    /// The forest, if the model is one.
+    pub fn as_forest(&self) -> Option<&Forest> {
+        match &self.trees {
+            Trees::Forest(forest) => Some(forest),
+            Trees::Other(_) => None,
+        }
+    }
+
+    /// The forest, for work that makes sense for no other ensemble.
+    pub fn forest(&self) -> Result<&Forest> {
+        self.as_forest().ok_or_else(|| Error::Model("this needs a forest, and the model is not one".into()))
+    }
+
+    /// Where each tree's rows came from. Empty unless the model is a forest.
+    pub fn origins(&self) -> &[Option<Origin>] {
+        self.as_forest().map_or(&[], Forest::origins)
+    }
+
+    /// The most [steps](super::work) that predicting a matrix can take.
+    pub fn prediction_steps<T: Float>(&self, matrix: &Matrix<T>) -> usize {
+        /// Cells that are copied or added in one step, with vectors.
+        const CELLS_PER_STEP: usize = 4;
+        let [n_rows, n_columns] = matrix.shape();
+        let ensemble = self.ensemble();
+        let channels = ensemble.shape().outputs.channels();
+        let copying = n_columns / CELLS_PER_STEP;
+        // A leaf may have a value in every channel.
+        let adding = ensemble.n_trees() * channels / CELLS_PER_STEP;
+        n_rows.saturating_mul(copying + ensemble.total_depth() + adding + channels)
+    }
+
+    /// The [steps](super::work) of a pass that spends about this many on each node.
+    pub fn node_steps(&self, steps_per_node: usize) -> usize {
+        self.ensemble().n_nodes().saturating_mul(steps_per_node)
     }
 
     pub fn encode(&self, py: Python) -> PyResult<EncodedForest<'_>> {
-        run(py, None, 20 * self.0.ensemble().n_nodes(), |control| EncodedForest::new(&self.0, control))
+        run(py, None, self.node_steps(20), |control| EncodedForest::new(self.forest()?, control))
     }
 
-    fn member(&self, index: usize) -> PyResult<BaggedTree> {
-        let member = self.0.ensemble().members().get(index);
-        let member = member.ok_or_else(|| PyIndexError::new_err(format!("there is no tree {index}")))?;
-        Ok(BaggedTree { tree: member.tree.clone(), origin: self.0.origins()[index].clone() })
+    fn bagged_tree(&self, index: usize) -> PyResult<BaggedTree> {
+        let Some(member) = self.ensemble().members().get(index) else {
+            return Err(PyIndexError::new_err(format!("there is no tree {index}")));
+        };
+        Ok(BaggedTree {
+            tree: Arc::clone(&member.tree),
+            origin: self.origins().get(index).cloned().flatten(),
+        })
+    }
+
+    fn first_tree(&self) -> &Tree {
+        self.ensemble().tree(0)
     }
 }
 
 #[pymethods]
 impl Model {
-    /// The model that `__reduce__` encoded.
+    /// The model that `__reduce__` encoded. Pickles name this constructor, so it must keep reading old encodings.
     #[new]
     fn new(py: Python, data: &[u8]) -> PyResult<Self> {
         run(py, None, 5 * data.len(), |control| Forest::from_bytes(data, control)).map(Self::from)
@@ -75,130 +159,198 @@ impl Model {
         Ok((py.get_type::<Self>(), (data,)))
     }
 
-    /// Whether any tree splits this column.
-    fn uses(&self, feature: usize) -> bool {
-        self.1.get_or_init(|| self.0.ensemble().split_features()).contains(&feature)
-    }
-
-    /// Whether the model holds the weight, class or group of each training row.
-    fn holds_rows(&self) -> bool {
-        self.0.origins().iter().flatten().any(|origin| origin.bagging.holds_rows())
-    }
-
-    /// The same trees, without what would tell which rows they drew.
-    fn without_origins(&self) -> PyResult<Self> {
-        let members = self.0.trees().map(|bagged| BaggedTree { origin: None, ..bagged });
-        run_attached(|| Forest::new(members.collect_fallibly())).map(Self::from)
-    }
-
-    /// The numbers of features and outputs, and of each output's classes if it has any.
-    fn shape(&self) -> (usize, usize, Vec<u32>) {
-        let shape = self.0.shape();
-        let classes = if let crate::data::Outputs::Classes(classes) = &shape.outputs {
-            classes.clone()
-        } else {
-            vec![]
-        };
-        (shape.n_features, shape.outputs.count(), classes)
-    }
-
-    /// Fails if a split names a level beyond these counts, which are by column.
-    fn check_levels(&self, py: Python, counts: std::collections::BTreeMap<usize, usize>) -> PyResult<()> {
-        run(py, None, self.0.ensemble().n_nodes(), |control| self.0.ensemble().check_levels(&counts, control))
-    }
-
-    /// The forest of all these models' trees, in order.
-    #[staticmethod]
-    fn join(models: Vec<PyRef<Self>>) -> PyResult<Self> {
-        run_attached(|| Forest::join(models.iter().map(|model| &model.0))).map(Self::from)
-    }
-
+    /// The number of trees.
     fn __len__(&self) -> usize {
-        self.0.ensemble().n_trees()
+        self.ensemble().n_trees()
     }
 
     /// One tree, as a model.
     fn __getitem__(&self, index: usize) -> PyResult<Self> {
-        Ok(Forest::new(vec![self.member(index)?])?.into())
+        Ok(Forest::new(vec![self.bagged_tree(index)?])?.into())
     }
 
     /// A view of one tree's nodes.
     fn nodes(&self, index: usize) -> PyResult<Nodes> {
-        Ok(Nodes(self.member(index)?.tree))
+        Ok(Nodes::from(self.bagged_tree(index)?.tree))
+    }
+
+    /// The number of nodes in all the trees.
+    fn n_nodes(&self) -> usize {
+        self.ensemble().n_nodes()
+    }
+
+    /// The number of features, the number of outputs, and each output's number of classes if it has any.
+    fn shape(&self) -> (usize, usize, Vec<u32>) {
+        let shape = self.ensemble().shape();
+        let class_counts = match &shape.outputs {
+            Outputs::Classes(counts) => counts.clone(),
+            Outputs::Numbers(_) => Vec::new(),
+        };
+        (shape.n_features, shape.outputs.count(), class_counts)
+    }
+
+    /// The bias, the divisor and the name of the link in `prediction = link(bias + sum / divisor)`.
+    fn head(&self) -> (Vec<f64>, f64, &'static str) {
+        let head = self.ensemble().head();
+        let link = match head.link {
+            Link::Identity => "identity",
+            Link::Exp => "exp",
+            Link::Softmax => "softmax",
+        };
+        (head.bias.clone(), head.divisor, link)
+    }
+
+    /// Whether any tree splits this column.
+    fn uses(&self, feature: usize) -> bool {
+        self.split_features.get_or_init(|| self.ensemble().split_features()).contains(&feature)
+    }
+
+    /// Whether any leaf holds more than one class of an output, so that hard and soft voting can differ.
+    fn has_impure_leaves(&self) -> bool {
+        self.ensemble().members().iter().any(|member| member.tree.has_impure_leaves())
+    }
+
+    /// Fails if a split names a level beyond these counts, which are by column.
+    fn check_levels(&self, py: Python, counts: BTreeMap<usize, usize>) -> PyResult<()> {
+        run(py, None, self.node_steps(1), |control| self.ensemble().check_levels(&counts, control))
+    }
+
+    /// Whether the model holds the weight, class or group of each training row.
+    fn holds_rows(&self) -> bool {
+        self.origins().iter().flatten().any(|origin| origin.bagging.holds_rows())
+    }
+
+    /// The same trees, without what would tell which rows they drew.
+    fn without_origins(&self) -> PyResult<Self> {
+        let Some(forest) = self.as_forest() else { return Ok(self.ensemble().clone().into()) };
+        let trees = forest.trees().map(|bagged| BaggedTree { origin: None, ..bagged });
+        run_attached(|| Forest::new(trees.collect_fallibly())).map(Self::from)
+    }
+
+    /// The forest of all these forests' trees, in order.
+    #[staticmethod]
+    fn join(models: Vec<PyRef<Self>>) -> PyResult<Self> {
+        let forests = models.iter().map(|model| model.forest()).collect::<Result<Vec<_>>>()?;
+        run_attached(|| Forest::join(forests)).map(Self::from)
     }
 
     /// One tree's own seed, if it is known.
     fn seed(&self, index: usize) -> PyResult<Option<u32>> {
-        Ok(self.member(index)?.origin.as_ref().map(|origin| origin.seed))
+        Ok(self.bagged_tree(index)?.origin.map(|origin| origin.seed))
     }
 
     /// How often one tree drew each training row.
-    fn in_bag<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Vector<'py, u32>> {
-        let origin = self.member(index)?.origin;
-        let origin =
-            origin.ok_or_else(|| Error::Model(format!("the rows of tree {index} are not known: it was pruned, added by hand, merged from other rows, \
-                 grown on a Dask collection, or saved with training_data=False")))?;
+    fn in_bag<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Array1<'py, u32>> {
+        let origin = self.bagged_tree(index)?.origin.ok_or_else(|| {
+            Error::Model(format!(
+                "the rows of tree {index} are not known: it was pruned, added by hand, merged from other rows, \
+                 grown on a Dask collection, or saved with training_data=False"
+            ))
+        })?;
         let mut bag = Bag::default();
         run_alone(py, || Sampler::new(&origin.bagging).map(|sampler| sampler.draw(origin.seed, &mut bag)))?;
         Ok(bag.counts.into_pyarray(py))
     }
 
+    /// The predicted numbers or class probabilities, with a column for each channel.
     fn predict<'py>(
         &self,
         py: Python<'py>,
         x: Input,
         is_hard: bool,
         n_jobs: Option<isize>,
-    ) -> PyResult<Table<'py, f64>> {
-        let means = with_matrix!(x, x => run_bounded(py, n_jobs, self.steps(&x), |control| self.0.predict(x, voting(is_hard), control))?);
-        Ok(table(py, means, self.0.shape().outputs.channels()))
+    ) -> PyResult<Array2<'py, f64>> {
+        let ensemble = self.ensemble_with(voting(is_hard));
+        let predictions = with_matrix!(x, x => {
+            run_bounded(py, n_jobs, self.prediction_steps(&x), |control| ensemble.predict(x, control))?
+        });
+        Ok(array2(py, predictions, ensemble.shape().outputs.channels()))
     }
 
-    /// Each row's class in each output, in turn, in the type that NumPy indexes by.
+    /// For each row in turn, its class in each output, in the integer type that NumPy indexes by.
     fn predict_classes<'py>(
         &self,
         py: Python<'py>,
         x: Input,
         is_hard: bool,
         n_jobs: Option<isize>,
-    ) -> PyResult<Vector<'py, isize>> {
-        let classes = with_matrix!(x, x => run_bounded(py, n_jobs, self.steps(&x), |control| {
-            let classes = self.0.predict_classes(x, voting(is_hard), control)?;
+    ) -> PyResult<Array1<'py, isize>> {
+        let ensemble = self.ensemble_with(voting(is_hard));
+        let classes = with_matrix!(x, x => run_bounded(py, n_jobs, self.prediction_steps(&x), |control| {
+            let classes = ensemble.predict_classes(x, control)?;
             Ok(classes.into_iter().map(|class| class as isize).collect_fallibly())
         })?);
         Ok(classes.into_pyarray(py))
     }
 
-    fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Table<'py, u32>> {
-        let leaves = with_matrix!(x, x => run_bounded(py, n_jobs, self.steps(&x), |control| self.0.ensemble().apply(x, control))?);
-        Ok(table(py, leaves, self.0.ensemble().n_trees()))
+    /// Each row's leaf, with a column for each tree.
+    fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Array2<'py, u32>> {
+        let ensemble = self.ensemble();
+        let leaves = with_matrix!(x, x => {
+            run_bounded(py, n_jobs, self.prediction_steps(&x), |control| ensemble.apply(x, control))?
+        });
+        Ok(array2(py, leaves, ensemble.n_trees()))
     }
 
+    /// The nodes that each row passes, as the `indptr` and `indices` of a CSR matrix.
     fn decision_paths<'py>(
         &self,
         py: Python<'py>,
         x: Input,
         n_jobs: Option<isize>,
-    ) -> PyResult<[Vector<'py, usize>; 2]> {
-        let (starts, nodes) = with_matrix!(x, x => run(py, n_jobs, self.steps(&x), |control| self.0.ensemble().decision_paths(x, control))?);
+    ) -> PyResult<[Array1<'py, usize>; 2]> {
+        let (starts, nodes) = with_matrix!(x, x => {
+            run(py, n_jobs, self.prediction_steps(&x), |control| self.ensemble().decision_paths(x, control))?
+        });
         Ok([starts.into_pyarray(py), nodes.into_pyarray(py)])
     }
 
-    fn feature_importances<'py>(&self, py: Python<'py>, n_jobs: Option<isize>) -> PyResult<Vector<'py, f64>> {
-        Ok(run(py, n_jobs, 30 * self.0.ensemble().n_nodes(), |control| {
-            self.0.ensemble().feature_importances(control)
-        })?
-        .into_pyarray(py))
+    /// Each feature's share of the decrease in impurity.
+    fn feature_importances<'py>(&self, py: Python<'py>, n_jobs: Option<isize>) -> PyResult<Array1<'py, f64>> {
+        let shares =
+            run(py, n_jobs, self.node_steps(30), |control| self.ensemble().feature_importances(control))?;
+        Ok(shares.into_pyarray(py))
+    }
+
+    /// The mean raw scores with `features` fixed at each row of `grid`, with a column for each channel.
+    fn partial_dependence<'py>(
+        &self,
+        py: Python<'py>,
+        grid: Input,
+        features: Vec<usize>,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array2<'py, f64>> {
+        let ensemble = self.ensemble();
+        let means = with_matrix!(grid, grid => {
+            let steps = self.node_steps(20 + grid.shape()[0] / 10);
+            run(py, n_jobs, steps, |control| ensemble.partial_dependence(grid, &features, control))?
+        });
+        Ok(array2(py, means, ensemble.shape().outputs.channels()))
+    }
+
+    /// The ONNX operators that add up the trees: the attributes of each, and its table of leaves if it has one.
+    /// `first_codes` gives, for each column that holds levels, the number that its first level has in the graph.
+    fn onnx_operators<'py>(
+        &self,
+        py: Python<'py>,
+        is_hard: bool,
+        first_codes: HashMap<usize, u32>,
+    ) -> PyResult<Vec<(Bound<'py, PyDict>, Option<Array2<'py, f64>>)>> {
+        let ensemble = self.ensemble_with(voting(is_hard));
+        let operators =
+            run(py, None, self.node_steps(30), |control| ensemble.onnx_operators(&first_codes, control))?;
+        let channels = ensemble.shape().outputs.channels();
+        operators.into_iter().map(|operator| onnx::to_python(py, operator, channels)).collect()
     }
 
     /// The first tree, pruned at `alpha`.
     fn pruned(&self, py: Python, alpha: f64) -> PyResult<Self> {
-        Ok(Forest::from(run_alone(py, || self.0.tree(0).pruned(alpha))?).into())
+        run_alone(py, || self.first_tree().pruned(alpha)).map(Self::from)
     }
 
     /// The first tree, pruned to a number of leaves.
     fn pruned_to(&self, py: Python, leaves: usize) -> PyResult<Self> {
-        Ok(Forest::from(run_alone(py, || self.0.tree(0).pruned_to(leaves))?).into())
+        run_alone(py, || self.first_tree().pruned_to(leaves)).map(Self::from)
     }
 
     /// The first tree, pruned against validation rows.
@@ -209,8 +361,35 @@ impl Model {
         y: PyReadonlyArray2<f64>,
         weights: PyReadonlyArray1<f64>,
     ) -> PyResult<Self> {
-        let y = (y.as_slice()?, weights.as_slice()?);
-        let tree = with_matrix!(x, x => run(py, Some(1), self.steps(&x), |control| self.0.tree(0).pruned_against(x, y, control))?);
-        Ok(Forest::from(tree).into())
+        let targets = y.as_slice()?;
+        let weights = weights.as_slice()?;
+        let tree = with_matrix!(x, x => run(py, Some(1), self.prediction_steps(&x), |control| {
+            self.first_tree().pruned_against(x, (targets, weights), control)
+        })?);
+        Ok(tree.into())
     }
+}
+
+/// A model that predicts the same from new codes of levels and classes.
+///
+/// `levels` has the `(old, new)` codes of each column that changes. `classes` has the new number of classes
+/// of each output, and the new channel of each old one.
+#[pyfunction]
+pub(super) fn align(
+    py: Python,
+    model: &Model,
+    levels: HashMap<usize, Vec<(u32, u32)>>,
+    classes: Option<(Vec<u32>, Vec<u32>)>,
+    n_jobs: Option<isize>,
+) -> PyResult<Model> {
+    let old_outputs = &model.ensemble().shape().outputs;
+    let (outputs, channels) = match classes {
+        Some((counts, channels)) => (Outputs::Classes(counts), channels),
+        None => (old_outputs.clone(), (0..old_outputs.channels() as u32).collect()),
+    };
+    let alignment = Alignment { levels, outputs, channels };
+    run(py, n_jobs, model.node_steps(100), |control| match &model.trees {
+        Trees::Forest(forest) => forest.aligned(alignment, control).map(Model::from),
+        Trees::Other(ensemble) => ensemble.aligned(alignment, control).map(Model::from),
+    })
 }

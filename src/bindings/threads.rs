@@ -10,19 +10,24 @@ use crate::support::affinity;
 /// The cores that the process may use, by its affinity and any quota.
 static CORES: LazyLock<usize> = LazyLock::new(|| {
     let count = || std::thread::available_parallelism().map_or(1, Into::into);
-    let count_unpinned = move || {
+    if affinity::UNPINNED_CPUS.get().is_none() {
+        return count();
+    }
+    // OpenMP has pinned this thread to one core. Count on a new thread, which can be unpinned without harm.
+    let counter = std::thread::Builder::new().spawn(move || {
         affinity::widen();
         count()
-    };
-    let counter =
-        affinity::UNPINNED_CPUS.get().and_then(|_| std::thread::Builder::new().spawn(count_unpinned).ok());
-    counter.and_then(|thread| thread.join().ok()).unwrap_or_else(count)
+    });
+    counter.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(count)
 });
+
+/// A user may ask for more threads than cores, but far more would only cost memory.
+const MAX_THREADS_PER_CORE: usize = 4;
 
 /// What `threadpoolctl` allows.
 static LIMIT: AtomicUsize = AtomicUsize::new(usize::MAX);
 
-/// threadpoolctl knows a library by its symbols, and other packages have a `_core` too.
+/// A symbol by which threadpoolctl recognises this library, since other packages have a `_core` too.
 #[allow(unsafe_code)]
 #[unsafe(export_name = "quickwood_thread_pool")]
 pub extern "C" fn mark_for_threadpoolctl() {}
@@ -30,16 +35,18 @@ pub extern "C" fn mark_for_threadpoolctl() {}
 /// The threads for `n_jobs`: as in joblib, but `None` is every usable core up to `OMP_NUM_THREADS`.
 #[pyfunction]
 pub(super) fn threads(n_jobs: Option<isize>) -> usize {
-    let cap = || {
-        std::env::var("OMP_NUM_THREADS").ok()?.split(',').next()?.trim().parse().ok().filter(|&cap| cap > 0)
-    };
     let wanted = match n_jobs {
-        None => CORES.min(cap().unwrap_or(usize::MAX)),
-        // Threads far beyond the cores would only cost memory.
-        Some(count @ 1..) => count.unsigned_abs().min(4 * *CORES),
+        None => CORES.min(openmp_limit().unwrap_or(usize::MAX)),
+        Some(count @ 1..) => count.unsigned_abs().min(MAX_THREADS_PER_CORE * *CORES),
         Some(count) => (*CORES + 1).saturating_sub(count.unsigned_abs()).max(1),
     };
     wanted.min(LIMIT.load(Relaxed))
+}
+
+/// The outermost limit in `OMP_NUM_THREADS`, which joblib sets in its workers.
+fn openmp_limit() -> Option<usize> {
+    let limits = std::env::var("OMP_NUM_THREADS").ok()?;
+    limits.split(',').next()?.trim().parse().ok().filter(|&limit| limit > 0)
 }
 
 /// Caps the threads of all later work. A limit of every core, or more, is none.

@@ -1,19 +1,18 @@
-//! Ranked training data, and the fits that can be made from it.
+//! `Training`: ranked training data, and the fits that can be made from it.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use numpy::{Element, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::PyReadonlyArray1;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use super::input::{Input, with_matrix};
+use super::input::{Input, TargetArrays, owned, with_matrix};
 use super::model::Model;
 use super::work::{run, run_attached, run_bounded, run_reporting};
 use crate::data::{Binning, FeatureOptions, Features, Targets};
-use crate::forest::{Bagging, ClassSampling, Forest, SampleSize, Sampling};
-use crate::support::memory::CollectFallibly;
+use crate::forest::{self, Bagging, ClassSampling, Forest, SampleSize, Sampling};
+use crate::support::parallel::Control;
 use crate::train::params::TreeParams;
 use crate::train::prune::{Fold, PruningTable};
 use crate::tree::{Criterion, Tree};
@@ -21,7 +20,7 @@ use crate::tree::{Criterion, Tree};
 /// The options of [`TreeParams`], as a dict.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Growth {
+struct GrowthOptions {
     criterion: String,
     random_splits: bool,
     max_depth: Option<usize>,
@@ -36,11 +35,12 @@ struct Growth {
     max_time: Option<f64>,
 }
 
+/// The error for an option whose value is none of the known names.
 pub(super) fn unknown(what: &str, name: &str) -> PyErr {
     PyValueError::new_err(format!("unknown {what} {name:?}"))
 }
 
-impl Growth {
+impl GrowthOptions {
     fn params(self) -> PyResult<TreeParams> {
         let criterion = match self.criterion.as_str() {
             "gini" => Criterion::Gini,
@@ -73,7 +73,7 @@ impl Growth {
 /// The options of [`Sampling`], as a dict.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct Draws<'py> {
+struct SamplingOptions<'py> {
     replace: bool,
     rows: Option<usize>,
     share: Option<f64>,
@@ -83,7 +83,7 @@ struct Draws<'py> {
     balance_bags: bool,
 }
 
-impl Draws<'_> {
+impl SamplingOptions<'_> {
     fn sampling(self) -> PyResult<Sampling> {
         let classes = match self.class_rule.as_deref() {
             None => self.class_rows.map(ClassSampling::Rows),
@@ -99,28 +99,6 @@ impl Draws<'_> {
             groups: self.groups.as_ref().map(owned).transpose()?,
             balance_bags: self.balance_bags,
         })
-    }
-}
-
-/// Numbers, or class codes with the number of classes of each output.
-#[derive(FromPyObject)]
-pub(super) enum Outcomes<'py> {
-    Numbers(PyReadonlyArray2<'py, f64>),
-    Classes(PyReadonlyArray2<'py, u32>, Vec<u32>),
-}
-
-impl Outcomes<'_> {
-    pub fn targets(&self) -> PyResult<Targets> {
-        match self {
-            Self::Numbers(array) => {
-                let values = array.as_slice()?;
-                run_attached(|| Targets::numbers(values, array.shape()[1]))
-            }
-            Self::Classes(array, counts) => {
-                let labels = array.as_slice()?;
-                run_attached(|| Targets::classes(labels, counts))
-            }
-        }
     }
 }
 
@@ -142,26 +120,22 @@ impl Training {
         30 * self.features.n_rows() * (2 + params.max_features.min(self.features.candidates.len()))
     }
 
-    fn bagging(&self, draws: Option<Draws>) -> PyResult<Arc<Bagging>> {
-        let sampling = draws.map(Draws::sampling).transpose()?;
+    fn bagging(&self, draws: Option<SamplingOptions>) -> PyResult<Arc<Bagging>> {
+        let sampling = draws.map(SamplingOptions::sampling).transpose()?;
         run_attached(|| Bagging::new(&self.targets, self.weights.as_deref(), sampling)).map(Arc::new)
     }
 }
 
-/// The columns of a pruning table: alpha, leaves, training error, cross-validated error, standard error.
+/// A row of a pruning table: alpha, leaves, training error, cross-validated error, standard error.
 pub(super) type TableRow = (f64, usize, f64, f64, f64);
 
 pub(super) fn table_rows(table: &PruningTable) -> Vec<TableRow> {
     table.0.iter().map(|row| (row.alpha, row.leaves, row.train_error, row.cv_error, row.std_error)).collect()
 }
 
+/// Copies the training rows and the test rows of each fold.
 pub(super) fn read_folds(folds: &[[PyReadonlyArray1<usize>; 2]]) -> PyResult<Vec<Fold>> {
     folds.iter().map(|[train, test]| Ok(Fold { train: owned(train)?, test: owned(test)? })).collect()
-}
-
-/// A copy of an array, which other Python threads cannot change.
-fn owned<T: Element + Copy>(array: &PyReadonlyArray1<T>) -> PyResult<Vec<T>> {
-    run_attached(|| Ok(array.as_array().iter().copied().collect_fallibly()))
 }
 
 pub(super) fn binning(name: &str) -> PyResult<Binning> {
@@ -181,7 +155,7 @@ impl Training {
     fn new(
         py: Python,
         x: Input,
-        y: Outcomes,
+        y: TargetArrays,
         weights: Option<PyReadonlyArray1<f64>>,
         categorical: Vec<(usize, usize)>,
         ignored: Vec<usize>,
@@ -213,71 +187,83 @@ impl Training {
 
     /// The columns that a model splits between values that float32 merges, with the share of rows affected.
     fn merged_splits(&self, py: Python, model: &Model, n_jobs: Option<isize>) -> PyResult<Vec<(usize, f64)>> {
-        let steps =
-            self.features.n_rows() * self.features.candidates.len() + 5 * model.0.ensemble().n_nodes();
-        run(py, n_jobs, steps, |control| model.0.merged_splits(&self.features, control))
+        let steps = self.features.n_rows() * self.features.candidates.len() + model.node_steps(5);
+        run(py, n_jobs, steps, |control| forest::merged_splits(model.ensemble(), &self.features, control))
     }
 
-    fn fit_tree(&self, py: Python, growth: Growth, seed: u32, n_jobs: Option<isize>) -> PyResult<Model> {
-        let (params, weights) = (growth.params()?, self.weights.as_deref());
+    /// Grows one tree on all the rows.
+    fn fit_tree(
+        &self,
+        py: Python,
+        growth: GrowthOptions,
+        seed: u32,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Model> {
+        let params = growth.params()?;
+        let weights = self.weights.as_deref();
         let tree = run(py, n_jobs, self.steps(&params), |control| {
             Tree::fit(self.data(), weights, &params, seed, control)
         })?;
-        Ok(Forest::from(tree).into())
+        Ok(tree.into())
     }
 
     /// The tree pruned to within `std_errors` of the lowest cross-validated error, its alpha, and the table.
     fn fit_validated_tree(
         &self,
         py: Python,
-        growth: Growth,
+        growth: GrowthOptions,
         seed: u32,
         folds: Vec<[PyReadonlyArray1<usize>; 2]>,
         std_errors: f64,
         n_jobs: Option<isize>,
     ) -> PyResult<(Model, f64, Vec<TableRow>)> {
-        let (params, weights) = (growth.params()?, self.weights.as_deref());
+        let params = growth.params()?;
+        let weights = self.weights.as_deref();
         let folds = read_folds(&folds)?;
         run(py, n_jobs, self.steps(&params) * (1 + folds.len()), |control| {
             let (tree, table) = Tree::fit_with_table(self.data(), weights, (&params, seed), &folds, control)?;
             let alpha = table.choose(std_errors).alpha;
-            Ok((Forest::from(tree.pruned(alpha)?).into(), alpha, table_rows(&table)))
+            Ok((tree.pruned(alpha)?.into(), alpha, table_rows(&table)))
         })
     }
 
-    /// Grows the trees from `start` up to `stop`.
+    /// Grows the trees whose indices run from `trees[0]` up to `trees[1]`. `progress` is told how many are done.
     fn fit_forest(
         &self,
-        growth: Growth,
-        draws: Option<Draws>,
+        growth: GrowthOptions,
+        draws: Option<SamplingOptions>,
         seed: u64,
         trees: [usize; 2],
         n_jobs: Option<isize>,
         progress: Bound<PyAny>,
     ) -> PyResult<Model> {
-        let (params, bagging, trees) =
-            (growth.params()?, self.bagging(draws)?, Range { start: trees[0], end: trees[1] });
+        let params = growth.params()?;
+        let bagging = self.bagging(draws)?;
+        let trees = trees[0]..trees[1];
         let steps = self.steps(&params).saturating_mul(trees.len());
-        let fit = |control: crate::support::parallel::Control| {
-            Forest::fit(self.data(), &bagging, &params, seed, trees, control)
-        };
+        let fit = |control: Control| Forest::fit(self.data(), &bagging, &params, seed, trees, control);
         run_reporting(progress.py(), n_jobs, steps, Some(progress.unbind()), fit).map(Model::from)
     }
 
     /// Grows trees until the out-of-bag loss on `x`, the training rows, is steady.
     fn fit_steady_forest(
         &self,
-        growth: Growth,
-        draws: Option<Draws>,
+        growth: GrowthOptions,
+        draws: Option<SamplingOptions>,
         seed: u64,
         x: Input,
         n_jobs: Option<isize>,
         progress: Bound<PyAny>,
     ) -> PyResult<Model> {
-        let (params, bagging) = (growth.params()?, self.bagging(draws)?);
-        with_matrix!(x, matrix => run_reporting(progress.py(), n_jobs, usize::MAX, Some(progress.unbind()), |control| {
-            Forest::fit_until_steady(self.data(), &bagging, &params, seed, matrix, control)
-        }))
-        .map(Model::from)
+        let params = growth.params()?;
+        let bagging = self.bagging(draws)?;
+        // The number of trees is not known beforehand, so the work counts as long.
+        let steps = usize::MAX;
+        let forest = with_matrix!(x, matrix => {
+            run_reporting(progress.py(), n_jobs, steps, Some(progress.unbind()), |control| {
+                Forest::fit_until_steady(self.data(), &bagging, &params, seed, matrix, control)
+            })?
+        });
+        Ok(forest.into())
     }
 }

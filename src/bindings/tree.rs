@@ -1,38 +1,54 @@
-//! One tree's nodes, as arrays.
+//! `Nodes`: one tree's nodes as arrays, with scikit-learn's conventions.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use numpy::IntoPyArray;
+use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 
-use super::input::{Table, Vector, table};
+use super::input::{Array1, Array2, array2};
 use super::work::{run_alone, run_attached};
 use crate::support::memory::{CollectFallibly, GrowFallibly, zeros};
 use crate::tree::{Criterion, Levels, Rule, Tree};
 
+/// A leaf's children: scikit-learn's `TREE_LEAF`.
+const NO_CHILD: isize = -1;
+/// A leaf's feature and threshold: scikit-learn's `TREE_UNDEFINED`.
+const UNDEFINED: i8 = -2;
+
+/// A view of one tree.
 #[pyclass(frozen, module = "quickwood._core")]
-pub(super) struct Nodes(pub Arc<Tree>);
+pub(super) struct Nodes {
+    tree: Arc<Tree>,
+}
+
+impl From<Arc<Tree>> for Nodes {
+    fn from(tree: Arc<Tree>) -> Self {
+        Self { tree }
+    }
+}
 
 impl Nodes {
+    /// An array with a cell for each node.
     fn column<'py, T: numpy::Element>(
         &self,
         py: Python<'py>,
         cell: impl Fn(usize) -> T,
-    ) -> PyResult<Vector<'py, T>> {
-        Ok(run_attached(|| Ok((0..self.0.n_nodes()).map(cell).collect_fallibly()))?.into_pyarray(py))
+    ) -> PyResult<Array1<'py, T>> {
+        Ok(run_attached(|| Ok((0..self.tree.n_nodes()).map(cell).collect_fallibly()))?.into_pyarray(py))
     }
 }
 
 #[pymethods]
 impl Nodes {
     fn __len__(&self) -> usize {
-        self.0.n_nodes()
+        self.tree.n_nodes()
     }
 
-    /// The name of the measure in `stats`.
+    /// The name of the impurity in `stats`.
     fn impurity_name(&self) -> &'static str {
-        match self.0.criterion() {
+        match self.tree.criterion() {
             Criterion::Gini => "gini",
             Criterion::Entropy | Criterion::GainRatio => "entropy",
             Criterion::SquaredError => "squared_error",
@@ -41,64 +57,93 @@ impl Nodes {
         }
     }
 
+    /// The most splits on a path from the root.
     fn depth(&self) -> usize {
-        self.0.depth()
+        self.tree.depth()
     }
 
-    /// Each node's left child if `side` is 0, and otherwise its right; -1 at a leaf.
-    fn children<'py>(&self, py: Python<'py>, side: usize) -> PyResult<Vector<'py, isize>> {
-        self.column(py, |node| self.0.children(node).map_or(-1, |children| children[side.min(1)] as isize))
+    /// Each node's depth. The root's is 0.
+    fn depths<'py>(&self, py: Python<'py>) -> PyResult<Array1<'py, u32>> {
+        Ok(run_alone(py, || Ok(self.tree.subtree_depths(0)))?.into_pyarray(py))
     }
 
-    /// -2 at a leaf.
-    fn features<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, isize>> {
-        self.column(py, |node| self.0.feature(node).map_or(-2, |feature| feature as isize))
+    /// The number of leaves and the depth of the subtree that has this node as its root.
+    fn subtree_size(&self, node: usize) -> PyResult<(usize, u32)> {
+        if node >= self.tree.n_nodes() {
+            return Err(PyIndexError::new_err(format!("there is no node {node}")));
+        }
+        let depths = run_attached(|| Ok(self.tree.subtree_depths(node)))?;
+        Ok((depths.len().div_ceil(2), depths.into_iter().fold(0, u32::max)))
     }
 
-    /// -2 at a leaf, and NaN at a category split.
-    fn thresholds<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, f64>> {
-        self.column(py, |node| match self.0.rule(node) {
+    /// Each node's left child if `side` is 0, and otherwise its right child. -1 at a leaf.
+    fn children<'py>(&self, py: Python<'py>, side: usize) -> PyResult<Array1<'py, isize>> {
+        self.column(py, |node| self.tree.children(node).map_or(NO_CHILD, |pair| pair[side.min(1)] as isize))
+    }
+
+    /// The column that each node tests. -2 at a leaf.
+    fn features<'py>(&self, py: Python<'py>) -> PyResult<Array1<'py, isize>> {
+        self.column(py, |node| self.tree.feature(node).map_or(UNDEFINED.into(), |feature| feature as isize))
+    }
+
+    /// The highest value that each node sends left. -2 at a leaf, and NaN at a category split.
+    fn thresholds<'py>(&self, py: Python<'py>) -> PyResult<Array1<'py, f64>> {
+        self.column(py, |node| match self.tree.rule(node) {
             Some(Rule::Threshold { threshold, .. }) => threshold,
             Some(Rule::Levels { .. }) => f64::NAN,
-            None => -2.0,
+            None => UNDEFINED.into(),
         })
     }
 
-    fn missing_left<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, u8>> {
-        self.column(py, |node| self.0.goes_left(node, f64::NAN).into())
+    /// -1 at a leaf, 0 at a threshold and 1 at a category split.
+    fn split_kinds<'py>(&self, py: Python<'py>) -> PyResult<Array1<'py, i8>> {
+        self.column(py, |node| match self.tree.rule(node) {
+            None => -1,
+            Some(Rule::Threshold { .. }) => 0,
+            Some(Rule::Levels { .. }) => 1,
+        })
     }
 
-    /// The codes of the levels that go left, by category split.
+    /// 1 where missing values go left.
+    fn missing_left<'py>(&self, py: Python<'py>) -> PyResult<Array1<'py, u8>> {
+        self.column(py, |node| self.tree.goes_left(node, f64::NAN).into())
+    }
+
+    /// For each category split, the codes of the levels that go left.
     fn left_levels(&self) -> HashMap<usize, Levels> {
-        let levels =
-            |node| if let Rule::Levels { left, .. } = self.0.rule(node)? { Some((node, left)) } else { None };
-        (0..self.0.n_nodes()).filter_map(levels).collect()
+        let left_levels = |node| match self.tree.rule(node)? {
+            Rule::Levels { left, .. } => Some((node, left)),
+            Rule::Threshold { .. } => None,
+        };
+        (0..self.tree.n_nodes()).filter_map(left_levels).collect()
     }
 
-    /// Each node's rows, weight and impurity.
+    /// Each node's number of rows, weight and impurity.
     fn stats<'py>(
         &self,
         py: Python<'py>,
-    ) -> PyResult<(Vector<'py, u32>, Vector<'py, f64>, Vector<'py, f64>)> {
-        let stats = run_alone(py, || Ok(self.0.node_stats()))?;
-        let weights = self.column(py, |node| stats.weights[node] * self.0.weight_unit())?;
+    ) -> PyResult<(Array1<'py, u32>, Array1<'py, f64>, Array1<'py, f64>)> {
+        let stats = run_alone(py, || Ok(self.tree.node_stats()))?;
+        let weights = self.column(py, |node| stats.weights[node] * self.tree.weight_unit())?;
         Ok((stats.rows.into_pyarray(py), weights, stats.impurities.into_pyarray(py)))
     }
 
-    /// Each node's channels.
-    fn values<'py>(&self, py: Python<'py>) -> PyResult<Table<'py, f64>> {
-        Ok(table(py, run_alone(py, || self.0.node_values())?, self.0.shape().outputs.channels()))
+    /// Each node's prediction, with a column for each channel.
+    fn values<'py>(&self, py: Python<'py>) -> PyResult<Array2<'py, f64>> {
+        let values = run_alone(py, || self.tree.node_values())?;
+        Ok(array2(py, values, self.tree.shape().outputs.channels()))
     }
 
-    /// The channels that each node has: its range in the other two arrays, their numbers, and their values.
+    /// `values` without its zeros: each node's start and end in the other two arrays, the channels, and the values.
     fn sparse_values<'py>(
         &self,
         py: Python<'py>,
-    ) -> PyResult<(Table<'py, usize>, Vector<'py, u32>, Vector<'py, f64>)> {
-        let (mut channels, mut values) = (Vec::new(), Vec::new());
+    ) -> PyResult<(Array2<'py, usize>, Array1<'py, u32>, Array1<'py, f64>)> {
+        let mut channels = Vec::new();
+        let mut values = Vec::new();
         let ranges = run_alone(py, || {
-            let mut ranges = zeros(2 * self.0.n_nodes());
-            self.0.summaries(|node, summary| {
+            let mut ranges = zeros(2 * self.tree.n_nodes());
+            self.tree.summaries(|node, summary| {
                 ranges[2 * node] = channels.len();
                 channels.extend_fallibly(summary.values.iter().map(|&(channel, _)| channel));
                 values.extend_fallibly(summary.values.iter().map(|&(_, value)| value));
@@ -106,19 +151,21 @@ impl Nodes {
             });
             Ok(ranges)
         })?;
-        Ok((table(py, ranges, 2), channels.into_pyarray(py), values.into_pyarray(py)))
+        Ok((array2(py, ranges, 2), channels.into_pyarray(py), values.into_pyarray(py)))
     }
 
-    fn impurity_decreases<'py>(&self, py: Python<'py>) -> PyResult<Vector<'py, f64>> {
-        Ok(run_alone(py, || Ok(self.0.impurity_decreases()))?.into_pyarray(py))
+    /// The decrease in weighted impurity that each feature's splits bring.
+    fn impurity_decreases<'py>(&self, py: Python<'py>) -> PyResult<Array1<'py, f64>> {
+        Ok(run_alone(py, || Ok(self.tree.impurity_decreases()))?.into_pyarray(py))
     }
 
     /// The alphas of cost-complexity pruning, and the tree's weighted impurity at each.
-    fn pruning_path<'py>(&self, py: Python<'py>) -> PyResult<[Vector<'py, f64>; 2]> {
+    fn pruning_path<'py>(&self, py: Python<'py>) -> PyResult<[Array1<'py, f64>; 2]> {
         let columns = run_alone(py, || {
-            let stages = self.0.weakest_links().stages;
+            let stages = self.tree.weakest_links().stages;
             let alphas = stages.iter().map(|stage| stage.alpha).collect_fallibly();
-            Ok([alphas, stages.iter().map(|stage| stage.cost).collect_fallibly()])
+            let costs = stages.iter().map(|stage| stage.cost).collect_fallibly();
+            Ok([alphas, costs])
         })?;
         Ok(columns.map(|column| column.into_pyarray(py)))
     }

@@ -1,20 +1,32 @@
 //! Runs work without the GIL, on the threads that `n_jobs` asks for, while listening for Ctrl-C.
+//!
+//! Releasing the GIL, waking threads and supervising them each cost more than a small job does. So every caller
+//! gives a rough size for its work in *steps*, of about a nanosecond each, and gets the lightest way to run it. The
+//! estimate affects only speed and how soon Ctrl-C is heard, never a result.
+//!
+//! | Function | Releases the GIL | Uses threads | Hears Ctrl-C |
+//! |---|---|---|---|
+//! | [`run_attached`] | no | no | no |
+//! | [`run_alone`] | yes | no | no |
+//! | [`run_here`] | yes | unless small | no |
+//! | [`run`], [`run_reporting`] | yes | unless small | unless small |
+//! | [`run_bounded`] | unless tiny | unless small | if long |
 
 use pyo3::prelude::*;
 
 use super::threads::threads;
 use crate::support::error::Result;
 use crate::support::memory::{catch_exhaustion, cushion};
-use crate::support::parallel::Control;
+use crate::support::parallel::{self, Control};
 
-/// Work of fewer steps, of about a nanosecond each, ends before another thread could make use of the GIL.
+/// Work of fewer steps ends before another thread could make use of the GIL.
 const MIN_DETACHED_STEPS: usize = 10_000;
 /// Work of fewer steps ends before sleeping threads would wake.
 const MIN_SHARED_STEPS: usize = 100_000;
 /// Work that cannot take more steps than this is over too soon to need interrupting.
 const MIN_SUPERVISED_STEPS: usize = 30_000_000;
 
-/// Does work of at most this many steps.
+/// Does work that cannot take more than this many steps.
 pub(super) fn run_bounded<T: Send>(
     py: Python,
     n_jobs: Option<isize>,
@@ -49,7 +61,7 @@ pub(super) fn run_here<T: Send>(
 ) -> PyResult<T> {
     cushion::restore();
     let threads = if steps < MIN_SHARED_STEPS { 1 } else { threads(n_jobs) };
-    Ok(py.detach(|| crate::support::parallel::run(threads, work))?)
+    Ok(py.detach(|| parallel::run(threads, work))?)
 }
 
 /// Does work that usually takes about this many steps. It may take far more, as when a tree is one long chain.
@@ -84,6 +96,6 @@ pub(super) fn run_reporting<T: Send>(
         raised.is_none()
     };
     let threads = threads(n_jobs);
-    let result = py.detach(|| crate::support::parallel::run_supervised(threads, work, supervisor));
+    let result = py.detach(|| parallel::run_supervised(threads, work, supervisor));
     raised.map_or_else(|| Ok(result?), Err)
 }

@@ -5,7 +5,9 @@
 
 mod align;
 mod by_leaf;
+mod dependence;
 mod head;
+pub mod onnx;
 mod predict;
 mod proximity;
 mod shap;

@@ -38,7 +38,8 @@ impl<'a> Neighbours<'a> {
         Ok(Self { ensemble, leaves, trees })
     }
 
-    fn n_rows(&self) -> usize {
+    /// The number of indexed rows.
+    pub fn n_rows(&self) -> usize {
         self.leaves.len() / self.trees.len()
     }
 

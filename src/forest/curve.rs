@@ -97,7 +97,8 @@ impl Forest {
     /// predicted but not scored; the others count equally.
     pub fn assess<T: Float>(
         &self,
-        (matrix, targets): (Matrix<T>, &Targets),
+        matrix: Matrix<T>,
+        targets: &Targets,
         weights: Option<&[f64]>,
         voting: Voting,
         control: Control,

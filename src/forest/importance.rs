@@ -42,7 +42,8 @@ impl Forest {
     /// Measures each feature on the training rows that each tree left out, weighted as they were for the fit.
     pub fn oob_importances<T: Float>(
         &self,
-        (matrix, targets): (Matrix<T>, &Targets),
+        matrix: Matrix<T>,
+        targets: &Targets,
         kind: Importance,
         control: Control,
     ) -> Result<Importances> {

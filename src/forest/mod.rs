@@ -18,6 +18,7 @@ pub use curve::Assessment;
 pub use importance::{Importance, Importances};
 pub(crate) use out_of_bag::Drawn;
 pub use out_of_bag::OutOfBag;
+pub use precision::merged_splits;
 pub use quantiles::{HeldOut, LeafTargets};
 pub use sampler::{Bag, Sampler};
 

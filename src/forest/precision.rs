@@ -1,64 +1,81 @@
 //! Finds the splits that tools which round their input to `f32` cannot follow.
+//!
+//! If two training values round to the same `f32` and a tree splits between them, such a tool sends both the same
+//! way. The exports to those tools use this to refuse a model that they would misread.
 
 use std::collections::BTreeMap;
 
 use crate::data::{Column, Features, with_ranks};
-use crate::forest::Forest;
+use crate::ensemble::Ensemble;
 use crate::support::error::Result;
 use crate::support::memory::{CollectFallibly, GrowFallibly};
 use crate::support::parallel::Control;
-use crate::tree::Rule;
+use crate::tree::{Rule, Tree};
 
-/// Training values from `low` to `high` that all round to one `f32`, and how many rows hold them.
-struct Run {
+/// Distinct training values, from `low` to `high`, that all round to one `f32`.
+struct MergedRun {
     low: f64,
     high: f64,
+    /// The number of training rows that hold these values.
     rows: u32,
 }
 
-fn merged_runs(column: &Column) -> Vec<Run> {
-    let (mut runs, mut counts) = (Vec::<Run>::new(), Vec::new());
+/// Each feature that is split between training values that `f32` merges, with the share of the rows that hold such
+/// values in the average tree. `features` are those that the ensemble was trained on.
+pub fn merged_splits(
+    ensemble: &Ensemble,
+    features: &Features,
+    control: Control,
+) -> Result<Vec<(usize, f64)>> {
+    let runs =
+        control.map(&features.candidates, |column| Ok((column.feature as usize, merged_runs(column))))?;
+    let runs: BTreeMap<_, _> = runs.into_iter().filter(|(_, runs)| !runs.is_empty()).collect();
+    if runs.is_empty() {
+        return Ok(Vec::new());
+    }
+    let by_tree = control.map(ensemble.members(), |member| Ok(split_runs(&member.tree, &runs)))?;
+    let mut rows_by_feature = BTreeMap::<usize, f64>::new();
+    for &(feature, rows) in by_tree.iter().flatten() {
+        *rows_by_feature.entry(feature).or_default() += f64::from(rows);
+    }
+    let all_rows = (ensemble.n_trees() * features.n_rows()) as f64;
+    Ok(rows_by_feature.into_iter().map(|(feature, rows)| (feature, (rows / all_rows).min(1.0))).collect())
+}
+
+/// A column's runs, in increasing order.
+fn merged_runs(column: &Column) -> Vec<MergedRun> {
+    let mut runs = Vec::<MergedRun>::new();
+    // The number of rows of each rank. Most columns have no run, so it is counted when the first is found.
+    let mut counts = Vec::new();
     for rank in 1..column.n_ranks() as u32 {
-        let (low, high) = (column.top(rank - 1), column.value(rank));
-        if low as f32 == high as f32 {
-            if counts.is_empty() {
-                counts.resize_fallibly(column.n_ranks(), 0);
-                with_ranks!(&column.ranks, ranks => ranks.iter().for_each(|&rank| counts[rank as usize] += 1));
+        let low = column.top(rank - 1);
+        let high = column.value(rank);
+        if low as f32 != high as f32 {
+            continue;
+        }
+        if counts.is_empty() {
+            counts.resize_fallibly(column.n_ranks(), 0);
+            with_ranks!(&column.ranks, ranks => ranks.iter().for_each(|&rank| counts[rank as usize] += 1));
+        }
+        let rows = counts[rank as usize];
+        match runs.last_mut() {
+            Some(run) if run.high as f32 == low as f32 => {
+                run.high = high;
+                run.rows += rows;
             }
-            let [before, rows] = [rank - 1, rank].map(|rank| counts[rank as usize]);
-            match runs.last_mut() {
-                Some(run) if run.high as f32 == low as f32 => (run.high, run.rows) = (high, run.rows + rows),
-                _ => runs.push_fallibly(Run { low, high, rows: before + rows }),
-            }
+            _ => runs.push_fallibly(MergedRun { low, high, rows: counts[rank as usize - 1] + rows }),
         }
     }
     runs
 }
 
-impl Forest {
-    /// Each feature that is split between training values that `f32` merges, with the share of the rows that
-    /// hold such values in the average tree.
-    pub fn merged_splits(&self, features: &Features, control: Control) -> Result<Vec<(usize, f64)>> {
-        let runs =
-            control.map(&features.candidates, |column| Ok((column.feature as usize, merged_runs(column))))?;
-        let runs: BTreeMap<_, _> = runs.into_iter().filter(|(_, runs)| !runs.is_empty()).collect();
-        if runs.is_empty() {
-            return Ok(Vec::new());
-        }
-        let cuts = control.map(self.ensemble.members(), |member| {
-            let cut = |node: usize| {
-                let runs = runs.get(&member.tree.feature(node)?)?;
-                let Rule::Threshold { feature, threshold, .. } = member.tree.rule(node)? else { return None };
-                let run = runs.get(runs.partition_point(|run| run.high <= threshold))?;
-                (run.low <= threshold).then_some((feature, run.rows))
-            };
-            Ok((0..member.tree.n_nodes()).filter_map(cut).collect_fallibly())
-        })?;
-        let mut rows = BTreeMap::<_, f64>::new();
-        cuts.iter()
-            .flatten()
-            .for_each(|&(feature, held)| *rows.entry(feature).or_default() += f64::from(held));
-        let all = (self.ensemble.n_trees() * features.n_rows()) as f64;
-        Ok(rows.into_iter().map(|(feature, rows)| (feature, (rows / all).min(1.0))).collect())
-    }
+/// For each split whose threshold lies inside a run: its feature, and the run's number of rows.
+fn split_runs(tree: &Tree, runs_by_feature: &BTreeMap<usize, Vec<MergedRun>>) -> Vec<(usize, u32)> {
+    let split_run = |node: usize| {
+        let runs = runs_by_feature.get(&tree.feature(node)?)?;
+        let Rule::Threshold { feature, threshold, .. } = tree.rule(node)? else { return None };
+        let run = runs.get(runs.partition_point(|run| run.high <= threshold))?;
+        (run.low <= threshold).then_some((feature, run.rows))
+    };
+    (0..tree.n_nodes()).filter_map(split_run).collect_fallibly()
 }

@@ -74,7 +74,8 @@ impl LeafTargets<'_> {
     /// Takes the training rows through the forest. The held-out rows are spread evenly over the targets.
     pub fn new<T: Float>(
         forest: &Forest,
-        (matrix, targets): (Matrix<T>, &Targets),
+        matrix: Matrix<T>,
+        targets: &Targets,
         control: Control,
     ) -> Result<(Self, HeldOut)> {
         super::check_training(forest, &matrix, targets)?;

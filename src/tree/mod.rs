@@ -124,6 +124,33 @@ impl Tree {
         (jump > 0).then_some([node + 1, node + jump])
     }
 
+    /// The leaves, from left to right.
+    pub fn leaves(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.n_nodes()).filter(|&node| self.children(node).is_none())
+    }
+
+    /// Whether the leaves hold class shares, and any leaf holds more than one class of an output.
+    pub fn has_impure_leaves(&self) -> bool {
+        self.shape.leaf_kind == LeafKind::Shares
+            && self.entries.iter().any(|&(_, share)| share.fract() != 0.0)
+    }
+
+    /// The depth below `root` of each node of its subtree, in order, starting with `root` itself.
+    pub fn subtree_depths(&self, root: usize) -> Vec<u32> {
+        // A subtree's nodes run from its root to its rightmost leaf.
+        let mut last = root;
+        while let Some([_, right]) = self.children(last) {
+            last = right;
+        }
+        let mut depths = zeros(last + 1 - root);
+        for node in root..=last {
+            for child in self.children(node).into_iter().flatten() {
+                depths[child - root] = depths[node - root] + 1;
+            }
+        }
+        depths
+    }
+
     /// Each node's parent. The root is its own.
     pub fn parents(&self) -> Vec<usize> {
         let mut parents = zeros(self.n_nodes());

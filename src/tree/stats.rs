@@ -103,6 +103,22 @@ impl Tree {
         stats
     }
 
+    /// The training weight in every node. This is cheaper than [`node_stats`](Self::node_stats).
+    pub fn node_weights(&self) -> Vec<f64> {
+        let mut weights = zeros(self.n_nodes());
+        let mut leaves_before = self.n_leaves();
+        for node in (0..self.n_nodes()).rev() {
+            weights[node] = match self.children(node) {
+                Some([left, right]) => weights[left] + weights[right],
+                None => {
+                    leaves_before -= 1;
+                    self.leaf_weights.get(leaves_before)
+                }
+            };
+        }
+        weights
+    }
+
     /// What every node would predict as a leaf: all the channels of each node in turn.
     pub fn node_values(&self) -> Result<Vec<f64>> {
         let channels = self.shape.outputs.channels();

@@ -13,7 +13,7 @@ from .._core import __version__
 _OPSETS = {"": 21, "ai.onnx.ml": 5}
 _IR_VERSION = 10
 _ML_OPERATORS = ("TreeEnsemble", "LabelEncoder")
-_MAX_BYTES = 2**31 - 1
+_MAX_BYTES = 2**31 - 1  # The limit of a protocol buffer.
 
 
 def tensor(array: Any, name: str | None = None) -> onnx.TensorProto:
@@ -34,15 +34,19 @@ class Graph:
             producer_version=__version__,
         )
         self._graph = self._model.graph
-        self._graph.name, self._taken, self._n_bytes = name, set(reserved), 0
+        self._graph.name = name
+        self._taken = set(reserved)
+        self._n_bytes = 0
 
     def _fresh(self, name: str) -> str:
+        """Take this name, or one with underscores added if it is in use."""
         while name in self._taken:
             name += "_"
         self._taken.add(name)
         return name
 
     def _count(self, n_bytes: int) -> None:
+        """Note that the model is about to grow, and raise ValueError if it could no longer be written."""
         self._n_bytes += n_bytes
         if self._n_bytes > _MAX_BYTES:
             raise ValueError(

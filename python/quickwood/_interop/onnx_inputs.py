@@ -33,7 +33,8 @@ def input_names(schema: Schema) -> list[str] | None:
 
 def read_inputs(graph: Graph, schema: Schema) -> str:
     """Declare the inputs, and give the matrix of doubles that the trees read."""
-    names, columns = input_names(schema), schema.columns
+    names = input_names(schema)
+    columns = schema.columns
     if names is None:
         dtype = np.float32 if schema.precision.is_float32 else np.float64
         matrix = graph.input("X", dtype, schema.n_features)
@@ -49,7 +50,7 @@ def read_inputs(graph: Graph, schema: Schema) -> str:
 
 
 def _encode(graph: Graph, cells: str, column: Column) -> str:
-    """Levels as codes, and NaN for a gap or an unseen level."""
+    """Levels as codes, and NaN for a missing value or an unseen level."""
     if column.labels is None:
         return cells
     if not column.labels:

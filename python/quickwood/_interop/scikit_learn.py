@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from .._model.dependence import partial_dependence
 from .limits import coded_split, merged_split, votes
 
 _HOMES = {
@@ -55,7 +54,8 @@ def dependence(estimator: Any, grid: Any, target_features: Any) -> np.ndarray:
     features, columns = np.asarray(target_features, np.intp), estimator._fitted_schema().columns
     cells = np.asarray(grid).T
     codes = [list(map(columns[index].encode_cell, some)) for index, some in zip(features, cells, strict=True)]
-    return partial_dependence(estimator._fitted_model(), np.array(codes).T, features).T
+    encoded = np.array(codes, np.float64).T
+    return estimator._fitted_model().partial_dependence(encoded, features.tolist(), estimator.n_jobs).T
 
 
 def make_tree(tree: Any, thresholds: np.ndarray, values: np.ndarray) -> Any:

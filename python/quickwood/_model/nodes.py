@@ -8,7 +8,6 @@ from scipy import sparse
 
 from .._core import Model
 from .._table import Schema
-from .dependence import partial_dependence
 from .estimator import native, sparse_rows
 
 
@@ -25,7 +24,8 @@ class Tree:
     """
 
     def __init__(self, model: Model, n_features: int, n_classes: np.ndarray) -> None:
-        self._model, self._nodes = model, model.nodes(0)
+        self._model = model
+        self._nodes = model.nodes(0)
         self.n_features = n_features
         self.n_classes = n_classes
         self.n_outputs = len(n_classes)
@@ -54,18 +54,18 @@ class Tree:
 
     @cached_property
     def threshold(self) -> np.ndarray:
-        """The highest value that goes left: infinite if only gaps go right, and -2 at a leaf."""
+        """The highest value that goes left: infinite if only missing values go right, and -2 at a leaf."""
         return _frozen(self._nodes.thresholds())
 
     @cached_property
     def missing_go_to_left(self) -> np.ndarray:
-        """1 where gaps go left."""
+        """1 where missing values go left."""
         return _frozen(self._nodes.missing_left())
 
     @cached_property
     def split_kind(self) -> np.ndarray:
         """-1 at a leaf, 0 at a threshold and 1 at a category split."""
-        return _frozen(np.where(self.feature < 0, -1, np.isnan(self.threshold)).astype(np.int8))
+        return _frozen(self._nodes.split_kinds())
 
     @cached_property
     def left_levels(self) -> dict[int, list[int]]:
@@ -84,12 +84,12 @@ class Tree:
 
     @property
     def weighted_n_node_samples(self) -> np.ndarray:
-        """Their weight."""
+        """The weight of the training rows in each node."""
         return self._stats[1]
 
     @property
     def impurity(self) -> np.ndarray:
-        """Their impurity, by the criterion."""
+        """The impurity of each node, by the criterion."""
         return self._stats[2]
 
     @cached_property
@@ -104,7 +104,8 @@ class Tree:
     def value_of(self, node: int) -> np.ndarray:
         """`value[node]`, without making all of `value`, which is huge if there are many classes."""
         ranges, channels, values = self._sparse_values
-        held, row = slice(*ranges[node]), np.zeros((1, self.n_classes.sum()))
+        held = slice(*ranges[node])
+        row = np.zeros((1, self.n_classes.sum()))
         row[0, channels[held]] = values[held]
         value: np.ndarray = by_output(row, self.n_classes)[0]
         return value
@@ -138,25 +139,21 @@ class Tree:
             raise ValueError(
                 f"target_features must list columns from 0 to {self.n_features - 1}. Got {target_features!r}."
             )
-        grid = np.asarray(X, np.float64)
+        grid = np.array(X, np.float64)
         if not isinstance(out, np.ndarray) or out.ndim != 1 or grid.shape != (len(out), len(features)):
             raise ValueError(
                 f"X must have a column for each of the {len(features)} target_features, and the array out a "
                 f"cell for each row of X. Got the shapes {grid.shape} and {np.shape(out)}."
             )
-        out += partial_dependence(self._model, grid, features)[:, 0]
+        out += self._model.partial_dependence(grid, features.tolist(), None)[:, 0]
 
     def compute_node_depths(self) -> np.ndarray:
         """Each node's depth, counting the root as 1."""
-        depths, level, depth = np.zeros(self.node_count, np.int64), np.array([0]), 1
-        while len(level):
-            depths[level] = depth
-            splits = level[self.feature[level] >= 0]
-            level, depth = (
-                np.concatenate([self.children_left[splits], self.children_right[splits]]),
-                depth + 1,
-            )
-        return depths
+        return self._nodes.depths().astype(np.int64) + 1
+
+    def subtree_size(self, node: int) -> tuple[int, int]:
+        """The number of leaves and the depth of the subtree that has this node as its root."""
+        return self._nodes.subtree_size(node)
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
         """The fall in weighted impurity that is owed to each feature, by default as shares."""
@@ -166,7 +163,7 @@ class Tree:
 def paths(model: Model, rows: Any, n_jobs: int | None) -> sparse.csr_matrix:
     """Which nodes of all the trees each row passes."""
     starts, nodes = (part.view(np.intp) for part in model.decision_paths(rows, n_jobs))
-    shape = len(starts) - 1, sum(len(model.nodes(tree)) for tree in range(len(model)))
+    shape = len(starts) - 1, model.n_nodes()
     return sparse_rows(np.ones(len(nodes), np.intp), nodes, starts, shape)
 
 
