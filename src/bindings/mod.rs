@@ -57,6 +57,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(file::pack, module)?)?;
     module.add_function(wrap_pyfunction!(file::write_file, module)?)?;
     module.add_function(wrap_pyfunction!(file::unpack, module)?)?;
+    module.add_function(wrap_pyfunction!(file::read_file, module)?)?;
+    module.add_function(wrap_pyfunction!(file::check_description, module)?)?;
     module.add_function(wrap_pyfunction!(threads::threads, module)?)?;
     module.add_function(wrap_pyfunction!(threads::limit_threads, module)?)?;
     module.add_function(wrap_pyfunction!(threads::unpin_workers, module)?)?;

@@ -8,14 +8,15 @@ use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyType};
 
+use super::file::gather_bytes;
 use super::input::{Array1, Array2, Input, array2, with_matrix};
 use super::onnx;
 use super::tree::Nodes;
-use super::work::{run, run_alone, run_attached, run_bounded, run_here};
+use super::work::{run, run_alone, run_attached, run_bounded};
 use crate::data::{Float, Matrix, Outputs};
 use crate::ensemble::{Alignment, Ensemble, Link, Voting};
 use crate::forest::{Bag, BaggedTree, Forest, Origin, Sampler};
-use crate::format::EncodedForest;
+use crate::format::{DecodedEnsemble, EncodedEnsemble, check_levels};
 use crate::support::error::{Error, Result};
 use crate::support::memory::CollectFallibly;
 use crate::tree::Tree;
@@ -120,8 +121,12 @@ impl Model {
         self.ensemble().n_nodes().saturating_mul(steps_per_node)
     }
 
-    pub fn encode(&self, py: Python) -> PyResult<EncodedForest<'_>> {
-        run(py, None, self.node_steps(20), |control| EncodedForest::new(self.forest()?, control))
+    /// The trees, ready to be written with this kind of voting.
+    pub fn encode(&self, py: Python, voting: Voting) -> PyResult<EncodedEnsemble> {
+        let origins = self.as_forest().map(Forest::origins);
+        run(py, None, self.node_steps(20), |control| {
+            EncodedEnsemble::new(self.ensemble_with(voting), origins, control)
+        })
     }
 
     fn bagged_tree(&self, index: usize) -> PyResult<BaggedTree> {
@@ -144,18 +149,19 @@ impl Model {
     /// The model that `__reduce__` encoded. Pickles name this constructor, so it must keep reading old encodings.
     #[new]
     fn new(py: Python, data: &[u8]) -> PyResult<Self> {
-        run(py, None, 5 * data.len(), |control| Forest::from_bytes(data, control)).map(Self::from)
+        run(py, None, 5 * data.len(), |control| {
+            let decoded = DecodedEnsemble::from_bytes(data, control)?;
+            Ok(if decoded.origins.is_some() {
+                decoded.into_forest()?.into()
+            } else {
+                decoded.ensemble.into()
+            })
+        })
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Bound<'py, PyBytes>,))> {
-        let encoded = self.encode(py)?;
-        let data = PyBytes::new_with(py, encoded.size(), |mut rest| {
-            let mut fill = |part: &[u8]| {
-                rest.split_off_mut(..part.len()).expect("the size was measured").copy_from_slice(part);
-                Ok(())
-            };
-            run_here(py, None, encoded.size(), |control| encoded.write(&mut fill, control))
-        })?;
+        let encoded = self.encode(py, self.ensemble().head().voting)?;
+        let data = gather_bytes(py, encoded.size(), |sink, control| encoded.write(sink, control))?;
         Ok((py.get_type::<Self>(), (data,)))
     }
 
@@ -212,7 +218,7 @@ impl Model {
 
     /// Fails if a split names a level beyond these counts, which are by column.
     fn check_levels(&self, py: Python, counts: BTreeMap<usize, usize>) -> PyResult<()> {
-        run(py, None, self.node_steps(1), |control| self.ensemble().check_levels(&counts, control))
+        run(py, None, self.node_steps(1), |control| check_levels(self.ensemble(), &counts, control))
     }
 
     /// Whether the model holds the weight, class or group of each training row.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::envelope::{Envelope, gather};
-use super::wire::{Reader, Writer, intact};
+use super::wire::{ByteReader, ByteWriter, intact};
 use crate::classic::{Branches, Equation, Gaps, Input, MAX_CLASSES, Node, Split, Test, Tree};
 use crate::support::error::Result;
 
@@ -12,9 +12,9 @@ const ENVELOPE: Envelope = Envelope { signature: b"\x89QWMUL\r\n", version: 1 };
 impl Tree {
     /// The tree in a versioned, checksummed encoding that is the same on every platform.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut writer = Writer::new(8 * self.nodes.len());
+        let mut writer = ByteWriter::new(8 * self.nodes.len());
         writer.size(self.n_classes);
-        writer.list(&self.importances, Writer::number);
+        writer.list(&self.importances, ByteWriter::number);
         writer.size(self.inputs.len());
         self.inputs.iter().for_each(|input| write_input(&mut writer, input));
         for node in &self.nodes {
@@ -34,7 +34,7 @@ impl Tree {
 
     /// The tree that [`to_bytes`](Self::to_bytes) encoded. The bytes need not be trusted.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        let mut reader = ENVELOPE.open(bytes)?;
+        let (_, mut reader) = ENVELOPE.open(bytes)?;
         let (n_classes, importances) = (reader.integer()?, reader.list(finite)?);
         intact(n_classes <= MAX_CLASSES, "it has too many classes")?;
         intact(!importances.is_empty(), "it has no features")?;
@@ -81,12 +81,12 @@ fn check_sum(parts: impl Iterator<Item = f64>, whole: f64) -> Result<()> {
     intact((parts.sum::<f64>() / whole - 1.0).abs() < 1e-6, "its weights do not add up")
 }
 
-fn finite(reader: &mut Reader) -> Result<f64> {
+fn finite(reader: &mut ByteReader) -> Result<f64> {
     let number = reader.number()?;
     intact(number.is_finite(), "a number is infinite").map(|()| number)
 }
 
-fn below(reader: &mut Reader, end: usize) -> Result<usize> {
+fn below(reader: &mut ByteReader, end: usize) -> Result<usize> {
     let index = reader.integer()?;
     intact(index < end, "an index is out of range").map(|()| index)
 }
@@ -95,18 +95,18 @@ fn check_rising<T: PartialOrd>(items: impl Iterator<Item = T>) -> Result<()> {
     intact(items.is_sorted_by(|a, b| a < b), "a list is out of order")
 }
 
-fn write_entry(writer: &mut Writer, (index, number): (u32, f64)) {
+fn write_entry(writer: &mut ByteWriter, (index, number): (u32, f64)) {
     writer.integer(index.into());
     writer.number(number);
 }
 
 /// Rising indices below `end`, each with a number.
-fn read_entries(reader: &mut Reader, end: usize) -> Result<Vec<(u32, f64)>> {
+fn read_entries(reader: &mut ByteReader, end: usize) -> Result<Vec<(u32, f64)>> {
     let entries = reader.list(|reader| Ok((below(reader, end)? as u32, finite(reader)?)))?;
     check_rising(entries.iter().map(|entry| entry.0)).map(|()| entries)
 }
 
-fn write_input(writer: &mut Writer, input: &Input) {
+fn write_input(writer: &mut ByteWriter, input: &Input) {
     writer.size(input.feature());
     writer.flag(matches!(input, Input::Among { .. }));
     match input {
@@ -115,16 +115,16 @@ fn write_input(writer: &mut Writer, input: &Input) {
     }
 }
 
-fn read_input(reader: &mut Reader, n_features: usize) -> Result<Input> {
+fn read_input(reader: &mut ByteReader, n_features: usize) -> Result<Input> {
     let feature = below(reader, n_features)?;
     if !reader.flag()? {
         return Ok(Input::Number { feature, stand_ins: [finite(reader)?, finite(reader)?, finite(reader)?] });
     }
-    let levels = reader.list(Reader::integer)?;
+    let levels = reader.list(ByteReader::integer)?;
     check_rising(levels.iter()).map(|()| Input::Among { feature, levels })
 }
 
-fn read_node(reader: &mut Reader, tree: &Tree) -> Result<Node> {
+fn read_node(reader: &mut ByteReader, tree: &Tree) -> Result<Node> {
     let mut node = Node { weight: finite(reader)?, impurity: finite(reader)?, ..Node::default() };
     if tree.n_classes == 0 {
         node.mean = finite(reader)?;
@@ -142,11 +142,11 @@ fn read_node(reader: &mut Reader, tree: &Tree) -> Result<Node> {
     Ok(node)
 }
 
-fn write_split(writer: &mut Writer, split: &Split) {
+fn write_split(writer: &mut ByteWriter, split: &Split) {
     writer.size(split.feature);
     writer.flag(matches!(split.branches, Branches::Levels(_)));
     match &split.branches {
-        Branches::Cuts(cuts) => writer.list(cuts, Writer::number),
+        Branches::Cuts(cuts) => writer.list(cuts, ByteWriter::number),
         Branches::Levels(levels) => writer.list(levels, |writer, (level, branch)| {
             writer.integer(level.into());
             writer.integer(branch.into());
@@ -162,14 +162,14 @@ fn write_split(writer: &mut Writer, split: &Split) {
     });
 }
 
-fn read_split(reader: &mut Reader, n_features: usize) -> Result<Split> {
+fn read_split(reader: &mut ByteReader, n_features: usize) -> Result<Split> {
     let feature = below(reader, n_features)?;
     let branches = if reader.flag()? {
         let levels = reader.list(|reader| Ok((reader.integer()?, reader.integer()?)))?;
         check_rising(levels.iter().map(|level| level.0))?;
         Branches::Levels(levels)
     } else {
-        let cuts = reader.list(Reader::number)?;
+        let cuts = reader.list(ByteReader::number)?;
         check_rising(cuts.iter())?;
         Branches::Cuts(cuts)
     };

@@ -1,17 +1,31 @@
-//! The model file. `docs/model-file.md` describes every byte.
+//! The model file, which Rust and Python both read and write. `docs/file-format.md` describes every byte.
 //!
-//! Nothing is compressed and every item takes at least a byte, so what a reader allocates is bounded by
-//! the bytes that it was given, whatever counts they declare.
+//! A file is a `container` of sections. The first is the `description`, in JSON, and another holds the trees: an
+//! `ensemble` of binary trees, or one multiway tree (`classic`). The trees are written with the integers and numbers
+//! of `wire`, and both they and the file are wrapped in an `envelope` that has a version and a checksum.
+//! [`SavedModel`] is the whole file as a Rust program uses it.
+//!
+//! The bytes are never trusted. Nothing is compressed and every item takes at least one byte, so a reader allocates
+//! in proportion to the bytes that it was given, whatever counts they declare.
 
 mod classic;
+mod column;
 pub(crate) mod container;
+pub(crate) mod description;
+mod ensemble;
 mod envelope;
-mod forest;
+mod format_1;
+mod origins;
 mod saved;
+mod storage;
 mod tree;
 mod wire;
 
+pub use column::SavedColumn;
 pub use container::FORMAT_VERSION;
-pub use saved::{SavedColumn, SavedModel};
+pub use saved::SavedModel;
 #[cfg(feature = "python")]
-pub(crate) use {envelope::Sink, forest::EncodedForest};
+pub(crate) use {
+    ensemble::{DecodedEnsemble, EncodedEnsemble, check_levels},
+    envelope::Sink,
+};
