@@ -1,8 +1,9 @@
-//! Groups a column's distinct values into bins.
+//! Groups a column's distinct values into bins, when the caller asks for `max_bins`.
 
-use crate::support::memory::{CollectFallibly, GrowFallibly, copied};
+use super::rank::Ranker;
+use crate::support::memory::{CollectFallibly, GrowFallibly, copied, zeros};
 
-/// Lloyd's iterations settle long before this; the cap only guards against cycling.
+/// Lloyd's iterations settle long before this. The cap only guards against cycling.
 const MAX_ITERATIONS: usize = 300;
 
 /// How a numeric column is cut into bins.
@@ -26,49 +27,97 @@ impl Binning {
             Self::Quantile => equal_counts(counts, bins),
             Self::Uniform => {
                 let (low, high) = finite_range(values);
-                let edge =
-                    |bin: usize| low * (1.0 - bin as f64 / bins as f64) + high * (bin as f64 / bins as f64);
+                let edge = |bin: usize| {
+                    let share = bin as f64 / bins as f64;
+                    low * (1.0 - share) + high * share
+                };
                 starts_at(values, (1..bins).map(edge))
             }
             Self::KMeans => k_means(values, counts, equal_counts(counts, bins)),
         }
     }
+
+    /// Turns the ranker's ranks into bins, and its values into each bin's lowest value. Returns each bin's highest
+    /// value. `counts` has the number of rows of each rank. Missing values keep a bin of their own.
+    pub(super) fn merge_ranks(self, ranker: &mut Ranker, counts: &[f64], max_bins: usize) -> Vec<f64> {
+        let first_value = usize::from(ranker.has_missing());
+        let counted = ranker.values.iter().zip(counts).skip(first_value).filter(|&(_, &count)| count > 0.0);
+        let values = counted.clone().map(|(&value, _)| value).collect_fallibly();
+        let counts = counted.map(|(_, &count)| count).collect_fallibly();
+        if values.is_empty() {
+            return Vec::new();
+        }
+        let starts = self.starts(&values, &counts, max_bins);
+        let ends = starts[1..].iter().copied().chain([values.len()]);
+        let missing = ranker.values[..first_value].iter().copied();
+        let lowest: Vec<_> = missing.clone().chain(starts.iter().map(|&start| values[start])).collect();
+        let highest = missing.chain(ends.map(|end| values[end - 1])).collect();
+
+        let mut bin_of_rank = zeros(ranker.values.len());
+        let mut bin = first_value;
+        for (bin_of_rank, &value) in bin_of_rank.iter_mut().zip(&ranker.values).skip(first_value) {
+            bin += usize::from(lowest.get(bin + 1).is_some_and(|&next| value >= next));
+            *bin_of_rank = bin as u32;
+        }
+        ranker.ranks.iter_mut().for_each(|rank| *rank = bin_of_rank[*rank as usize]);
+        ranker.values = lowest;
+        highest
+    }
 }
 
-/// A *common* value, which has more than a bin's share of the rows, gets a bin to itself. Each other bin takes its
-/// share of the other rows that are left.
+/// Quantile bins. A *common* value, which has more than a bin's share of the rows, gets a bin to itself. Each
+/// other bin takes its share of the other rows that remain.
 fn equal_counts(counts: &[f64], bins: usize) -> Vec<usize> {
-    let (mut falling, mut left, mut common) = (copied(counts), counts.iter().sum::<f64>(), 0);
-    falling.sort_unstable_by(|a, b| b.total_cmp(a));
-    while falling[common] * (bins - common) as f64 > left {
-        (left, common) = (left - falling[common], common + 1);
+    let mut descending = copied(counts);
+    descending.sort_unstable_by(|a, b| b.total_cmp(a));
+    // These two count what is not yet in a closed bin: common values, and the rows of all other values.
+    let mut n_common = 0;
+    let mut other_rows = counts.iter().sum::<f64>();
+    while descending[n_common] * (bins - n_common) as f64 > other_rows {
+        other_rows -= descending[n_common];
+        n_common += 1;
     }
-    let (most_usual, mut starts, mut held, mut holds_common) = (falling[common], vec![0], 0.0, false);
+    let max_uncommon_count = descending[n_common];
+
+    let mut starts = vec![0];
+    let mut rows_in_bin = 0.0;
+    let mut bin_has_common = false;
     for (index, &count) in counts.iter().enumerate() {
-        let (later, is_common) = (bins - starts.len(), count > most_usual);
+        let later_bins = bins - starts.len();
+        let is_common = count > max_uncommon_count;
         // The later bins that the common values from here on do not need.
-        let is_full = match later.checked_sub(common) {
+        let spare_bins = later_bins.checked_sub(n_common);
+        let is_full = match spare_bins {
             Some(_) if is_common => true,
-            Some(spare @ 1..) => holds_common || held + count / 2.0 > left / (spare + 1) as f64,
+            Some(spare @ 1..) => {
+                bin_has_common || rows_in_bin + count / 2.0 > other_rows / (spare + 1) as f64
+            }
             _ => false,
         };
-        if index > 0 && later > 0 && (is_full || counts.len() - index <= later) {
+        let has_bin_for_each_value = counts.len() - index <= later_bins;
+        if index > 0 && later_bins > 0 && (is_full || has_bin_for_each_value) {
             starts.push(index);
-            (left, held, holds_common) = (left - held, 0.0, false);
+            other_rows -= rows_in_bin;
+            rows_in_bin = 0.0;
+            bin_has_common = false;
         }
-        match is_common {
-            true => (common, holds_common) = (common - 1, true),
-            false => held += count,
+        if is_common {
+            n_common -= 1;
+            bin_has_common = true;
+        } else {
+            rows_in_bin += count;
         }
     }
     starts
 }
 
+/// The lowest and the highest finite value among some rising values.
 fn finite_range(values: &[f64]) -> (f64, f64) {
     let finite = || values.iter().copied().filter(|value| value.is_finite());
     (finite().next().unwrap_or(0.0), finite().next_back().unwrap_or(0.0))
 }
 
+/// The starts of the bins between these edges. Empty bins are left out.
 fn starts_at(values: &[f64], edges: impl Iterator<Item = f64>) -> Vec<usize> {
     let mut starts = vec![0];
     for start in edges.map(|edge| values.partition_point(|&value| value < edge)) {
@@ -79,25 +128,30 @@ fn starts_at(values: &[f64], edges: impl Iterator<Item = f64>) -> Vec<usize> {
     starts
 }
 
+/// Lloyd's algorithm: moves each edge to the midpoint of the means on its two sides, until none moves.
 fn k_means(values: &[f64], counts: &[f64], mut starts: Vec<usize>) -> Vec<usize> {
     // On a scale from 0 to 1 no sum overflows, and infinities sit at the ends.
     let (low, high) = finite_range(values);
     let range = (high / 2.0 - low / 2.0).max(f64::MIN_POSITIVE);
     let scaled: Vec<_> =
         values.iter().map(|value| ((value / 2.0 - low / 2.0) / range).clamp(0.0, 1.0)).collect_fallibly();
-    let mut sums = vec![(0.0, 0.0)];
+    let mut sum_before = vec![0.0];
+    let mut rows_before = vec![0.0];
     for (index, (value, count)) in scaled.iter().zip(counts).enumerate() {
-        sums.push_fallibly((sums[index].0 + value * count, sums[index].1 + count));
+        sum_before.push_fallibly(sum_before[index] + value * count);
+        rows_before.push_fallibly(rows_before[index] + count);
     }
+    let mean = |start: usize, end: usize| {
+        (sum_before[end] - sum_before[start]) / (rows_before[end] - rows_before[start])
+    };
     for _ in 0..MAX_ITERATIONS {
         let ends = starts[1..].iter().copied().chain([values.len()]);
-        let mean =
-            |(&start, end): (&usize, usize)| (sums[end].0 - sums[start].0) / (sums[end].1 - sums[start].1);
-        let centres: Vec<_> = starts.iter().zip(ends).map(mean).collect();
+        let centres: Vec<f64> = starts.iter().zip(ends).map(|(&start, end)| mean(start, end)).collect();
         let moved = starts_at(&scaled, centres.windows(2).map(|pair| pair[0].midpoint(pair[1])));
-        if std::mem::replace(&mut starts, moved) == starts {
+        if moved == starts {
             break;
         }
+        starts = moved;
     }
     starts
 }

@@ -1,15 +1,30 @@
-//! One feature as the ranks of its values. Growth never reads a float feature again.
+//! One feature as the ranks of its values. Growth compares ranks, and reads a value only to set a threshold.
 
 use std::ops::Range;
 
+use super::binning::Binning;
+use super::coarse::{Coarsening, MIN_COARSE_ROWS};
+use super::matrix::Float;
 use super::rank::Ranker;
-use super::{Binning, Coarsening, Float, MIN_COARSE_ROWS};
 use crate::support::error::{Result, ensure};
 use crate::support::memory::{CollectFallibly, GrowFallibly, copied, large_zeros, zeros};
 
 /// A category with more levels than this has so many subsets that one of them fits the rows by chance, and is
 /// split only where it beats that. Up to this many, chance gains about as much from it as from a number.
 pub const MAX_FREE_LEVELS: usize = 8;
+
+/// The [`Column::zero_rank`] of a dense column, which stores every row. No column has this many ranks.
+const NO_IMPLICIT_ROWS: u32 = u32::MAX;
+
+/// The threshold that separates two values: their midpoint, kept in `low <= threshold < high`.
+///
+/// Halving first avoids overflow. The midpoint of adjacent floats can round up to `high`, and that of infinite
+/// values is not usable, so `low` stands in for those.
+#[inline(always)]
+pub fn threshold_between(low: f64, high: f64) -> f64 {
+    let middle = low / 2.0 + high / 2.0;
+    if low <= middle && middle < high { middle } else { low }
+}
 
 /// Ranks in the narrowest type that holds them.
 #[derive(Debug, Clone)]
@@ -32,16 +47,19 @@ macro_rules! with_ranks {
 pub(crate) use with_ranks;
 
 impl Ranks {
-    pub(super) fn zeros(len: usize, n_ranks: usize) -> Self {
-        match n_ranks {
-            ..=0x100 => Self::U8(large_zeros(len)),
-            0x101..=0x1_0000 => Self::U16(large_zeros(len)),
-            _ => Self::U32(large_zeros(len)),
-        }
+    /// A copy of some ranks, all of which are below `n_ranks`.
+    fn narrowed(wide: &[u32], n_ranks: usize) -> Self {
+        let mut narrow = match n_ranks {
+            ..=0x100 => Self::U8(large_zeros(wide.len())),
+            0x101..=0x1_0000 => Self::U16(large_zeros(wide.len())),
+            _ => Self::U32(large_zeros(wide.len())),
+        };
+        with_ranks!(&mut narrow, ranks => ranks.iter_mut().zip(wide).for_each(|(to, &from)| *to = from as _));
+        narrow
     }
 }
 
-/// A table of values, at half the size when `f32` holds them all.
+/// The value of each rank, at half the size when `f32` holds them all.
 #[derive(Debug, Clone)]
 enum Values {
     F32(Vec<f32>),
@@ -51,45 +69,46 @@ enum Values {
 impl Values {
     fn new(values: &[f64]) -> Self {
         let singles: Vec<_> = values.iter().map(|&value| value as f32).collect_fallibly();
-        let is_lost = |(&single, &value): (&f32, &f64)| (f64::from(single) != value) & !value.is_nan();
-        if singles.iter().zip(values).fold(false, |any, pair| any | is_lost(pair)) {
-            Self::F64(copied(values))
-        } else {
-            Self::F32(singles)
-        }
+        // Without an early exit, the loop is vectorised.
+        let is_any_changed = singles.iter().zip(values).fold(false, |is_any_changed, (&single, &value)| {
+            is_any_changed | ((f64::from(single) != value) & !value.is_nan())
+        });
+        if is_any_changed { Self::F64(copied(values)) } else { Self::F32(singles) }
     }
 }
 
-/// One feature, as the rank of each row's value or bin. If the column has gaps, they have rank 0.
+/// One feature, as the rank of each row's value or bin. If the column has missing values, they have rank 0.
 #[derive(Debug, Clone)]
 pub struct Column {
-    /// Its index in the matrix.
+    /// The column's index in the matrix.
     pub(crate) feature: u32,
-    /// One for each row or, in sparse data, for each of `rows`.
+    /// One rank for each row or, in sparse data, for each of `rows`.
     pub(crate) ranks: Ranks,
+    /// Each row's bucket in [`coarsening`](Self::coarsening), if the ranks do not fit a byte themselves.
     coarse: Vec<u8>,
-    /// In sparse data, the rows whose rank is not `zero_rank`.
+    /// In sparse data, the rows whose rank is not `zero_rank`, in rising order.
     pub(crate) rows: Vec<u32>,
+    /// In sparse data, the rank of all the other rows.
     pub(crate) zero_rank: u32,
     values: Values,
-    /// The value of every `1 << landmark_shift()`th rank after 0: few enough to stay in cache.
+    /// The value of every `1 << landmark_shift()`th rank after 0: an index that is small enough to stay in cache.
     landmarks: Box<[f64]>,
-    /// The highest value in each bin; empty if the column is not binned.
+    /// The highest value in each bin. It is empty if the column is not binned.
     tops: Vec<f64>,
     n_ranks: u32,
     has_missing: bool,
     levels: Option<u32>,
-    /// Whether it is split by sets of levels. For just two, and no gaps, a threshold does the same.
+    /// Whether it is split by sets of levels. For two levels and no missing values, a threshold does the same.
     pub(crate) has_sets: bool,
 }
 
 impl Column {
-    /// How many ranks there are, counting the one for gaps.
+    /// How many ranks there are, counting the one for missing values.
     pub fn n_ranks(&self) -> usize {
         self.n_ranks as usize
     }
 
-    /// Whether rank 0 means a gap.
+    /// Whether rank 0 means a missing value.
     #[inline]
     pub fn has_missing(&self) -> bool {
         self.has_missing
@@ -101,7 +120,7 @@ impl Column {
         self.levels
     }
 
-    /// Whether it is a category of more than [`MAX_FREE_LEVELS`].
+    /// Whether it is a category of more than [`MAX_FREE_LEVELS`] levels.
     #[inline]
     pub(crate) fn has_many_levels(&self) -> bool {
         self.levels > Some(MAX_FREE_LEVELS as u32)
@@ -113,21 +132,28 @@ impl Column {
         Coarsening::to_bytes(self.n_ranks, self.has_missing)
     }
 
-    /// Each row's rank, coarsened if need be to a byte. Only dense tables of many rows are sure to have these.
+    /// Each row's rank, coarsened to a byte if need be. The table must be dense, with at least
+    /// [`MIN_COARSE_ROWS`] rows.
     #[inline(always)]
     pub(crate) fn bytes(&self) -> &[u8] {
-        if let Ranks::U8(ranks) = &self.ranks { ranks } else { &self.coarse }
+        let bytes = if let Ranks::U8(ranks) = &self.ranks { ranks } else { &self.coarse };
+        debug_assert!(self.is_dense() && bytes.len() >= MIN_COARSE_ROWS);
+        bytes
+    }
+
+    #[inline(always)]
+    fn is_dense(&self) -> bool {
+        self.zero_rank == NO_IMPLICIT_ROWS
     }
 
     /// The rank of a row's value.
     #[inline]
     pub fn rank(&self, row: usize) -> u32 {
-        let is_dense = self.zero_rank == u32::MAX;
-        let index = if is_dense { Ok(row) } else { self.rows.binary_search(&(row as u32)) };
+        let index = if self.is_dense() { Ok(row) } else { self.rows.binary_search(&(row as u32)) };
         index.map_or(self.zero_rank, |index| with_ranks!(&self.ranks, ranks => ranks[index] as _))
     }
 
-    /// The value, or a bin's lowest value, that a rank stands for; NaN for a gap.
+    /// The value, or a bin's lowest value, that a rank stands for. It is NaN for missing values.
     #[inline]
     pub fn value(&self, rank: u32) -> f64 {
         match &self.values {
@@ -136,12 +162,12 @@ impl Column {
         }
     }
 
-    /// A range of ranks that holds the last whose value is at most `limit`, found without reading the values.
+    /// A range of ranks that holds the last one whose value is at most `limit`. Only the landmarks are read.
     #[inline(always)]
     pub(crate) fn bracket(&self, limit: f64) -> Range<u32> {
-        let (passed, shift) =
-            (self.landmarks.partition_point(|&value| value <= limit) as u32, landmark_shift(self.n_ranks));
-        passed << shift..(passed + 1) << shift
+        let n_passed = self.landmarks.partition_point(|&value| value <= limit) as u32;
+        let shift = landmark_shift(self.n_ranks);
+        n_passed << shift..(n_passed + 1) << shift
     }
 
     #[inline(always)]
@@ -155,12 +181,10 @@ impl Column {
         if self.is_binned() { self.tops[rank as usize] } else { self.value(rank) }
     }
 
-    /// The midpoint between two ranks, kept at or above the lower value and below the higher.
+    /// The [threshold between](threshold_between) the values of two ranks.
     #[inline(always)]
     pub fn threshold(&self, low: u32, high: u32) -> f64 {
-        let (low, high) = (self.top(low), self.value(high));
-        let middle = low / 2.0 + high / 2.0;
-        if low <= middle && middle < high { middle } else { low }
+        threshold_between(self.top(low), self.value(high))
     }
 
     /// Adds the cells to a checksum.
@@ -173,44 +197,44 @@ impl Column {
         hasher.update(bytemuck::cast_slice(&self.rows));
     }
 
-    /// Ranks `cells`: a whole column, or the cells of `rows` and then one zero for all the other rows.
+    /// Ranks a column. Without `sparse_rows`, `cells` has every row's value. With them, it has the values of those
+    /// rows, and then one zero that stands for all the other rows.
     pub(super) fn new<T: Float>(
         ranker: &mut Ranker,
         cells: &[T],
-        rows: Option<&[u32]>,
+        sparse_rows: Option<&[u32]>,
         feature: usize,
-        census: &Census,
+        options: &ColumnOptions,
     ) -> Result<Self> {
-        let is_categorical = census.is_categorical.get(feature) == Some(&true);
+        debug_assert!(sparse_rows.is_none_or(|rows| cells.len() == rows.len() + 1));
         ranker.rank(cells);
-        let has_missing = ranker.values[0].is_nan();
-        let first = usize::from(has_missing);
-        let (mut levels, mut tops) = (None, Vec::new());
+        let has_missing = ranker.has_missing();
+        let is_categorical = options.is_categorical.get(feature) == Some(&true);
+        let mut levels = None;
+        let mut tops = Vec::new();
         if is_categorical {
-            let odd = ranker.values[first..].iter().find(|&&code| f64::from(code as u32) != code);
-            ensure!(
-                odd.is_none(),
-                Data,
-                "a category's codes must be whole numbers from 0, not {}",
-                odd.unwrap_or(&0.0)
-            );
-            levels = Some(census.count(ranker, rows)[first..].iter().filter(|&&n| n > 0.0).count() as u32);
-        } else if let Some(bins) = census.bins {
-            tops = merge_into_bins(ranker, &census.count(ranker, rows), bins);
+            levels = Some(options.count_levels(ranker, sparse_rows)?);
+        } else if let Some((max_bins, binning)) = options.bins {
+            let counts = options.rows_by_rank(ranker, sparse_rows);
+            tops = binning.merge_ranks(ranker, &counts, max_bins);
         }
-        let (mut zero_rank, mut kept) = (u32::MAX, Vec::new());
-        if let Some(rows) = rows {
-            zero_rank = ranker.ranks[rows.len()];
-            kept.extend_fallibly(
-                rows.iter().zip(&ranker.ranks).filter(|entry| *entry.1 != zero_rank).map(|entry| *entry.0),
-            );
+
+        // A stored cell has the rank of zero if it is an explicit zero, or shares zero's bin. It need not be kept.
+        let mut zero_rank = NO_IMPLICIT_ROWS;
+        let mut rows = Vec::new();
+        if let Some(stored) = sparse_rows {
+            zero_rank = ranker.ranks[stored.len()];
+            let kept = stored.iter().zip(&ranker.ranks).filter(|&(_, &rank)| rank != zero_rank);
+            rows.extend_fallibly(kept.map(|(&row, _)| row));
             ranker.ranks.retain(|&rank| rank != zero_rank);
         }
-        let mut ranks = Ranks::zeros(ranker.ranks.len(), ranker.values.len());
-        with_ranks!(&mut ranks, ranks => ranks.iter_mut().zip(&ranker.ranks).for_each(|(to, &from)| *to = from as _));
-        let (values, n_ranks) = (Values::new(&ranker.values), ranker.values.len() as u32);
-        let (coarsening, mut coarse) = (Coarsening::to_bytes(n_ranks, has_missing), Vec::new());
-        if coarsening.shift > 0 && rows.is_none() && cells.len() >= MIN_COARSE_ROWS {
+
+        let n_ranks = ranker.values.len() as u32;
+        let ranks = Ranks::narrowed(&ranker.ranks, ranker.values.len());
+        let values = Values::new(&ranker.values);
+        let coarsening = Coarsening::to_bytes(n_ranks, has_missing);
+        let mut coarse = Vec::new();
+        if coarsening.shift > 0 && sparse_rows.is_none() && cells.len() >= MIN_COARSE_ROWS {
             coarse.extend_fallibly(ranker.ranks.iter().map(|&rank| coarsening.bucket(rank) as u8));
         }
         let landmarks = ranker.values.iter().copied().step_by(1 << landmark_shift(n_ranks)).skip(1).collect();
@@ -219,7 +243,7 @@ impl Column {
             ranks,
             coarse,
             landmarks,
-            rows: kept,
+            rows,
             zero_rank,
             values,
             tops,
@@ -231,56 +255,51 @@ impl Column {
     }
 }
 
-/// A column has at most 256 landmarks, at least 32 ranks apart.
+/// A column has at most 256 landmarks, at least 32 ranks apart. More would shorten the search among the values,
+/// but would not stay in cache themselves.
 #[inline(always)]
 fn landmark_shift(n_ranks: u32) -> u32 {
     n_ranks.ilog2().saturating_sub(7).max(5)
 }
 
-/// How columns are ranked, and which rows have a say in their bins and their counts of levels.
-pub(super) struct Census<'a> {
-    /// By column, up to the last that is.
+/// How columns are ranked, and which rows count towards their bins and their numbers of levels.
+pub(super) struct ColumnOptions<'a> {
+    /// Whether each column is categorical, up to the last one that is.
     pub is_categorical: Vec<bool>,
+    /// The most bins in a numeric column, and how they are chosen.
     pub bins: Option<(usize, Binning)>,
+    /// Rows of weight zero are not counted.
     pub weights: Option<&'a [f64]>,
-    /// The number of rows with any weight.
-    pub total: usize,
+    /// The number of rows that are counted.
+    pub n_counted_rows: usize,
 }
 
-impl Census<'_> {
-    fn count(&self, ranker: &Ranker, rows: Option<&[u32]>) -> Vec<f64> {
+impl ColumnOptions<'_> {
+    /// The number of counted rows that have each rank.
+    fn rows_by_rank(&self, ranker: &Ranker, sparse_rows: Option<&[u32]>) -> Vec<f64> {
         let mut counts = zeros(ranker.values.len());
-        let stored = rows.map_or(ranker.ranks.len(), <[u32]>::len);
-        for (index, &rank) in ranker.ranks[..stored].iter().enumerate() {
-            let row = rows.map_or(index, |rows| rows[index] as usize);
+        let n_stored = sparse_rows.map_or(ranker.ranks.len(), <[u32]>::len);
+        for (index, &rank) in ranker.ranks[..n_stored].iter().enumerate() {
+            let row = sparse_rows.map_or(index, |rows| rows[index] as usize);
             counts[rank as usize] += f64::from(self.weights.is_none_or(|weights| weights[row] > 0.0));
         }
-        if let Some(&zero_rank) = ranker.ranks.get(stored) {
-            counts[zero_rank as usize] += self.total as f64 - counts.iter().sum::<f64>();
+        if let Some(&zero_rank) = ranker.ranks.get(n_stored) {
+            counts[zero_rank as usize] += self.n_counted_rows as f64 - counts.iter().sum::<f64>();
         }
         counts
     }
-}
 
-/// Turns the ranker's ranks into bins and its values into their lowest values. Returns their highest.
-fn merge_into_bins(ranker: &mut Ranker, counts: &[f64], (bins, binning): (usize, Binning)) -> Vec<f64> {
-    let first = usize::from(ranker.values[0].is_nan());
-    let present = ranker.values.iter().zip(counts).skip(first).filter(|entry| *entry.1 > 0.0);
-    let values = present.clone().map(|(&value, _)| value).collect_fallibly();
-    let counts = present.map(|(_, &count)| count).collect_fallibly();
-    if values.is_empty() {
-        return Vec::new();
+    /// Checks that the ranked values are the codes of a category, and returns how many the counted rows have.
+    fn count_levels(&self, ranker: &Ranker, sparse_rows: Option<&[u32]>) -> Result<u32> {
+        let first_level = usize::from(ranker.has_missing());
+        for &code in &ranker.values[first_level..] {
+            ensure!(
+                f64::from(code as u32) == code,
+                Data,
+                "a category's codes must be integers from 0, not {code}"
+            );
+        }
+        let counts = self.rows_by_rank(ranker, sparse_rows);
+        Ok(counts[first_level..].iter().filter(|&&count| count > 0.0).count() as u32)
     }
-    let starts = binning.starts(&values, &counts, bins);
-    let gap = ranker.values[..first].iter().copied();
-    let lows: Vec<_> = gap.clone().chain(starts.iter().map(|&start| values[start])).collect();
-    let tops = gap.chain(starts[1..].iter().chain([&values.len()]).map(|&end| values[end - 1])).collect();
-    let (mut bin_of, mut bin) = (zeros(ranker.values.len()), first);
-    for (bin_of, &value) in bin_of.iter_mut().zip(&ranker.values).skip(first) {
-        bin += usize::from(lows.get(bin + 1).is_some_and(|&next| value >= next));
-        *bin_of = bin as u32;
-    }
-    ranker.ranks.iter_mut().for_each(|rank| *rank = bin_of[*rank as usize]);
-    ranker.values = lows;
-    tops
 }

@@ -1,17 +1,23 @@
 //! The ranked columns that all the trees of a fit share.
 
-use super::column::Census;
+use super::binning::Binning;
+use super::column::{Column, ColumnOptions};
+use super::layout::{Layout, PackedRows, SparseRows};
+use super::matrix::{Compressed, Dense, Float, Matrix};
 use super::rank::Ranker;
-use super::{Binning, Column, Compressed, Dense, Float, Layout, Matrix};
 use crate::support::error::{Result, ensure};
 use crate::support::memory::{CollectFallibly, GrowFallibly};
 use crate::support::parallel::Control;
-use crate::tree::MAX_FEATURES;
 
+/// The most columns in a matrix. A column's index then fits in 32 bits with room for a few flags.
+pub const MAX_FEATURES: usize = 1 << 28;
 /// Rows are numbered in 32 bits, and so are a tree's nodes, of which there are twice as many.
 const MAX_ROWS: usize = i32::MAX as usize;
-/// Columns are lifted out of a row-major matrix in strips of this many bytes, or of four columns.
+/// Each thread copies a strip of columns out of the matrix at a time. A strip is at most this large: a wider one
+/// would use more of each cache line of a row-major matrix, but would raise the peak memory of a fit.
 const STRIP_BYTES: usize = 32 << 20;
+/// A strip may always be this wide, or a very tall matrix would be read through once for every column.
+const MIN_STRIP_COLUMNS: usize = 4;
 
 /// How to read the columns of a matrix.
 #[derive(Debug, Clone, Default)]
@@ -24,7 +30,7 @@ pub struct FeatureOptions<'a> {
     pub ignored: &'a [usize],
     /// Cut each other column into at most this many bins, in this way.
     pub bins: Option<(usize, Binning)>,
-    /// The rows' weights. Rows of weight zero have no say in the bins or the count of levels.
+    /// The rows' weights. Rows of weight zero do not affect the bins or the count of levels.
     pub weights: Option<&'a [f64]>,
 }
 
@@ -35,7 +41,7 @@ pub struct Features {
     n_features: usize,
     /// The columns that trees may split, in the matrix's order. There is always one.
     pub(crate) candidates: Vec<Column>,
-    /// The candidates' ranks again.
+    /// The candidates' ranks again, by row.
     pub(crate) by_row: Layout,
     ignored: Vec<Column>,
     /// Stands for every column of a sparse matrix that has no entries.
@@ -47,9 +53,9 @@ impl Features {
     pub fn new<T: Float>(matrix: Matrix<T>, options: &FeatureOptions, control: Control) -> Result<Self> {
         let [n_rows, n_features] = matrix.shape();
         options.check(n_rows, n_features)?;
-        let census = options.census(n_rows);
+        let column_options = options.for_columns(n_rows);
         let mut candidates = match matrix {
-            Matrix::Dense(dense) => rank_dense(dense, &census, control)?,
+            Matrix::Dense(dense) => rank_dense(dense, &column_options, control)?,
             Matrix::Sparse(sparse) => {
                 ensure!(!sparse.is_by_row(), Data, "fitting takes a sparse matrix compressed by column");
                 ensure!(
@@ -58,7 +64,7 @@ impl Features {
                     "a sparse matrix cannot have categorical features"
                 );
                 ensure!(options.ignored.is_empty(), Data, "a sparse matrix cannot have ignored features");
-                rank_sparse(sparse, n_features, &census, control)?
+                rank_sparse(sparse, n_features, &column_options, control)?
             }
         };
         for (&feature, &n_levels) in options.categorical.iter().zip(options.n_levels) {
@@ -69,13 +75,13 @@ impl Features {
         if candidates.is_empty() {
             // The search expects a column. A constant one gives a tree of one leaf.
             let zeros = (0..n_rows).map(|_| 0f32).collect_fallibly();
-            candidates.push(Column::new(&mut Ranker::default(), &zeros, None, 0, &census)?);
+            candidates.push(Column::new(&mut Ranker::default(), &zeros, None, 0, &column_options)?);
         }
         let by_row = match matrix {
-            Matrix::Dense(_) => Layout::dense(&candidates, n_rows, control)?,
-            Matrix::Sparse(_) => Layout::sparse(&candidates, n_rows, n_features),
+            Matrix::Dense(_) => Layout::Dense(PackedRows::new(&candidates, n_rows, control)?),
+            Matrix::Sparse(_) => Layout::Sparse(SparseRows::new(&candidates, n_rows, n_features)),
         };
-        let empty = Column::new(&mut Ranker::default(), &[0f32], Some(&[]), n_features, &census)?;
+        let empty = Column::new(&mut Ranker::default(), &[0f32], Some(&[]), n_features, &column_options)?;
         Ok(Self { n_rows, n_features, candidates, by_row, ignored, empty })
     }
 
@@ -105,22 +111,29 @@ impl Features {
     /// Saved forests hold it, so it must never change.
     pub fn checksum(&self) -> u32 {
         let mut hasher = crc32fast::Hasher::new();
-        let Layout::Sparse(_) = self.by_row else {
-            (0..self.n_features).for_each(|feature| self.column(feature).hash(&mut hasher));
-            return hasher.finalize();
-        };
-        // An empty column comes to the bytes of its one value, so a run of them is hashed at once.
-        static EMPTIES: [f32; 1024] = [0.0; 1024];
-        let mut next = 0;
-        for column in self.candidates.iter().map(Some).chain([None]) {
-            let end = column.map_or(self.n_features, |column| column.feature as usize);
-            for start in (next..end).step_by(EMPTIES.len()) {
-                hasher.update(bytemuck::cast_slice(&EMPTIES[..EMPTIES.len().min(end - start)]));
+        match self.by_row {
+            Layout::Dense(_) => {
+                (0..self.n_features).for_each(|feature| self.column(feature).hash(&mut hasher))
             }
-            column.inspect(|column| column.hash(&mut hasher));
-            next = end + 1;
+            Layout::Sparse(_) => {
+                let mut n_hashed = 0;
+                for column in &self.candidates {
+                    hash_empty_columns(column.feature as usize - n_hashed, &mut hasher);
+                    column.hash(&mut hasher);
+                    n_hashed = column.feature as usize + 1;
+                }
+                hash_empty_columns(self.n_features - n_hashed, &mut hasher);
+            }
         }
         hasher.finalize()
+    }
+}
+
+/// An empty column hashes as the bytes of its one value, zero, so a run of such columns is hashed in bulk.
+fn hash_empty_columns(n_columns: usize, hasher: &mut crc32fast::Hasher) {
+    static ZEROS: [f32; 1024] = [0.0; 1024];
+    for start in (0..n_columns).step_by(ZEROS.len()) {
+        hasher.update(bytemuck::cast_slice(&ZEROS[..ZEROS.len().min(n_columns - start)]));
     }
 }
 
@@ -144,49 +157,56 @@ impl FeatureOptions<'_> {
         Ok(())
     }
 
-    fn census(&self, n_rows: usize) -> Census<'_> {
+    fn for_columns(&self, n_rows: usize) -> ColumnOptions<'_> {
         let mut is_categorical = vec![false; self.categorical.iter().max().map_or(0, |last| last + 1)];
         self.categorical.iter().for_each(|&feature| is_categorical[feature] = true);
-        let total = self.weights.map_or(n_rows, |weights| weights.iter().filter(|&&w| w > 0.0).count());
-        Census { is_categorical, bins: self.bins, weights: self.weights, total }
+        let n_counted_rows =
+            self.weights.map_or(n_rows, |weights| weights.iter().filter(|&&w| w > 0.0).count());
+        ColumnOptions { is_categorical, bins: self.bins, weights: self.weights, n_counted_rows }
     }
 }
 
-fn rank_dense<T: Float>(matrix: Dense<T>, census: &Census, control: Control) -> Result<Vec<Column>> {
-    let [n_rows, width] = Matrix::Dense(matrix).shape();
-    // A strip is one cache line wide, unless that is too much memory or too few strips to share out.
-    let most = (STRIP_BYTES / size_of::<T>() / n_rows).clamp(4, 64 / size_of::<T>());
-    let strip = most.min(width.div_ceil(2 * control.threads())).max(1);
-    let rank_strip = |(ranker, cells): &mut (Ranker, Vec<T>), start: usize| {
-        let features = start..width.min(start + strip);
-        cells.resize_fallibly(features.len() * n_rows, T::default());
-        matrix.transposed().copy_rows(features.clone(), cells, n_rows);
-        let rank = |(feature, cells): (usize, &[T])| {
+/// One thread's buffers for ranking columns.
+#[derive(Default)]
+struct RankScratch<T> {
+    ranker: Ranker,
+    /// A copy of the cells that are being ranked, column after column.
+    cells: Vec<T>,
+}
+
+fn rank_dense<T: Float>(matrix: Dense<T>, options: &ColumnOptions, control: Control) -> Result<Vec<Column>> {
+    let [n_rows, n_features] = Matrix::Dense(matrix).shape();
+    // A strip is one cache line wide, unless that takes too much memory or leaves a thread fewer than two strips.
+    let columns_per_line = 64 / size_of::<T>();
+    let max_width = (STRIP_BYTES / size_of::<T>() / n_rows).clamp(MIN_STRIP_COLUMNS, columns_per_line);
+    let strip_width = max_width.min(n_features.div_ceil(2 * control.threads())).max(1);
+    let rank_strip = |scratch: &mut RankScratch<T>, start: usize| {
+        let features = start..n_features.min(start + strip_width);
+        scratch.cells.resize_fallibly(features.len() * n_rows, T::default());
+        matrix.transposed().copy_rows(features.clone(), &mut scratch.cells, n_rows);
+        let columns = features.zip(scratch.cells.chunks(n_rows)).map(|(feature, cells)| {
             control.check()?;
-            Column::new(ranker, cells, None, feature, census)
-        };
-        features.zip(cells.chunks(n_rows)).map(rank).collect::<Result<Vec<_>>>()
+            Column::new(&mut scratch.ranker, cells, None, feature, options)
+        });
+        columns.collect::<Result<Vec<_>>>()
     };
-    let strips = control.map_with((0..width).step_by(strip), Default::default, rank_strip)?;
+    let strips = control.map_with((0..n_features).step_by(strip_width), RankScratch::default, rank_strip)?;
     Ok(strips.into_iter().flatten().collect_fallibly())
 }
 
-/// Ranks the first column, and the others that have entries.
+/// Ranks the columns that have entries, and the first column in any case, so that there is one.
 fn rank_sparse<T: Float>(
     matrix: Compressed<T>,
-    width: usize,
-    census: &Census,
+    n_features: usize,
+    options: &ColumnOptions,
     control: Control,
 ) -> Result<Vec<Column>> {
-    let features = (0..width).filter(|&feature| feature == 0 || !matrix.line(feature).0.is_empty());
-    control.map_with(
-        features.collect_fallibly(),
-        Default::default,
-        |(ranker, cells): &mut (Ranker, Vec<T>), feature| {
-            let (rows, values) = matrix.line(feature);
-            cells.clear();
-            cells.extend_fallibly(values.iter().copied().chain([T::default()]));
-            Column::new(ranker, cells, Some(rows), feature, census)
-        },
-    )
+    let features = (0..n_features).filter(|&feature| feature == 0 || !matrix.line(feature).0.is_empty());
+    let rank_column = |scratch: &mut RankScratch<T>, feature: usize| {
+        let (rows, values) = matrix.line(feature);
+        scratch.cells.clear();
+        scratch.cells.extend_fallibly(values.iter().copied().chain([T::default()]));
+        Column::new(&mut scratch.ranker, &scratch.cells, Some(rows), feature, options)
+    };
+    control.map_with(features.collect_fallibly(), RankScratch::default, rank_column)
 }

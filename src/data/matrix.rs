@@ -1,20 +1,27 @@
-//! Borrowed tables of numbers. NaN is a gap, and a category's level is its code, a whole number from 0.
+//! Borrowed tables of numbers. NaN is a missing value, and a category's level is its code, an integer from 0.
 
 use std::ops::Range;
 
 use crate::support::error::{Result, ensure};
 
+/// A strided copy takes this many columns of all its rows before moving on, so that neighbouring rows find their
+/// cache lines still loaded. More columns would evict those lines; fewer would make the writes short.
+const TILE_COLUMNS: usize = 64;
+/// The rows of a tile that is transposed: one cache line of `f32`.
+const TILE_ROWS: usize = 16;
+
 /// `f32` or `f64`.
 pub trait Float:
     Copy + Default + PartialOrd + Into<f64> + Send + Sync + bytemuck::Pod + sealed::Sealed
 {
-    /// A gap.
+    /// A missing value.
     const NAN: Self;
 }
 
 mod sealed {
     use fearless_simd::prelude::*;
     use fearless_simd::{f32x8, f64x8};
+
     pub trait Sealed: fearless_simd::SimdFloatElement {
         /// The highest number of this type that is at most `limit`.
         fn at_most(limit: f64) -> Self;
@@ -109,9 +116,10 @@ pub struct Dense<'a, T> {
 impl<'a, T: Float> Dense<'a, T> {
     /// The matrix whose cell `(i, j)` is `cells[origin + i * strides[0] + j * strides[1]]`.
     pub fn new(cells: &'a [T], origin: usize, shape: [usize; 2], strides: [isize; 2]) -> Result<Self> {
-        let reach = [0, 1].map(|axis| (shape[axis] as i128 - 1) * strides[axis] as i128);
-        let first = origin as i128 + reach[0].min(0) + reach[1].min(0);
-        let last = origin as i128 + reach[0].max(0) + reach[1].max(0);
+        // The offset of the last cell along each axis, which is negative if the axis runs backwards.
+        let extent = [0, 1].map(|axis| (shape[axis] as i128 - 1) * strides[axis] as i128);
+        let first = origin as i128 + extent[0].min(0) + extent[1].min(0);
+        let last = origin as i128 + extent[0].max(0) + extent[1].max(0);
         ensure!(
             shape.contains(&0) || (first >= 0 && last < cells.len() as i128),
             Data,
@@ -137,39 +145,50 @@ impl<'a, T: Float> Dense<'a, T> {
     /// Copies whole rows into `out`, where they start `stride` cells apart.
     #[inline(always)]
     pub(crate) fn copy_rows(&self, rows: Range<usize>, out: &mut [T], stride: usize) {
-        /// Columns copied for all the rows before moving on, so that strided reads share cache lines.
-        const TILE: usize = 64;
-        let width = self.shape[1];
-        if self.strides[1] == 1 {
+        let [row_stride, column_stride] = self.strides;
+        if column_stride == 1 {
+            let width = self.shape[1];
             for (row, out) in rows.zip(out.chunks_mut(stride)) {
                 out[..width].copy_from_slice(&self.cells[self.offset(row, 0)..][..width]);
             }
-            return;
+        } else if row_stride == 1 {
+            self.copy_rows_by_transposing(rows, out, stride);
+        } else {
+            self.copy_rows_cell_by_cell(rows, out, stride);
         }
-        if self.strides[0] == 1 {
-            for start in (0..width).step_by(TILE) {
-                // Sixteen lines at a time are read across, and written down.
-                for (first, out) in rows.clone().step_by(16).zip(out.chunks_mut(16 * stride)) {
-                    let (len, mut tile) = ((rows.end - first).min(16), [[T::default(); 16]; TILE]);
-                    let tile = &mut tile[..TILE.min(width - start)];
-                    for (column, line) in (start..).zip(&mut *tile) {
-                        match self.cells[self.offset(first, column)..].first_chunk() {
-                            Some(cells) => *line = *cells,
-                            None => {
-                                line[..len].copy_from_slice(&self.cells[self.offset(first, column)..][..len])
-                            }
-                        }
-                    }
-                    for (row, out) in out.chunks_mut(stride).take(len).enumerate() {
-                        out[start..].iter_mut().zip(&*tile).for_each(|(cell, line)| *cell = line[row % 16]);
+    }
+
+    /// For a column-major matrix: reads a tile column by column, and writes it row by row.
+    #[inline(always)]
+    fn copy_rows_by_transposing(&self, rows: Range<usize>, out: &mut [T], stride: usize) {
+        let width = self.shape[1];
+        for first_column in (0..width).step_by(TILE_COLUMNS) {
+            for (first_row, out) in rows.clone().step_by(TILE_ROWS).zip(out.chunks_mut(TILE_ROWS * stride)) {
+                let n_rows = (rows.end - first_row).min(TILE_ROWS);
+                let mut tile = [[T::default(); TILE_ROWS]; TILE_COLUMNS];
+                let tile = &mut tile[..TILE_COLUMNS.min(width - first_column)];
+                for (column, line) in (first_column..).zip(&mut *tile) {
+                    let cells = &self.cells[self.offset(first_row, column)..];
+                    // A copy of fixed length is quicker, so it is used even where it takes too many cells.
+                    match cells.first_chunk() {
+                        Some(cells) => *line = *cells,
+                        None => line[..n_rows].copy_from_slice(&cells[..n_rows]),
                     }
                 }
+                for (row, out) in out.chunks_mut(stride).take(n_rows).enumerate() {
+                    let cells = out[first_column..].iter_mut().zip(&*tile);
+                    cells.for_each(|(cell, line)| *cell = line[row % TILE_ROWS]);
+                }
             }
-            return;
         }
-        for start in (0..width).step_by(TILE) {
+    }
+
+    #[inline(always)]
+    fn copy_rows_cell_by_cell(&self, rows: Range<usize>, out: &mut [T], stride: usize) {
+        let width = self.shape[1];
+        for start in (0..width).step_by(TILE_COLUMNS) {
             for (row, out) in rows.clone().zip(out.chunks_mut(stride)) {
-                for (column, cell) in (start..).zip(&mut out[start..width.min(start + TILE)]) {
+                for (column, cell) in (start..).zip(&mut out[start..width.min(start + TILE_COLUMNS)]) {
                     *cell = self.get(row, column);
                 }
             }
@@ -197,14 +216,17 @@ impl<'a, T: Float> Compressed<'a, T> {
         indices: &'a [u32],
         values: &'a [T],
     ) -> Result<Self> {
-        let [lines, length] = if by_row { shape } else { [shape[1], shape[0]] };
-        let is_sound = |ends: &[usize]| {
+        let [n_lines, line_length] = if by_row { shape } else { [shape[1], shape[0]] };
+        let is_valid_line = |ends: &[usize]| {
             indices.get(ends[0]..ends[1]).is_some_and(|line| {
-                line.is_sorted_by(|a, b| a < b) && line.last().is_none_or(|&last| (last as usize) < length)
+                line.is_sorted_by(|a, b| a < b)
+                    && line.last().is_none_or(|&last| (last as usize) < line_length)
             })
         };
         ensure!(
-            starts.len() == lines + 1 && indices.len() == values.len() && starts.windows(2).all(is_sound),
+            starts.len() == n_lines + 1
+                && indices.len() == values.len()
+                && starts.windows(2).all(is_valid_line),
             Data,
             "the sparse matrix's indices are out of range, unsorted or repeated"
         );

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use crate::support::error::{Result, ensure};
+use crate::support::error::{Error, Result, ensure};
 use crate::support::memory::{copied, with_capacity};
 
-/// Beyond this, sums of squared targets could overflow.
-const LARGEST_TARGET: f64 = 1e140;
+/// The largest size of a target. Beyond it, sums of squared targets could overflow.
+const MAX_TARGET: f64 = 1e140;
 
 /// The shape of a prediction. Its *channels* are each output's number, or all the outputs' class shares in turn.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,9 +57,9 @@ impl Targets {
     /// Numbers, `n_outputs` for each row in turn.
     pub fn numbers(values: &[f64], n_outputs: usize) -> Result<Self> {
         let values = copied(values);
-        if let Some(value) = values.iter().find(|value| value.is_nan() || value.abs() > LARGEST_TARGET) {
-            let message = format!("y holds {value:e}; targets must lie within {LARGEST_TARGET:e} of zero");
-            return Err(crate::support::error::Error::Data(message));
+        if let Some(value) = values.iter().find(|value| value.is_nan() || value.abs() > MAX_TARGET) {
+            let message = format!("y holds {value:e}; targets must lie within {MAX_TARGET:e} of zero");
+            return Err(Error::Data(message));
         }
         Self::new(Outputs::Numbers(n_outputs), values)
     }
@@ -102,7 +102,7 @@ impl Targets {
         self.values.len() / self.outputs.count()
     }
 
-    /// A checksum of the targets.
+    /// A checksum of the targets. Saved forests hold it, so it must never change.
     pub fn checksum(&self) -> u32 {
         crc32fast::hash(bytemuck::cast_slice(&self.values))
     }

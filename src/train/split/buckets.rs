@@ -150,7 +150,7 @@ impl<S: Simd> Buckets<S> {
     /// One lane's buckets.
     #[inline(always)]
     pub fn coarsening(&self, batch: &Batch<S>, lane: usize) -> Coarsening {
-        Coarsening { low: batch.low[lane], gaps: batch.gaps[lane], shift: self.shift[lane] }
+        Coarsening { low: batch.low[lane], has_missing: batch.gaps[lane], shift: self.shift[lane] }
     }
 
     /// Writes the cell of each rank, in a table whose rows are `stride` cells and whose first is zeros.

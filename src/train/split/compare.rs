@@ -77,8 +77,10 @@ impl Splitter<'_> {
         }
         if count > 0 {
             let feature = first.reduce_min() as u32;
-            let (rank, wrap) =
-                (packed.reader(feature as usize), self.reader.columns[feature as usize].has_missing().into());
+            let (rank, wrap) = (
+                packed.rank_in(feature as usize),
+                self.reader.columns[feature as usize].has_missing().into(),
+            );
             let (ranks, counts): ([_; 2], _) = (each(|row| rank(samples.rows()[row])), samples.counts());
             let lower = usize::from(ranks[1].wrapping_sub(wrap) < ranks[0].wrapping_sub(wrap));
             self.ledger.weight = f64::from(counts[0]) + f64::from(counts[1]);
@@ -162,7 +164,7 @@ impl Splitter<'_> {
         let key = best.simd_eq(gain).select(best_key, i64x8::splat(simd, i64::MAX)).reduce_min();
         if gain > f64::NEG_INFINITY {
             let feature = self.draw.chosen[key as u32 as usize >> PLACE_SHIFT];
-            let rank = packed.reader(feature as usize)(samples.rows()[key as usize % (1 << ROW_BITS)]);
+            let rank = packed.rank_in(feature as usize)(samples.rows()[key as usize % (1 << ROW_BITS)]);
             let weight = (key >> ROW_BITS & FIELD as i64) as f64;
             let cut = Cut { gain, weight, rank, missing_left: key >> GAPS_SHIFT & 1 == 1 };
             self.contest.open_with(Split {

@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
         match self.by_row {
             Layout::Sparse(_) => sparse::expand(column, rows, out),
             Layout::Dense(packed) if n_rows < self.fewest_by_column => {
-                let rank = packed.reader(feature);
+                let rank = packed.rank_in(feature);
                 pairs.for_each(|(out, &row)| *out = rank(row));
             }
             Layout::Dense(_) => {

@@ -226,7 +226,8 @@ impl Histogram {
             is_open[first + bucket * stride] = u8::from(f64::from_bits(bound.0[lane]) >= floor);
         }
         self.pairs.clear();
-        let (bytes, mut flags) = (batch.source.column(lane).bytes(), [0; TILE]);
+        let (bytes, mut flags) =
+            (if batch.ranks.is_none() { batch.source.column(lane).bytes() } else { &[] }, [0; TILE]);
         for (start, rows) in (0..).step_by(TILE).zip(rows.chunks(TILE)) {
             if batch.ranks.is_some() {
                 let cells = &self.table.cells[start..][..rows.len()];

@@ -53,7 +53,7 @@ impl Splitter<'_> {
             return kernel!(simd, self.partition_many(simd, (stock, node), [last, wrap], is_left_default));
         };
         // So few keys are compared sooner than they could be stored and read back as a vector.
-        let (rank, mut left) = (packed.reader(feature), 0);
+        let (rank, mut left) = (packed.rank_in(feature), 0);
         let (mut low, mut high, mut saw_last) = (0, u32::MAX, false);
         for &row in stock.node(node.clone()).rows().iter().rev() {
             let key = rank(row).wrapping_sub(wrap);
