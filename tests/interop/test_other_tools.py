@@ -67,12 +67,11 @@ def explained(explainer, X):
     return explainer.shap_values(X).sum(axis=1) + explainer.expected_value
 
 
-def test_import_loads_no_other_tool_and_the_order_of_imports_is_free():
+def test_import_loads_no_optional_library_and_may_come_before_scikit_learns():
     code = """
 import sys, quickwood
 model = quickwood.RandomForestRegressor(2).fit([[0], [1]], [0, 1])
-assert not isinstance(model, int)
-assert not {"sklearn.tree", "sklearn.ensemble", "onnx", "shap"} & set(sys.modules)
+assert not {"matplotlib", "onnx", "shap"} & set(sys.modules)
 from sklearn.ensemble import RandomForestRegressor
 assert isinstance(model, RandomForestRegressor)
 """
@@ -144,20 +143,32 @@ def test_shap_explains_our_predictions(kind, dtype, shap):
     assert_allclose(explained(shap.Explainer(model, X[:20]), rows), output(model, rows), atol=1e-5)
 
 
-def test_shap_follows_rows_that_lie_on_a_threshold(shap):
-    X, y = load_diabetes(return_X_y=True, as_frame=True)
+@pytest.mark.filterwarnings("error:shap rounds")
+def test_shap_follows_decimals_that_lie_on_a_threshold(shap):
+    X, y = load_diabetes(return_X_y=True, scaled=False)
     model = make(qw.RandomForestRegressor).fit(X, y)
     assert (model.predict(X) != model.predict(X.astype(np.float32))).any()
+    explainer = shap.TreeExplainer(model)
+    assert explainer.model.input_dtype == np.float32  # as shap set it
+    assert_allclose(explained(explainer, X), model.predict(X))
+
+
+def test_shap_on_rescaled_values_warns_and_the_advice_is_exact(shap):
+    X, y = load_diabetes(return_X_y=True)
+    with pytest.warns(UserWarning, match=r"shap rounds X to float32.*model\.shap_values"):
+        shap.TreeExplainer(make(qw.RandomForestRegressor).fit(X, y))
+    X = X.astype(np.float32)
+    model = make(qw.RandomForestRegressor).fit(X, y)
     assert_allclose(explained(shap.TreeExplainer(model), X), model.predict(X))
 
 
 @pytest.mark.parametrize("kind", [qw.DecisionTreeRegressor, qw.RandomForestRegressor])
-def test_shap_on_values_that_float32_merges(kind, shap):
+def test_shap_refuses_values_that_float32_merges(kind, shap):
     X = 1.7e9 + np.arange(100.0)[:, None]
     model = make(kind).fit(X, STEP)
-    assert_allclose(explained(shap.TreeExplainer(model), X), model.predict(X), atol=1e-9)
-    with pytest.raises(ValueError, match=r"float32.*model\.shap_values"):
-        shap.TreeExplainer(model, X)
+    for background in (None, X):
+        with pytest.raises(ValueError, match=r"float32.*model\.shap_values"):
+            shap.TreeExplainer(model, background)
 
 
 def test_shap_on_votes_and_several_outputs(shap):

@@ -66,7 +66,7 @@ class Nodes:
         return f"<{len(self)} nodes>"
 
 
-def describe(model: Multiway, *, shows_p: bool) -> _show.Description:
+def describe(model: Multiway, *, shows_p_values: bool) -> _show.Description:
     """The description that the exports draw."""
 
     def shown(index: int) -> _show.Node:
@@ -78,7 +78,7 @@ def describe(model: Multiway, *, shows_p: bool) -> _show.Description:
             impurity=node.impurity,
             feature=-1 if node.feature is None else node.feature,
             branches=[_branch(node, place) for place in range(len(node.children))],
-            note=_p_value(node.log_p_value) if shows_p and node.log_p_value is not None else "",
+            note=_p_value(node.log_p_value) if shows_p_values and node.log_p_value is not None else "",
             equation=None if node.intercept is None else _show.Equation(node.intercept, terms),
         )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._model.checks import check, whole
+from .._model.checks import check, integers
 from .._show.listing import Listed, Listing
 from .._show.numbers import fixed, places_for
 
@@ -43,7 +43,7 @@ class Importances(Listed):
         """Draw the `top` features as bars, with two standard errors each way, and return the axes."""
         from . import plots
 
-        check("Importances.plot", "top", top, (whole(1),))
+        check("Importances.plot", "top", top, (integers(1),))
         places, title = self._ranked(top)
         label = f"{self.measure} (± 2 standard errors)"
         return plots.bars(

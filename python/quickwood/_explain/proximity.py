@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._model.binary_trees import BinaryTrees
-from .._model.checks import NONE, check, whole
+from .._model.checks import NONE, check, integers
 from .._model.estimator import sparse_rows
 from .native import explainer
 
@@ -23,8 +23,8 @@ class MeasuresProximity(BinaryTrees):
         cells. With `top_k` it is a sparse CSR matrix that keeps the `top_k` highest shares of each row, among
         them the row's own 1 if Y is X, and the full array is never made. Ties are broken arbitrarily.
         """
-        ask = explainer(self)
-        check(f"{type(self).__name__}.proximity", "top_k", top_k, (NONE, whole(1)))
+        core = explainer(self)
+        check(f"{type(self).__name__}.proximity", "top_k", top_k, (NONE, integers(1)))
         rows = self._encode(X)
         others = rows if Y is None else self._encode(Y)
         n_rows, n_others = (
@@ -38,8 +38,8 @@ class MeasuresProximity(BinaryTrees):
                 "in a sparse matrix, or take some rows at a time: proximity(X[:1000], X)."
             )
         if top_k is None:
-            return ask.proximity(rows, others).reshape(n_rows, n_others)
-        places, shares = ask.nearest(rows, others, kept)
+            return core.proximity(rows, others).reshape(n_rows, n_others)
+        places, shares = core.nearest(rows, others, kept)
         starts = np.arange(0, shares.size + 1, kept)
         nearest = sparse_rows(shares.ravel(), places.ravel(), starts, (n_rows, n_others))
         nearest.eliminate_zeros()

@@ -5,24 +5,47 @@ from typing import Any
 
 import numpy as np
 
+from .._model.docstrings import Attribute
 from .._show import colors
+from .._show.listing import align_columns
 from .._show.numbers import plural
 from .._show.plots import pyplot
+
+PRUNING_ATTRIBUTES = (
+    Attribute(
+        "ccp_alpha_",
+        "float",
+        'The cost of a leaf that cross-validation chose. It needs `ccp_alpha="cv"` or `"cv_min"`.',
+    ),
+    Attribute(
+        "pruning_table_",
+        "PruningTable",
+        "The training and cross-validated error of each size of the tree. Print it, or call its `plot()`. It "
+        'needs `ccp_alpha="cv"` or `"cv_min"`.',
+    ),
+)
+_MAX_PRINTED_ROWS = 40
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PruningTable:
-    """Every size of a tree, from the root alone up. Errors are mean losses on each row."""
+    """The errors of every size of a pruned tree, from the root alone upwards.
+
+    Each array has one entry for each size. Errors are mean losses per row. Print the table, or call `plot`.
+    """
 
     alpha: np.ndarray
     """The least `ccp_alpha` that prunes to this size."""
     n_leaves: np.ndarray
+    """The number of leaves."""
     train_error: np.ndarray
+    """The error on the training rows."""
     cv_error: np.ndarray
+    """The cross-validated error."""
     std_error: np.ndarray
     """The standard error of `cv_error`."""
     chosen: int
-    """The row of the tree that was kept."""
+    """The index of the size that was kept."""
 
     @staticmethod
     def from_rows(rows: list[tuple[float, int, float, float, float]], alpha: float) -> "PruningTable":
@@ -37,29 +60,39 @@ class PruningTable:
     def __len__(self) -> int:
         return len(self.alpha)
 
+    def _printed_rows(self, best: int) -> list[int]:
+        """All rows of a short table. Otherwise its ends, and the rows around the chosen and the best."""
+        size = len(self)
+        if size <= _MAX_PRINTED_ROWS:
+            return list(range(size))
+        rows = {
+            *range(12),
+            size - 2,
+            size - 1,
+            *range(self.chosen - 5, self.chosen + 6),
+            *range(best - 2, best + 3),
+        }
+        return sorted(row for row in rows if 0 <= row < size)
+
     def __repr__(self) -> str:
-        """The smallest trees, those around the chosen one and the best, and the largest."""
-        size, best = len(self), int(np.argmin(self.cv_error))
-        shown = {*range(12), size - 2, size - 1}
-        shown.update(range(self.chosen - 5, self.chosen + 6), range(best - 2, best + 3))
-        lines, skipped = (
-            [f"{'alpha':>12} {'leaves':>8} {'train error':>12} {'cv error':>12} {'std error':>12}"],
-            0,
-        )
-        for row in range(size):
-            if size > 40 and row not in shown:
-                skipped += 1
-                continue
-            lines += [f"{'...':>12} {skipped} more sizes"] * (skipped > 0)
-            errors = " ".join(
-                f"{column[row]:12.5g}" for column in (self.train_error, self.cv_error, self.std_error)
+        best = int(np.argmin(self.cv_error))
+        rows = self._printed_rows(best)
+        cells = [["alpha", "leaves", "train error", "cv error", "std error"]]
+        for row in rows:
+            errors = (self.train_error[row], self.cv_error[row], self.std_error[row])
+            cells.append(
+                [f"{self.alpha[row]:.5g}", str(self.n_leaves[row]), *(f"{error:.5g}" for error in errors)]
             )
-            lines.append(
-                f"{self.alpha[row]:12.5g} {self.n_leaves[row]:8d} {errors}"
-                + "  <- chosen" * (row == self.chosen)
-                + "  <- lowest cv error" * (row == best != self.chosen)
-            )
-            skipped = 0
+        heading, *aligned = align_columns(cells, has_row_names=False)
+
+        notes = {best: "  <- lowest cv error", self.chosen: "  <- chosen"}
+        lines = [heading]
+        previous = -1
+        for row, line in zip(rows, aligned, strict=True):
+            if row > previous + 1:
+                lines.append(f"... {row - previous - 1} more sizes")
+            lines.append(line + notes.get(row, ""))
+            previous = row
         return "\n".join(lines)
 
 
@@ -70,8 +103,11 @@ def _plot(table: PruningTable, ax: Any) -> Any:
     from matplotlib import ticker
 
     blue, orange = colors.class_colors(2, None, "plot")
-    leaves, error, spread = table.n_leaves, table.cv_error, table.std_error
-    best, marker = error.argmin(), "o" if len(table) <= 40 else ""
+    leaves = table.n_leaves
+    error = table.cv_error
+    spread = table.std_error
+    best = error.argmin()
+    marker = "o" if len(table) <= _MAX_PRINTED_ROWS else ""
     ax.fill_between(leaves, error - spread, error + spread, color=blue, alpha=0.2, linewidth=0)
     ax.plot(leaves, error, color=blue, marker=marker, markersize=4, label="cross-validated ± 1 std. error")
     ax.plot(

@@ -57,13 +57,13 @@ class LeafTargets:
     def _calibrations(self) -> dict[float, tuple[float, float]]:
         return {}
 
-    def calibration(self, ask: Explainer, n_trees: int, coverage: float) -> tuple[float, float]:
+    def calibration(self, core: Explainer, n_trees: int, coverage: float) -> tuple[float, float]:
         """A pad on the central quantiles' width, and the share of that sum to add at each end."""
         if coverage not in self._calibrations:
-            self._calibrations[coverage] = self._calibrate(ask, n_trees, coverage)
+            self._calibrations[coverage] = self._calibrate(core, n_trees, coverage)
         return self._calibrations[coverage]
 
-    def _calibrate(self, ask: Explainer, n_trees: int, coverage: float) -> tuple[float, float]:
+    def _calibrate(self, core: Explainer, n_trees: int, coverage: float) -> tuple[float, float]:
         y, weights, n_rows = self.held_y, self.held_weights, len(self.held_y)
         if n_rows == 0:
             raise ValueError(
@@ -78,7 +78,7 @@ class LeafTargets:
                 f"Ask for at most {np.floor(1e5 * n_rows / (n_rows + 1)) / 1e5}."
             )
         draws = (self.held_starts, self.held_leaves), self._halved()
-        ends = [interval_ends(ask.quantiles_of(self, *draw, interval_levels(coverage))) for draw in draws]
+        ends = [interval_ends(core.quantiles_of(self, *draw, interval_levels(coverage))) for draw in draws]
         low, high = np.transpose(ends, (2, 0, 1))
         # Without a pad, no factor could widen the interval of a row whose leaves all agree.
         pad = float(_PAD * np.abs(y - (low[0] + high[0]) / 2).mean()) or 1.0

@@ -1,13 +1,14 @@
 """`shap_values` and `explain`: each feature's part in each prediction."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from .._model.binary_trees import BinaryTrees
-from .._model.checks import NONE, check, whole
+from .._model.checks import NONE, check, integers
+from .._model.docstrings import Attribute
 from .._show.listing import Listed, Listing, feature_names, figure
 from .._show.numbers import plural
 from .._table import Schema
@@ -86,8 +87,8 @@ class Explanation(Listed):
         """
         from . import plots
 
-        check("Explanation.plot", "row", row, (NONE, whole(-len(self.data), len(self.data) - 1)))
-        check("Explanation.plot", "top", top, (whole(1),))
+        check("Explanation.plot", "row", row, (NONE, integers(-len(self.data), len(self.data) - 1)))
+        check("Explanation.plot", "top", top, (integers(1),))
         channel, names = self._channel(target, row), self.names
         if channel is None:
             sizes = self._sizes()
@@ -145,6 +146,8 @@ def _listed(labels: np.ndarray) -> list[Any]:
 class ExplainsPredictions(BinaryTrees):
     """Gives a tree or a forest its SHAP values."""
 
+    _attributes: ClassVar[tuple[Attribute, ...]] = (Attribute("expected_value_", "float or ndarray"),)
+
     def _by_output(self, channels: np.ndarray) -> Any:
         """An array whose last axis is all the outputs' channels, in the form that predictions take."""
         if self._labels is None:
@@ -155,7 +158,10 @@ class ExplainsPredictions(BinaryTrees):
 
     @property
     def expected_value_(self) -> Any:
-        """The SHAP base value: the mean prediction, or probabilities, over each tree's training weight."""
+        """The base value to which SHAP values add: the model's mean prediction over its training rows.
+
+        It has one entry for each class or output.
+        """
         return self._by_output(explainer(self).expected_values())
 
     def _shap_channels(self, rows: Any) -> np.ndarray:
@@ -173,11 +179,11 @@ class ExplainsPredictions(BinaryTrees):
 
     def explain(self, X: Any) -> Explanation:
         """The SHAP values of X, with names and data: `.plot()` draws all rows, and `.plot(row)` one."""
-        ask = explainer(self)
+        core = explainer(self)
         use = self._use()._replace(shows_cells=True)
         matrix: Any = self._schema.encode(X, owner=type(self).__name__, use=use)
         data = matrix.toarray() if sparse.issparse(matrix) else matrix.copy()
-        values, expected = self._shap_channels(data), ask.expected_values()
+        values, expected = self._shap_channels(data), core.expected_values()
         targets: list[Any] | None
         if self._labels is None and self.n_outputs_ == 1:
             values, expected, targets = values[..., 0], expected[0], None

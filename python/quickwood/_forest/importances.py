@@ -4,7 +4,7 @@ from typing import Any
 
 from .._explain.importances import Importances
 from .._explain.native import explainer
-from .._model.checks import check, words
+from .._model.checks import check, one_of
 from .._model.estimator import native
 from .._show.listing import feature_names
 from .._tree.cart import Cart
@@ -20,37 +20,46 @@ class MeasuresImportance(Cart):
     """Gives a forest `oob_importances`."""
 
     def oob_importances(self, X: Any, y: Any, kind: str = "permutation") -> Importances:
-        """Each feature's importance, judged for each tree on the training rows that it did not see.
+        """Measure each feature's importance, for each tree on the training rows that it did not see.
 
-        X and y must be the training data, in the same order. Rows weigh what they did in the fit. `kind` is:
+        Unlike `feature_importances_`, this does not favour features with many distinct values.
 
-        - "permutation": Breiman's measure, the rise in a tree's error rate or mean squared error when the
-          feature is shuffled among those rows;
-        - "impurity": the fall in Gini impurity or variance at the feature's splits, on those rows.
+        Parameters
+        ----------
+        X, y : table and array-like
+            The training data, with the rows in the same order as in `fit`. They keep their weights from
+            `fit`.
+        kind : {"permutation", "impurity"}, default="permutation"
+            "permutation" is Breiman's measure: the rise in a tree's error rate or mean squared error when the
+            feature is shuffled. "impurity" is the decrease in Gini impurity or variance at the feature's
+            splits.
 
-        Unlike `feature_importances_`, neither favours features with many values. The result has `mean`,
-        `std_error` and `names` in the order of the columns, prints ranked, and has `plot()`.
+        Returns
+        -------
+        Importances
+            It has `names`, `mean` and `std_error` in the order of the columns. It prints as a ranked table,
+            and `plot()` draws it.
         """
-        ask = explainer(self)
-        check(f"{type(self).__name__}.oob_importances", "kind", kind, (words(*_MEASURES),))
+        core = explainer(self)
+        check(f"{type(self).__name__}.oob_importances", "kind", kind, (one_of(*_MEASURES),))
         if vars(self).get("_fingerprint") is None:
             raise ValueError(
                 "oob_importances needs all the trees to be grown on the same rows, and these were not, or "
                 "are not known to be. Fit afresh, or use sklearn.inspection.permutation_importance."
             )
-        refusal = ValueError(
+        wrong_data = ValueError(
             "oob_importances needs the X and y that the forest was fitted on, with the rows in the same "
             "order, and sparse only if X was. For other rows, use sklearn.inspection.permutation_importance."
         )
         try:
             problem = self._read(X, y, None, as_before=True)
         except ValueError as error:
-            raise refusal from error
-        problem.weights = ask.training_weights()
+            raise wrong_data from error
+        problem.weights = core.training_weights()
         if problem.weights is not None and len(problem.weights) != len(problem.y):
-            raise refusal
+            raise wrong_data
         if self._rank(problem).fingerprint() != vars(self)["_fingerprint"]:
-            raise refusal
-        mean, std_error = ask.importances(native(problem.by_row), problem.outcomes, kind == "impurity")
+            raise wrong_data
+        mean, std_error = core.importances(native(problem.by_row), problem.outcomes, kind == "impurity")
         measure = _MEASURES[kind][self._labels is not None]
         return Importances(feature_names(self._schema), mean, std_error, kind, measure)

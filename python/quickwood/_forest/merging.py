@@ -13,46 +13,71 @@ from .._core import Model
 from .._table.cells import quote
 from .._table.union import unite_classes, unite_schemas
 from .base import Forest
-from .recoding import Classes, recoded
+from .members import classes_of
+from .recoding import ClassMap, recoded
 
-F = TypeVar("F", bound=Forest)
+ForestT = TypeVar("ForestT", bound=Forest)
 
 # Options that promise figures measured on the training rows.
-MEASURED = ("oob_score", "quantiles")
+_MEASURING_OPTIONS = ("oob_score", "quantiles")
 
 
-def merge(forests: Iterable[F]) -> F:
-    """A new forest of all the trees of these fitted forests, in order.
+def merge(forests: Iterable[ForestT]) -> ForestT:
+    """Join fitted forests into a new forest that has all their trees, in order.
 
-    It predicts the mean of their predictions, each weighted by its number of trees. The forests need the same
-    columns, and may differ in their classes and in their columns' levels: a tree gives no probability to a
-    class that it never saw, and treats a level that it never saw as a gap. Forests that cannot be joined,
-    or that repeat each other's trees, raise ValueError with the reason.
+    The result predicts the mean of the forests' predictions, each weighted by its number of trees. A tree
+    gives no probability to a class that it never saw, and treats a level that it never saw as a missing
+    value.
 
-    The result has the class and parameters of the first forest, and no out-of-bag results or quantiles.
+    Parameters
+    ----------
+    forests : list of fitted forests
+        They need the same columns, but may differ in their classes and in the levels of their categories.
+
+    Returns
+    -------
+    forest
+        It has the class and parameters of the first forest, but no out-of-bag results or quantiles.
+
+    Raises
+    ------
+    ValueError
+        If the forests cannot be joined, or if they repeat each other's trees because they share a seed.
+
+    Examples
+    --------
+    >>> import quickwood as qw
+    >>> X, y = qw.datasets.load_churn(return_X_y=True)
+    >>> first = qw.RandomForestClassifier(10, random_state=0).fit(X[:2500], y[:2500])
+    >>> second = qw.RandomForestClassifier(20, random_state=1).fit(X[2500:], y[2500:])
+    >>> qw.merge([first, second]).n_estimators_
+    30
     """
     parts = _checked(forests)
-    first, models = parts[0], [part._fitted_model() for part in parts]
-    _refuse_repeats(parts)
+    first = parts[0]
+    models = [part._fitted_model() for part in parts]
+    _reject_repeats(parts)
     schema = unite_schemas([part._schema for part in parts], lambda part, column: models[part].uses(column))
-    labels, classes = _unite_labels(parts)
+    labels, class_maps = _unite_labels(parts)
+
+    # Equal fingerprints mean equal codes. If the codes also stand for the same levels and classes, all the
+    # trees grew on the same rows, and need no recoding.
     fingerprint = vars(first)["_fingerprint"]
-    # Equal fingerprints mean equal codes. If those also mean the same, the trees share their training rows.
-    if (
-        fingerprint is None
-        or any(
-            vars(part)["_fingerprint"] != fingerprint or not part._schema.codes_like(schema) for part in parts
-        )
-        or any(new is not None and sum(new[0]) != len(new[1]) for new in classes)
-    ):
+    have_same_rows = fingerprint is not None and all(
+        vars(part)["_fingerprint"] == fingerprint and part._schema.codes_like(schema) for part in parts
+    )
+    gain_classes = any(class_map is not None and class_map.adds_classes for class_map in class_maps)
+    if gain_classes or not have_same_rows:
         fingerprint = None
         models = [
-            recoded(model, part._schema, schema, first.n_jobs, own).without_origins()
-            for model, part, own in zip(models, parts, classes, strict=True)
+            recoded(model, part._schema, schema, first.n_jobs, class_map).without_origins()
+            for model, part, class_map in zip(models, parts, class_maps, strict=True)
         ]
+
     model = Model.join(models)
-    merged: F = clone(first)
-    merged.set_params(n_estimators=len(model), **{name: False for name in MEASURED if hasattr(first, name)})
+    merged: ForestT = clone(first)
+    switched_off = {name: False for name in _MEASURING_OPTIONS if hasattr(first, name)}
+    merged.set_params(n_estimators=len(model), **switched_off)
     merged._adopt(
         schema,
         labels,
@@ -66,23 +91,23 @@ def merge(forests: Iterable[F]) -> F:
     return merged
 
 
-def _checked(forests: Iterable[F]) -> list[F]:
+def _checked(forests: Iterable[ForestT]) -> list[ForestT]:
     """The forests as a list, unless they plainly cannot be joined."""
     if isinstance(forests, Forest) or not isinstance(forests, Iterable):
         raise TypeError(f"merge takes a list of forests, as in merge([a, b]). Got {type(forests).__name__}.")
     parts = list(forests)
     if not parts:
         raise ValueError("merge needs at least one forest, but the list is empty.")
-    for place, part in enumerate(parts):
+    for index, part in enumerate(parts):
         if not isinstance(part, Forest):
-            raise TypeError(f"merge joins quickwood forests, but item {place} is {quote(type(part))}.")
+            raise TypeError(f"merge joins quickwood forests, but item {index} is {quote(type(part))}.")
         part._fitted_schema()
     expected = _traits(parts[0])
-    for place, part in enumerate(parts):
+    for index, part in enumerate(parts):
         for (trait, wanted), found in zip(expected.items(), _traits(part).values(), strict=False):
             if found != wanted:
                 raise ValueError(
-                    f"Forests 0 and {place} differ in {trait}: {quote(wanted)} and {quote(found)}. "
+                    f"Forests 0 and {index} differ in {trait}: {quote(wanted)} and {quote(found)}. "
                     "Only forests that agree on this can be merged."
                 )
     return parts
@@ -101,50 +126,49 @@ def _traits(forest: Forest) -> dict[str, object]:
     }
 
 
-def _unite_labels(
-    parts: list[F],
-) -> tuple[list[np.ndarray] | None, list[Classes | None]]:
-    """The classes of each output, and for each forest their counts and the new channel of each of its own."""
+def _unite_labels(parts: list[ForestT]) -> tuple[list[np.ndarray] | None, list[ClassMap | None]]:
+    """The classes of each output in the merged forest, and where each forest's own classes go."""
     if parts[0]._labels is None:
         return None, [None] * len(parts)
-    labels, channels = list[np.ndarray](), [list[int]() for _ in parts]
-    for output in zip(*(part._labels or () for part in parts), strict=True):
+    labels: list[np.ndarray] = []
+    channels_by_part: list[list[int]] = [[] for _ in parts]
+    for classes_by_part in zip(*(part._labels or () for part in parts), strict=True):
         try:
-            classes, places = unite_classes(output)
+            classes, indices_by_part = unite_classes(classes_by_part)
         except ValueError as error:
             raise ValueError(f"The forests' classes cannot be put together. {error}") from None
-        for own, new in zip(channels, places, strict=True):
-            own.extend((new + sum(map(len, labels))).tolist())
+        first_channel = sum(map(len, labels))
+        for channels, indices in zip(channels_by_part, indices_by_part, strict=True):
+            channels.extend((indices + first_channel).tolist())
         labels.append(classes)
-    return labels, [([len(classes) for classes in labels], own) for own in channels]
+    n_classes = [len(classes) for classes in labels]
+    return labels, [ClassMap(n_classes, channels) for channels in channels_by_part]
 
 
-def _refuse_repeats(parts: list[F]) -> None:
+def _reject_repeats(parts: list[ForestT]) -> None:
     """Trees with the same seed and rows are the same trees, and would pass for independent ones."""
-    holders: dict[tuple[object, ...], list[int]] = defaultdict(list)
-    for place, part in enumerate(parts):
-        model = part._fitted_model()
-        fingerprint = vars(part)["_fingerprint"]
-        if fingerprint is None or model.seed(0) is None:
-            # The rows are not known, but the same seed on other rows would not give the same first tree.
-            marks: list[tuple[object, ...]] = [(vars(part)["_seed"], pickle.dumps(model[0]))]
-        else:
-            seeds = list(map(model.seed, range(len(model))))
-            # Among thousands of trees, single seeds of 32 bits meet by chance. Two in a row do not.
-            marks = [(fingerprint, *pair) for pair in itertools.pairwise(seeds)]
-            marks.append((fingerprint, "first", seeds[0]))
-        # Equal fingerprints are equal codes, which may still stand for other levels or classes.
-        for earlier in sorted({earlier for mark in marks for earlier in holders[mark]}):
-            if part._schema.codes_like(parts[earlier]._schema) and _classes_of(part) == _classes_of(
-                parts[earlier]
-            ):
+    forests_with: dict[tuple[object, ...], list[int]] = defaultdict(list)
+    for index, part in enumerate(parts):
+        signatures = _signatures(part)
+        for earlier in sorted({earlier for signature in signatures for earlier in forests_with[signature]}):
+            # Equal fingerprints are equal codes, which may still stand for other levels or classes.
+            other = parts[earlier]
+            if part._schema.codes_like(other._schema) and classes_of(part) == classes_of(other):
                 raise ValueError(
-                    f"Forests {earlier} and {place} were grown with the same seed on the same rows, so they "
+                    f"Forests {earlier} and {index} were grown with the same seed on the same rows, so they "
                     "repeat each other's trees. Give each its own random_state."
                 )
-        for mark in marks:
-            holders[mark].append(place)
+        for signature in signatures:
+            forests_with[signature].append(index)
 
 
-def _classes_of(forest: Forest) -> list[list[object]]:
-    return [labels.tolist() for labels in forest._labels or ()]
+def _signatures(forest: Forest) -> list[tuple[object, ...]]:
+    """Values that two forests share only if they also share trees."""
+    model = forest._fitted_model()
+    fingerprint = vars(forest)["_fingerprint"]
+    if fingerprint is None or model.seed(0) is None:
+        # The rows are not known, but the same seed on other rows would not give the same first tree.
+        return [(vars(forest)["_seed"], pickle.dumps(model[0]))]
+    seeds = [model.seed(tree) for tree in range(len(model))]
+    # Among thousands of trees, single seeds of 32 bits meet by chance. Two in a row do not.
+    return [(fingerprint, "first", seeds[0]), *((fingerprint, *pair) for pair in itertools.pairwise(seeds))]

@@ -1,11 +1,13 @@
 """Scores a forest on its own training rows, each by the trees that did not see it."""
 
 import inspect
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score, roc_auc_score
 
 from .._core import Explainer
@@ -15,12 +17,12 @@ from .._model.nodes import by_output
 from .._model.problem import Problem
 from .._table.warning import warn
 
-Metric = Callable[..., Any] | None
+Metric = Callable[..., Any]
 _PROBABILITY_NAMES = frozenset(["y_score", "y_proba", "y_prob", "pred_decision"])
 
 
 def check_scorable(problem: Problem) -> None:
-    """Refuse the targets that have no one usual accuracy, as scikit-learn does."""
+    """Reject targets for which accuracy has no single usual meaning, as scikit-learn does."""
     if problem.n_outputs > 1 and any(len(labels) > 2 for labels in problem.labels or ()):
         raise ValueError(
             "The type of target cannot be used to compute OOB estimates by accuracy: y has several outputs "
@@ -28,70 +30,122 @@ def check_scorable(problem: Problem) -> None:
         )
 
 
-def out_of_bag_state(ask: Explainer, problem: Problem, metric: Metric) -> dict[str, Any]:
+class OutOfBagAttribute:
+    """Says how to get an attribute such as `oob_score_`. A value that a fit has stored hides this."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, forest: Any, owner: type) -> Any:
+        absent = f"{owner.__name__} has no attribute {self._name!r}"
+        if forest is None:
+            raise AttributeError(f"The class {absent}. A fit with oob_score=True sets it.")
+        if not forest.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {absent}, because it is not fitted yet. Fit it with oob_score=True.")
+        if not forest.oob_score:
+            options = "oob_score=True" if forest.bootstrap else "oob_score=True, bootstrap=True"
+            raise AttributeError(
+                f"This {absent}, because it was not scored out of bag. Call set_params({options}) and fit it "
+                "again."
+            )
+        raise AttributeError(
+            f"This {absent}. Fit it again: oob_score was set after the last fit, or the result was dropped "
+            "by an edit of estimators_ or by save(training_data=False)."
+        )
+
+
+def out_of_bag_state(core: Explainer, problem: Problem, metric: Metric | None) -> dict[str, Any]:
     """The fitted attributes that follow from each row's mean out-of-bag prediction (NaN if it has none)."""
-    means, curve = ask.assess(native(problem.by_row), problem.outcomes, problem.weights)
+    means, curve = core.assess(native(problem.by_row), problem.outcomes, problem.weights)
     is_scored = ~np.isnan(means[:, 0])
     if problem.weights is not None:
         is_scored &= problem.weights > 0
-    n_rows = int(np.count_nonzero(is_scored))
-    if (unseen := problem.n_counted - n_rows) > 0:
+    n_unscored = problem.n_counted - int(np.count_nonzero(is_scored))
+    if n_unscored > 0:
         warn(
-            f"Some inputs do not have OOB scores: {unseen} of {problem.n_counted} rows were drawn by every "
-            "tree. They are NaN, and left out of oob_score_. More trees may cover them."
+            f"Some inputs do not have OOB scores: {n_unscored} of {problem.n_counted} rows were drawn by "
+            "every tree. They are NaN, and left out of oob_score_. More trees may cover them."
         )
     is_single = problem.n_outputs == 1
-
-    def scored(
-        truth: np.ndarray, predicted: np.ndarray, name: str, usual: Callable[[], Any]
-    ) -> tuple[Any, str]:
-        if metric is None or n_rows == 0:
-            return float(usual() if n_rows else "nan"), name
-        score = metric(*(part[:, 0] if is_single else part for part in (truth, predicted)))
-        return score, getattr(_unwrapped(metric), "__name__", "score").replace("<lambda>", "score")
-
     report: ClassReport | NumberReport
     if problem.labels is None:
         state = {"oob_prediction_": means[:, 0] if is_single else means}
-        truth, predicted = problem.y[is_scored], means[is_scored]
-        errors = _errors(truth, predicted)
-        score, name = scored(truth, predicted, "R²", errors[2].mean)
-        report = NumberReport(
-            score, name, n_rows, np.sqrt(curve), *(errors[:, 0].tolist() if is_single else errors)
-        )
+        report = _number_report(problem.y[is_scored], means[is_scored], curve, metric)
     else:
-        shares = by_output(means, np.array([len(labels) for labels in problem.labels]))
-        state = {"oob_decision_function_": shares[:, 0] if is_single else shares.transpose(0, 2, 1)}
-        truth, predicted = problem.y[is_scored].astype(np.intp), shares.argmax(axis=2)[is_scored]
-        given = predicted
-        if metric is not None and _wants_probabilities(metric):
-            # As scikit-learn's scorers do, give only the second of two classes.
-            given = shares[is_scored, :, -1] if shares.shape[2] <= 2 else shares[is_scored]
-            if shares.shape[2] > 2 and metric is roc_auc_score:
-                metric = partial(roc_auc_score, multi_class="ovr")
-        score, name = scored(truth, given, "accuracy", (truth == predicted).all(axis=1).mean)
-        outcomes = list(map(count_outcomes, truth.T, predicted.T))
-        parts = (problem.labels[0], outcomes[0]) if is_single else (list(problem.labels), outcomes)
-        report = ClassReport(score, name, n_rows, curve, *parts)
-    return {**state, "oob_score_": score, "oob_report_": report}
+        probabilities = by_output(means, np.array([len(labels) for labels in problem.labels]))
+        state = {
+            "oob_decision_function_": probabilities[:, 0] if is_single else probabilities.transpose(0, 2, 1)
+        }
+        truth = problem.y[is_scored].astype(np.intp)
+        report = _class_report(truth, probabilities, is_scored, problem.labels, curve, metric)
+    return {**state, "oob_score_": report.score, "oob_report_": report}
 
 
-def _errors(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """The RMSE, the MAE and R², each for every output."""
-    errors = np.full((3, truth.shape[1]), np.nan)
-    if len(truth) > 0:
-        misses = np.abs(truth - predicted)
-        errors[:2] = np.sqrt(np.square(misses).mean(axis=0)), misses.mean(axis=0)
-    if len(truth) > 1:
-        errors[2] = r2_score(truth, predicted, multioutput="raw_values")
-    return errors
+def _number_report(
+    truth: np.ndarray, predicted: np.ndarray, curve: np.ndarray, metric: Metric | None
+) -> NumberReport:
+    """`truth` and `predicted` have the shape (scored rows, outputs). `curve` holds mean squared errors."""
+    n_rows, n_outputs = truth.shape
+    rmse, mae, r2 = np.full((3, n_outputs), np.nan)
+    if n_rows > 0:
+        errors = np.abs(truth - predicted)
+        rmse = np.sqrt(np.square(errors).mean(axis=0))
+        mae = errors.mean(axis=0)
+    if n_rows > 1:
+        r2 = r2_score(truth, predicted, multioutput="raw_values")
+    if metric is None or n_rows == 0:
+        score = float(r2.mean())
+        name = "R²"
+    else:
+        score, name = _apply_metric(metric, truth, predicted)
+    if n_outputs == 1:
+        rmse, mae, r2 = rmse.item(), mae.item(), r2.item()
+    return NumberReport(score, name, n_rows, np.sqrt(curve), rmse=rmse, mae=mae, r2=r2)
 
 
-def _unwrapped(metric: Callable[..., Any]) -> Callable[..., Any]:
+def _class_report(
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    is_scored: np.ndarray,
+    labels: list[np.ndarray],
+    curve: np.ndarray,
+    metric: Metric | None,
+) -> ClassReport:
+    """`truth` has the shape (scored rows, outputs), and `probabilities` (all rows, outputs, classes)."""
+    n_rows, n_outputs = truth.shape
+    n_classes = probabilities.shape[2]
+    predicted = probabilities.argmax(axis=2)[is_scored]
+    if metric is None or n_rows == 0:
+        score = float((truth == predicted).all(axis=1).mean()) if n_rows else math.nan
+        name = "accuracy"
+    elif not _wants_probabilities(metric):
+        score, name = _apply_metric(metric, truth, predicted)
+    elif n_classes <= 2:
+        # As scikit-learn's scorers do, give only the second of two classes.
+        score, name = _apply_metric(metric, truth, probabilities[is_scored, :, -1])
+    else:
+        if metric is roc_auc_score:
+            metric = partial(roc_auc_score, multi_class="ovr")
+        score, name = _apply_metric(metric, truth, probabilities[is_scored])
+    outcomes = list(map(count_outcomes, truth.T, predicted.T))
+    if n_outputs == 1:
+        return ClassReport(score, name, n_rows, curve, classes=labels[0], outcomes=outcomes[0])
+    return ClassReport(score, name, n_rows, curve, classes=list(labels), outcomes=outcomes)
+
+
+def _apply_metric(metric: Metric, truth: np.ndarray, predicted: np.ndarray) -> tuple[Any, str]:
+    """The score that a user's function gives, and what to call it."""
+    is_single = truth.shape[1] == 1
+    score = metric(truth[:, 0], predicted[:, 0]) if is_single else metric(truth, predicted)
+    name = getattr(_unwrapped(metric), "__name__", "score")
+    return score, name.replace("<lambda>", "score")
+
+
+def _unwrapped(metric: Metric) -> Callable[..., Any]:
     return metric.func if isinstance(metric, partial) else metric
 
 
-def _wants_probabilities(metric: Callable[..., Any]) -> bool:
+def _wants_probabilities(metric: Metric) -> bool:
     """Whether a metric's second parameter has one of scikit-learn's names for scores or probabilities."""
     function = inspect.unwrap(_unwrapped(metric))
     names = list(inspect.signature(function).parameters) if inspect.isfunction(function) else []

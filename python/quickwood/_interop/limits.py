@@ -21,9 +21,12 @@ def coded_split(schema: Schema, model: Model) -> str | None:
     coded = [i for i, column in enumerate(schema.columns) if column.kind not in NUMBER_KINDS or column.origin]
     for index in filter(model.uses, coded):
         kind = schema.columns[index].kind
-        holds = (
-            "huge integers" if kind in NUMBER_KINDS else f"{kind}s" if kind in TIME_KINDS else "categories"
-        )
+        if kind in NUMBER_KINDS:
+            holds = "huge integers"
+        elif kind in TIME_KINDS:
+            holds = f"{kind}s"
+        else:
+            holds = "categories"
         return f"it splits {name_of(schema, index)}, which holds {holds} rather than plain numbers"
     return None
 

@@ -1,38 +1,41 @@
-"""Hands `tree_` to scikit-learn's exports and to shap in a form that they read rightly, or refuses them.
+"""Gives `tree_` to scikit-learn's exports and to shap in a form that they read correctly, or raises.
 
 They read the same public arrays as anyone else, and take every split for `number <= threshold`. They have no
-hook by which a model could decline, so the one way to tell them from other readers is to look at the caller.
+hook through which a model could decline, so the only way to tell them from other readers is to look at which
+module is calling. Nothing in their frames or objects is changed.
 """
 
-import sys
-from types import FrameType
+import inspect
 from typing import Any
 
 import numpy as np
 
+from .._table.warning import warn
 from . import scikit_learn
 from .limits import coded_split, merged_split
 
 _USE_OURS = "Use model.shap_values(X) or model.explain(X)."
-# Any large table of random doubles has a few neighbours that float32 merges. This lets those pass.
+# Any large table of random doubles has a few neighbours that are equal in float32. Up to this fraction of
+# the rows, they give a warning instead of an error.
 _TOLERATED_SHARE = 1e-3
 
 
-def _caller() -> FrameType:
-    """The frame that is reading the property that called into this module."""
-    return sys._getframe(3)
+def _is_called_from(package: str) -> bool:
+    """Whether the nearest caller outside quickwood is in this package."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        module = f"{frame.f_globals.get('__name__')}."
+        if not module.startswith("quickwood."):
+            return module.startswith(f"{package}.")
+        frame = frame.f_back
+    return False
 
 
-def _is_in(frame: FrameType, package: str) -> bool:
-    return f"{frame.f_globals.get('__name__')}.".startswith(f"{package}.")
-
-
-def hand_over(estimator: Any, tree: Any) -> Any:
+def tree_for_caller(estimator: Any, tree: Any) -> Any:
     """The value of `estimator.tree_` for whoever is reading it."""
-    caller = _caller()
-    if _is_in(caller, "shap"):
-        return _for_shap(estimator, tree, caller)
-    if _is_in(caller, "sklearn.tree") and (reason := coded_split(estimator._schema, tree._model)):
+    if _is_called_from("shap"):
+        return _tree_for_shap(estimator, tree)
+    if _is_called_from("sklearn.tree") and (reason := coded_split(estimator._schema, tree._model)):
         raise ValueError(
             f"scikit-learn would show this tree wrongly: {reason}. Use quickwood.plot_tree, "
             "quickwood.export_text or quickwood.export_graphviz, which take the same arguments."
@@ -40,63 +43,68 @@ def hand_over(estimator: Any, tree: Any) -> Any:
     return tree
 
 
-def check_forest(forest: Any) -> None:
-    """Refuse `estimators_` to shap if the forest is not the mean of its trees."""
-    if not (forest._votes_hard() and _is_in(_caller(), "shap")):
-        return
-    model = forest._fitted_model()
-    for nodes in map(model.nodes, range(len(model))):
-        if (nodes.values()[nodes.features() < 0] % 1).any():
-            raise ValueError(
-                'shap would explain the mean of the leaves\' class shares, but with voting="hard" this '
-                f"forest counts votes. {_USE_OURS}"
-            )
+def check_forest_for_caller(forest: Any) -> None:
+    """Raise if shap is reading `estimators_` of a forest that is not the mean of its trees."""
+    if forest._votes_hard() and _is_called_from("shap") and forest._fitted_model().has_impure_leaves():
+        raise ValueError(
+            'shap would explain the mean of the leaves\' class shares, but with voting="hard" this '
+            f"forest counts votes. {_USE_OURS}"
+        )
 
 
-def _for_shap(estimator: Any, tree: Any, caller: FrameType) -> Any:
-    """scikit-learn's own `Tree`, which shap insists on, with thresholds that suit shap's arithmetic."""
-    schema, thresholds = estimator._schema, tree.threshold
+def _tree_for_shap(estimator: Any, tree: Any) -> Any:
+    """scikit-learn's own `Tree`, which shap insists on, with thresholds for rows rounded to float32."""
+    schema = estimator._schema
     reason = coded_split(schema, tree._model)
     if estimator._labels is not None and tree.n_outputs > 1:
         reason = "shap would scale the probabilities of all its outputs to sum to one together"
     if reason:
         raise ValueError(f"shap would explain this model wrongly: {reason}. {_USE_OURS}")
-
-    ensemble = _ensemble(caller)
-    if ensemble is not None and ensemble.data is None:
-        # shap rounds rows to float32 only because scikit-learn's trees do. Ours do not, so neither must it.
-        ensemble.input_dtype = np.float64
-    elif reason := merged_split(schema, tree._model, above_share=_TOLERATED_SHARE):
+    if reason := merged_split(schema, tree._model, above_share=_TOLERATED_SHARE):
         raise ValueError(
-            f"With background data shap works in float32, and would explain this model wrongly: {reason}. "
-            f"Leave out the background data, which is exact. Or: {_USE_OURS}"
+            f"shap works in float32, and would explain this model wrongly: {reason}. {_USE_OURS}"
         )
+
+    if schema.precision.is_float32:
+        thresholds = _round_down(tree.threshold)
     else:
-        thresholds = _in_float32(thresholds, for_decimals=not schema.precision.is_float32)
+        thresholds, is_doubtful = _thresholds_for_doubles(tree.threshold)
+        # A random threshold all but never lies on a value, as the midpoint of two other values often does.
+        if is_doubtful.any() and not estimator._splits_at_random():
+            warn(
+                "shap rounds X to float32, but this model was fitted on float64 values. A row that lies on a "
+                "threshold, as rescaled integers often do, may be explained on the wrong side of it. "
+                f"{_USE_OURS} They are exact. Or fit on X.astype('float32')."
+            )
     return scikit_learn.make_tree(tree, thresholds, tree.value)
 
 
-def _ensemble(frame: FrameType | None) -> Any:
-    """The `TreeEnsemble` that shap is filling in. A comprehension may lie between it and us."""
-    while frame is not None and _is_in(frame, "shap"):
-        if hasattr(owner := frame.f_locals.get("self"), "input_dtype"):
-            return owner
-        frame = frame.f_back
-    return None
-
-
-def _in_float32(thresholds: np.ndarray, *, for_decimals: bool) -> np.ndarray:
-    """The highest float32 that goes left at each threshold.
-
-    Halfway between 2.4 and 2.5 lies 2.45, which a row may well hold. shap rounds it in the rows that it
-    explains, but not in the background. `for_decimals` steps clear of both forms, to the proper side.
-    """
+def _float32_neighbours(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The float32 that is nearest to each value, with the one before it and the one after it."""
     with np.errstate(over="ignore"):
-        nearest = thresholds.astype(np.float32)
-        below, above = (np.nextafter(nearest, np.float32(end)) for end in (-np.inf, np.inf))
-    highest = np.where(nearest <= thresholds, nearest, below)
-    if not for_decimals:
-        return highest
+        nearest = values.astype(np.float32)
+        return np.nextafter(nearest, np.float32(-np.inf)), nearest, np.nextafter(nearest, np.float32(np.inf))
+
+
+def _round_down(thresholds: np.ndarray) -> np.ndarray:
+    """The highest float32 that goes left at each threshold."""
+    below, nearest, _ = _float32_neighbours(thresholds)
+    return np.where(nearest <= thresholds, nearest, below)
+
+
+def _thresholds_for_doubles(thresholds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Float32 thresholds for rounded float64 rows, and where they may send a row the wrong way.
+
+    Rounding only matters for a row that lies almost exactly on a threshold. That is common: halfway between
+    2.4 and 2.5 lies 2.45, which a row may well hold. If the threshold is such a short decimal, we know on
+    which side that row belongs. shap rounds the rows that it explains but not its background data, so the new
+    threshold steps clear of both forms. For any other threshold the row's last bits are not known, and it is
+    taken to be equal, and to go left.
+    """
+    below, nearest, above = _float32_neighbours(thresholds)
+    is_exact = nearest == thresholds
+    # float32 tells apart all decimals of 6 digits. The tolerance covers the rounding errors of a midpoint.
     decimals = np.strings.mod("%.6g", thresholds).astype(np.float64)
-    is_tie = np.isclose(decimals, thresholds, rtol=1e-12, atol=0) & (nearest != thresholds)
-    return np.where(is_tie, np.where(decimals <= thresholds, above, below), highest)
+    is_decimal = np.isclose(decimals, thresholds, rtol=1e-12, atol=0) & ~is_exact
+    clear_of_decimal = np.where(decimals <= thresholds, above, below)
+    return np.where(is_decimal, clear_of_decimal, nearest), ~(is_exact | is_decimal)

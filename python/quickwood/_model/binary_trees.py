@@ -1,28 +1,39 @@
 """An estimator whose fitted model is one or more binary trees, however they were grown."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from .._core import Model
+from .docstrings import Attribute
 from .estimator import Estimator
 from .nodes import paths
 
 
 class BinaryTrees(Estimator):
-    """All that prediction, explanations and exports need. It has no options of growth."""
+    """All that prediction, explanations and exports need. It knows no options of growth."""
+
+    _attributes: ClassVar[tuple[Attribute, ...]] = (
+        Attribute("feature_importances_", "ndarray of shape (n_features,)"),
+    )
 
     n_jobs: int | None
+    _model: Model
 
-    def _fitted_model(self) -> Model:
-        """The native trees."""
-        self._fitted_schema()
-        model: Model = vars(self)["_model"]
-        return model
+    if TYPE_CHECKING:
+
+        def _fitted_model(self) -> Model: ...
 
     def _votes_hard(self) -> bool:
+        """Whether each tree casts one vote, instead of adding its class probabilities."""
         return False
+
+    def _predict_values(self, X: Any) -> np.ndarray:
+        return self._fitted_model().predict(self._encode(X), self._votes_hard(), self.n_jobs)
+
+    def _predict_class_indices(self, X: Any) -> np.ndarray:
+        return self._fitted_model().predict_classes(self._encode(X), self._votes_hard(), self.n_jobs)
 
     def _without_training_data(self) -> dict[str, Any]:
         state = super()._without_training_data()
@@ -31,10 +42,13 @@ class BinaryTrees(Estimator):
         return state
 
     def _paths(self, X: Any) -> sparse.csr_matrix:
-        """Which nodes of all the trees each row passes."""
+        """Which nodes of all the trees each row passes through."""
         return paths(self._fitted_model(), self._encode(X), self.n_jobs)
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the fall in training impurity. It favours many-valued features."""
+        """Each feature's share of the total decrease in impurity on the training rows.
+
+        It favours features with many distinct values.
+        """
         return self._fitted_model().feature_importances(self.n_jobs)

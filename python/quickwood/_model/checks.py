@@ -1,4 +1,4 @@
-"""What each parameter may be, and the error that says so."""
+"""The values that a parameter may take, and the error that lists them."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -7,79 +7,81 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # Counts go to Rust as machine integers.
-_LARGEST = 2**63 - 1
+_MAX_INT = 2**63 - 1
 
 
 class ParameterError(ValueError, TypeError):
     """A parameter has the wrong type or value."""
 
 
-class Kind(NamedTuple):
-    """One form that a parameter may take."""
+class Constraint(NamedTuple):
+    """One form that a parameter may take, such as "a bool"."""
 
     text: str
     accepts: Callable[[Any], bool]
 
 
-Rules = Mapping[str, tuple[Kind, ...]]
-
-
 def is_int(value: Any) -> bool:
-    """Whether a value is a whole number by type. A bool is not."""
+    """Whether a value has an integer type. A bool does not count."""
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def whole(least: int, most: int = _LARGEST) -> Kind:
-    """Whole numbers in a range."""
-    text = f"an int in the range [{least}, {'inf)' if most == _LARGEST else f'{most}]'}"
-    return Kind(text, lambda value: is_int(value) and least <= value <= most)
+def integers(low: int, high: int = _MAX_INT) -> Constraint:
+    """The integers from `low` to `high`, both included."""
+    end = "inf)" if high == _MAX_INT else f"{high}]"
+    return Constraint(
+        f"an int in the range [{low}, {end}", lambda value: is_int(value) and low <= value <= high
+    )
 
 
-def real(opening: str, low: float, high: float, closing: str, *, or_int: bool = True) -> Kind:
-    """Numbers in a range whose ends are written as in mathematics."""
+def floats(low: float, high: float, *, closed: str, or_int: bool = True) -> Constraint:
+    """The numbers from `low` to `high`.
+
+    `closed` says which ends are included: "left", "right", "both" or "neither". `or_int=False` is for
+    parameters to which an integer means something else, such as a count instead of a fraction.
+    """
+    includes_low = closed in ("left", "both")
+    includes_high = closed in ("right", "both")
 
     def accepts(value: Any) -> bool:
         if not isinstance(value, float | np.floating) and not (or_int and is_int(value)):
             return False
-        return bool(low < value < high or (opening, value) == ("[", low) or (value, closing) == (high, "]"))
+        return bool(
+            low < value < high or (includes_low and value == low) or (includes_high and value == high)
+        )
 
-    return Kind(f"a float in the range {opening}{low}, {high}{closing}", accepts)
+    opening = "[" if includes_low else "("
+    closing = "]" if includes_high else ")"
+    return Constraint(f"a float in the range {opening}{low}, {high}{closing}", accepts)
 
 
-def words(*options: str) -> Kind:
-    """One of some strings."""
+def one_of(*options: str) -> Constraint:
+    """Any of these strings."""
     text = f"a str among {{{', '.join(map(repr, options))}}}"
-    return Kind(text, lambda value: isinstance(value, str) and value in options)
+    return Constraint(text, lambda value: isinstance(value, str) and value in options)
 
 
-NONE = Kind("None", lambda value: value is None)
-BOOL = Kind("a bool", lambda value: isinstance(value, bool | np.bool_))
-DICT = Kind("a dict", lambda value: isinstance(value, Mapping))
-LIST = Kind("a list", lambda value: isinstance(value, Iterable) and not isinstance(value, str | Mapping))
-NOT_NEGATIVE = real("[", 0.0, math.inf, ")")
-N_JOBS = (NONE, Kind("an int other than 0", lambda value: is_int(value) and 0 < abs(value) <= _LARGEST))
-UNSEEN = (words("warn", "error", "ignore"),)
-RANDOM_STATE = (
-    NONE,
-    whole(0, 2**32 - 1),
-    Kind(
-        "a NumPy RandomState or Generator",
-        lambda v: isinstance(v, np.random.RandomState | np.random.Generator),
-    ),
+NONE = Constraint("None", lambda value: value is None)
+BOOL = Constraint("a bool", lambda value: isinstance(value, bool | np.bool_))
+DICT = Constraint("a dict", lambda value: isinstance(value, Mapping))
+LIST = Constraint(
+    "a list", lambda value: isinstance(value, Iterable) and not isinstance(value, str | Mapping)
 )
+NOT_NEGATIVE = floats(0.0, math.inf, closed="left")
+POSITIVE = floats(0.0, math.inf, closed="neither")
 
 
-def check(owner: str, name: str, value: Any, kinds: tuple[Kind, ...]) -> None:
-    """Raise ParameterError unless `value` takes one of these forms."""
-    for kind in kinds:
-        if kind.accepts(value):
+def check(owner: str, name: str, value: Any, constraints: tuple[Constraint, ...]) -> None:
+    """Raise ParameterError unless `value` takes one of these forms. `owner` is the class or function."""
+    for constraint in constraints:
+        if constraint.accepts(value):
             return
-    *most, last = (kind.text for kind in kinds)
-    allowed = f"{', '.join(most)} or {last}" if most else last
-    limit = " Ints must be below 2**63." if is_int(value) and value > _LARGEST else ""
-    raise ParameterError(
-        f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead." + limit
-    )
+    *others, last = (constraint.text for constraint in constraints)
+    allowed = f"{', '.join(others)} or {last}" if others else last
+    message = f"The {name!r} parameter of {owner} must be {allowed}. Got {value!r} instead."
+    if is_int(value) and value > _MAX_INT:
+        message += " Ints must be below 2**63."
+    raise ParameterError(message)
 
 
 def seed_from(random_state: Any) -> int:

@@ -16,7 +16,7 @@ from .._table.precision import Precision
 from .._table.rarity import Rarity, unite_rarities
 from .._table.targets import label_key
 from .._table.warning import warn
-from .checks import NOT_NEGATIVE, Kind, check
+from .checks import NOT_NEGATIVE, Constraint, check
 from .estimator import native
 
 
@@ -30,6 +30,7 @@ class Problem:
     y: np.ndarray
     """Numbers or class codes, with a column for each output."""
     labels: list[np.ndarray] | None
+    """The classes of each output, or None for regression."""
     weights: np.ndarray | None
 
     @staticmethod
@@ -70,7 +71,7 @@ class Problem:
 
     @property
     def n_counted(self) -> int:
-        """The number of rows that have any weight."""
+        """The number of rows whose weight is not zero."""
         return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
 
     @cached_property
@@ -119,7 +120,11 @@ class Problem:
         return self.schema.with_notes(precision=precision, rarities=rarities)
 
     def rank(self, bins: tuple[int, str] | None, ignored: list[int], n_jobs: int | None) -> Training:
-        """The problem as the core holds it, with numeric columns perhaps cut into bins in this way."""
+        """The problem as the core holds it, with values replaced by their ranks.
+
+        `bins` is `max_bins` and `binning`, if numeric columns are binned. No tree splits the `ignored`
+        columns.
+        """
         counts = self.schema.level_counts
         levels = [(index, counts[index]) for index in self.schema.unordered]
         return Training(native(self.matrix), self.outcomes, self.weights, levels, ignored, bins, n_jobs)
@@ -146,11 +151,13 @@ class Problem:
         weights = given.copy()
         for rule, labels, codes in zip(rules, self.labels, self.y.T, strict=True):
             if isinstance(rule, str):
-                sums = np.bincount(codes, given / given.max() if by_weight else given > 0, len(labels))
+                row_sizes = given / given.max() if by_weight else given > 0
+                sums = np.bincount(codes, row_sizes, len(labels))
+                # Every class that has rows gets the same total. One that has none gets the factor 0.
                 factors = sums.sum() / np.count_nonzero(sums) / np.where(sums > 0, sums, np.inf)
             else:
                 factors = np.array(
-                    by_class(rule, labels, "class_weight", NOT_NEGATIVE, 1.0), dtype=np.float64
+                    by_class(rule, labels, "class_weight", NOT_NEGATIVE, default=1.0), np.float64
                 )
             weights *= factors[codes]
         if not (np.isfinite(weights).all() and weights.any()):
@@ -161,7 +168,7 @@ class Problem:
 
 
 def _warn_of_quantities(labels: list[np.ndarray], n_rows: int) -> None:
-    """scikit-learn's warning, on its terms, for whole numbers that were meant for a regressor."""
+    """scikit-learn's warning, on its terms, for integers that were meant for a regressor."""
     if n_rows > 20 and any(len(classes) > max(2, round(n_rows / 2)) for classes in labels):
         warn(
             "The number of unique classes is greater than 50% of the number of samples. `y` could "
@@ -170,28 +177,31 @@ def _warn_of_quantities(labels: list[np.ndarray], n_rows: int) -> None:
 
 
 def by_class(
-    values: Mapping[Any, Any], labels: np.ndarray, name: str, kind: Kind, default: Any = None
+    values: Mapping[Any, Any], labels: np.ndarray, name: str, constraint: Constraint, default: Any = None
 ) -> list[Any]:
     """Each class's entry in a parameter that is keyed by label. Without a default, each must have one."""
     for key, value in values.items():
-        check("a classifier", f"{name}[{key!r}]", value, (kind,))
-    keys, given = list(map(label_key, labels)), {label_key(label): value for label, value in values.items()}
+        check("a classifier", f"{name}[{key!r}]", value, (constraint,))
+    keys = [label_key(label) for label in labels]
+    given = {label_key(label): value for label, value in values.items()}
     absent = [builtin(label) for label, key in zip(labels, keys, strict=True) if key not in given]
     # A fold may lack a class, so a spare key is a mistake only when a class also has none.
-    if absent and (default is None or len(keys) - len(absent) < len(values)):
+    has_spare_key = len(keys) - len(absent) < len(values)
+    if absent and (default is None or has_spare_key):
         raise ValueError(f"The classes, {absent}, are not in {name}, whose keys are {list(values)}.")
     return [given.get(key, default) for key in keys]
 
 
 def known_codes(y: Any, n_rows: int, known: list[np.ndarray], owner: str) -> np.ndarray:
-    """The place of each label of y among the known ones of its output, or NaN."""
+    """The index of each label of y among the known classes of its output, or NaN: shape (rows, outputs)."""
     labels, codes = read_labels(y, n_rows, owner=owner)
     if len(labels) != len(known):
         raise ValueError(f"y has {len(labels)} outputs, but {owner} was fitted on {len(known)}.")
     columns = []
     for found, expected, column in zip(labels, known, codes.T, strict=True):
-        places = {label_key(label): place for place, label in enumerate(expected)}
-        columns.append(np.array([places.get(label_key(one), np.nan) for one in found], np.float64)[column])
+        index_of = {label_key(label): index for index, label in enumerate(expected)}
+        indices = np.array([index_of.get(label_key(label), np.nan) for label in found], np.float64)
+        columns.append(indices[column])
     return np.stack(columns, axis=1)
 
 

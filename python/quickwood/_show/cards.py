@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._model.checks import BOOL, check, whole, words
+from .._model.checks import BOOL, check, integers, one_of
 from . import colors
 from .names import printable, shorten
 from .numbers import amount, brief, percent, plural
@@ -39,8 +39,8 @@ class Style:
 
     def check(self, caller: str) -> None:
         """Raise if an option is not valid."""
-        check(caller, "label", self.label, (words("all", "root", "none"),))
-        check(caller, "precision", self.precision, (whole(0, 100),))
+        check(caller, "label", self.label, (one_of("all", "root", "none"),))
+        check(caller, "precision", self.precision, (integers(0, 100),))
         for name in ("filled", "impurity", "node_ids", "proportion", "rounded", "special_characters"):
             check(caller, name, getattr(self, name), (BOOL,))
 

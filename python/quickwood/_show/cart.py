@@ -1,7 +1,6 @@
 """The description of a binary CART tree."""
 
 import math
-from functools import cache
 
 from .._model.nodes import Tree
 from .description import Branch, Description, Node, Size
@@ -9,7 +8,6 @@ from .description import Branch, Description, Node, Size
 
 def describe_cart(tree: Tree, criterion: str) -> Description:
     """Reads nodes from the arrays of `tree_`."""
-    depths = cache(tree.compute_node_depths)
 
     def branches(index: int) -> list[Branch]:
         left, right = int(tree.children_left[index]), int(tree.children_right[index])
@@ -35,11 +33,4 @@ def describe_cart(tree: Tree, criterion: str) -> Description:
             branches=branches(index),
         )
 
-    def size(index: int) -> Size:
-        # Nodes are numbered depth first, so a subtree runs from its root to its rightmost leaf.
-        last = index
-        while tree.children_right[last] >= 0:
-            last = int(tree.children_right[last])
-        return Size((last - index) // 2 + 1, int(depths()[index : last + 1].max() - depths()[index]))
-
-    return Description(node, criterion, size)
+    return Description(node, criterion, size=lambda index: Size(*tree.subtree_size(index)))

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any, Literal
 
-from .._model.checks import BOOL, NONE, Kind, check
+from .._model.checks import BOOL, NONE, Constraint, check
 from . import colors
 from .cards import Card, Deck, Style
 from .names import printable
@@ -13,9 +13,9 @@ from .outline import Entry, Limit, Outline
 from .subject import Subject
 
 _GRAPH = Limit(ends=128, depth=20)
-_TEXT = Kind("a str", lambda value: isinstance(value, str))
-_PATH = Kind("a path", lambda value: isinstance(value, str | os.PathLike))
-_FILE = Kind("an open text file", lambda value: hasattr(value, "write"))
+_TEXT = Constraint("a str", lambda value: isinstance(value, str))
+_PATH = Constraint("a path", lambda value: isinstance(value, str | os.PathLike))
+_FILE = Constraint("an open text file", lambda value: hasattr(value, "write"))
 
 
 def export_graphviz(
@@ -39,12 +39,14 @@ def export_graphviz(
     fill_colors: Any = None,
     show_missing: bool = False,
 ) -> str | None:
-    """A fitted tree in DOT, which `dot -Tpng tree.dot -o tree.png` draws.
-
-    Parameters that are not listed here are those of `plot_tree`.
+    """Describe a fitted tree in Graphviz's DOT language, which `dot -Tpng tree.dot -o tree.png` draws.
 
     Parameters
     ----------
+    decision_tree, feature_names, class_names, show_missing
+        As in `export_text`.
+    label, filled, impurity, node_ids, proportion, rounded, precision, fill_colors
+        As in `plot_tree`.
     out_file : path or open text file, optional
         Where to write. By default the DOT is returned.
     max_depth : int, None or "auto", default="auto"
@@ -56,6 +58,12 @@ def export_graphviz(
     special_characters : bool, default=False
         Write `≤` for `<=`.
     fontname : str, default="helvetica"
+        The font of all text.
+
+    Returns
+    -------
+    str or None
+        The DOT source, unless it was written to `out_file`.
     """
     check("export_graphviz", "out_file", out_file, (_PATH, _FILE, NONE))
     check("export_graphviz", "fontname", fontname, (_TEXT,))

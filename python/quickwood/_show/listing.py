@@ -18,11 +18,22 @@ def figure(value: float) -> str:
 def feature_names(schema: Schema) -> np.ndarray:
     """The columns' names, or feature_0 and so on."""
     names = schema.names
-    return (
-        np.array([f"feature_{index}" for index in range(schema.n_features)], object)
-        if names is None
-        else names
-    )
+    if names is None:
+        return np.array([f"feature_{index}" for index in range(schema.n_features)], object)
+    return names
+
+
+def align_columns(rows: Sequence[Sequence[str]], *, has_row_names: bool) -> list[str]:
+    """A line for each row, with the cells aligned right. Row names, in the first column, are aligned left."""
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = [cell.rjust(width) for cell, width in zip(row, widths, strict=True)]
+        if has_row_names:
+            cells[0] = row[0].ljust(widths[0])
+        lines.append("  ".join(cells).rstrip())
+    return lines
 
 
 class Listing(NamedTuple):
@@ -33,16 +44,14 @@ class Listing(NamedTuple):
 
     def text(self) -> str:
         """Aligned in columns."""
-        rows = [list(map(printable, row)) for row in self.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-        return "\n".join([printable(self.title), *map(str.rstrip, lines)])
+        return "\n".join([printable(self.title), *align_columns(self.rows, has_row_names=True)])
 
     def html(self) -> str:
         """As an HTML fragment."""
 
         def cell(row: int, column: int, text: str) -> str:
-            tag, side = "td" if row and column else "th", "right" if column else "left"
+            tag = "th" if row == 0 or column == 0 else "td"
+            side = "left" if column == 0 else "right"
             return f'<{tag} style="text-align:{side};padding:2px 8px">{html.escape(printable(text))}</{tag}>'
 
         rows = [

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._model.checks import BOOL, DICT, LIST, NONE, Kind, check
+from .._model.checks import BOOL, DICT, LIST, NONE, Constraint, check
 from .._model.problem import by_class
 from .._table import Schema
 from .._table.warning import warn
@@ -47,7 +47,7 @@ def name_classes(labels: list[np.ndarray] | None, given: Any, caller: str) -> li
     for classes, wanted in zip(labels, by_output, strict=True):
         names: dict[int, Any] = {}
         if isinstance(wanted, Mapping):
-            found = by_class(wanted, classes, "class_names", Kind("a name", lambda name: True), ...)
+            found = by_class(wanted, classes, "class_names", Constraint("a name", lambda name: True), ...)
             names = {place: name for place, name in enumerate(found) if name is not ...}
         elif LIST.accepts(wanted):
             names = _in_order(wanted, len(classes), "class_names", "classes")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._model.checks import NONE, check, whole, words
+from .._model.checks import NONE, check, integers, one_of
 from .description import Node, Size
 from .numbers import plural
 from .region import Region, regions_of
@@ -47,7 +47,7 @@ class Outline:
 
     def __init__(self, subject: Subject, max_depth: Any, limit: Limit) -> None:
         """`limit` applies if `max_depth` is "auto"."""
-        check(subject.caller, "max_depth", max_depth, (whole(0), NONE, words("auto")))
+        check(subject.caller, "max_depth", max_depth, (integers(0), NONE, one_of("auto")))
         self.subject, self.tree, self.schema = subject, subject.tree, subject.schema
         self.root = Entry(0, self.tree.node(0))
         self.depth = self._unfold(max_depth, limit)

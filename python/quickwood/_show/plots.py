@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal
 
-from .._model.checks import NONE, check, real
+from .._model.checks import NONE, POSITIVE, check
 from .cards import Style
 from .fitting import fit_deck
 from .scene import Scene
@@ -45,7 +45,7 @@ def plot_tree(
     fill_colors: Any = None,
     show_missing: bool = False,
 ) -> list[Any]:
-    """Draw a fitted tree with matplotlib, and return its lines of text as annotations.
+    """Draw a fitted tree with matplotlib.
 
     Parameters
     ----------
@@ -71,8 +71,13 @@ def plot_tree(
         The size of the text in points. It is made smaller if boxes would otherwise overlap.
     fill_colors : list of matplotlib colours, optional
         One for each class, or one in all for a regressor or several outputs.
+
+    Returns
+    -------
+    list of matplotlib.text.Annotation
+        One for each line of text in the picture.
     """
-    check("plot_tree", "fontsize", fontsize, (real("(", 0.0, math.inf, ")"), NONE))
+    check("plot_tree", "fontsize", fontsize, (POSITIVE, NONE))
     subject, plt = Subject(decision_tree, "plot_tree", feature_names, class_names), pyplot()
     from .figure import draw, measurer
 

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from .._model.checks import BOOL, NONE, check, whole
+from .._model.checks import BOOL, NONE, check, integers
 from .numbers import fixed, percent, places_for, plural
 from .outline import Entry, Limit, Outline
 from .region import Levels
@@ -25,11 +25,11 @@ def export_text(
     show_weights: bool = False,
     show_missing: bool = False,
 ) -> str:
-    """A fitted tree as indented text, in scikit-learn's format.
+    """Describe a fitted tree as indented text, in scikit-learn's format.
 
     Parameters
     ----------
-    decision_tree : a fitted tree
+    decision_tree : fitted tree
         For a forest, pass one of its `estimators_`.
     feature_names : list of str, optional
         By default, the names of the fitted columns.
@@ -43,13 +43,27 @@ def export_text(
     decimals : int, default=2
         Decimal places. A number gets more where so few would mislead.
     show_weights : bool, default=False
-        Give the weight of each class at each leaf.
+        Whether to give the weight of each class at each leaf.
     show_missing : bool, default=False
-        Say where gaps go even in columns that had none in training.
+        Whether to say where missing values go even in columns that had none in training.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> import quickwood as qw
+    >>> tree = qw.DecisionTreeClassifier().fit({"age": [20, 30, 50, 60]}, ["no", "no", "yes", "yes"])
+    >>> print(qw.export_text(tree))
+    |--- age <= 40.00
+    |   |--- class: no
+    |--- age >  40.00
+    |   |--- class: yes
     """
-    check("export_text", "max_depth", max_depth, (whole(0), NONE))
-    check("export_text", "spacing", spacing, (whole(1, 100),))
-    check("export_text", "decimals", decimals, (whole(0, 100),))
+    check("export_text", "max_depth", max_depth, (integers(0), NONE))
+    check("export_text", "spacing", spacing, (integers(1, 100),))
+    check("export_text", "decimals", decimals, (integers(0, 100),))
     check("export_text", "show_weights", show_weights, (BOOL,))
     depth = None if max_depth is None else min(int(max_depth) + 1, 2**32)
     outline = Outline(Subject(decision_tree, "export_text", feature_names, class_names), depth, _RULES)
@@ -101,7 +115,7 @@ def export_rules(
     decimals: int | None = None,
     show_missing: bool = False,
 ) -> str:
-    """A fitted tree as if-then rules: one line for each leaf, which tests each feature at most once.
+    """Describe a fitted tree as if-then rules: one line for each leaf, with each feature tested at most once.
 
     Parameters
     ----------
@@ -111,8 +125,20 @@ def export_rules(
         Treat the nodes at this depth as leaves. None keeps all, and "auto" as much as gives 1,000 rules.
     decimals : int, optional
         Round thresholds as `export_text` does. By default they are exact.
+
+    Returns
+    -------
+    str
+
+    Examples
+    --------
+    >>> import quickwood as qw
+    >>> tree = qw.DecisionTreeClassifier().fit({"age": [20, 30, 50, 60]}, ["no", "no", "yes", "yes"])
+    >>> print(qw.export_rules(tree))
+    if age <= 40 then no  [2 rows, 100% right]
+    if age > 40 then yes  [2 rows, 100% right]
     """
-    check("export_rules", "decimals", decimals, (whole(0, 100), NONE))
+    check("export_rules", "decimals", decimals, (integers(0, 100), NONE))
     outline = Outline(Subject(decision_tree, "export_rules", feature_names, class_names), max_depth, _RULES)
     wording = Wording(outline, places=decimals, show_missing=show_missing)
     lines = [_rule(wording, entry, decimals) for entry in outline.entries if not entry.children]

@@ -4,15 +4,16 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
-# For each tree, the lists that hold it. It is kept apart from the trees so that their copies do not inherit
-# it.
+# For each tree, the lists that hold it. It is not stored on the trees, whose copies would inherit it.
 _HOLDERS: weakref.WeakKeyDictionary[Any, list[weakref.ref["TreeList"]]] = weakref.WeakKeyDictionary()
 
 
-def _telling(method: Callable[..., Any]) -> Any:
+def _notifying(method: Callable[..., Any]) -> Any:
+    """A list method that also notifies the forest."""
+
     def edit(self: "TreeList", *args: Any, **kwargs: Any) -> Any:
         result = method(self, *args, **kwargs)
-        self.tell_forest()
+        self.notify_forest()
         return result
 
     return edit
@@ -29,7 +30,7 @@ class TreeList(list[Any]):
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
         return list, (list(self),)
 
-    def tell_forest(self) -> None:
+    def notify_forest(self) -> None:
         """Report a change."""
         if (on_edit := self._on_edit()) is not None:
             on_edit(self)
@@ -42,22 +43,22 @@ class TreeList(list[Any]):
             ]
             _HOLDERS[tree] = [*others, weakref.ref(self)]
 
-    append = _telling(list.append)
-    clear = _telling(list.clear)
-    extend = _telling(list.extend)
-    insert = _telling(list.insert)
-    pop = _telling(list.pop)
-    remove = _telling(list.remove)
-    reverse = _telling(list.reverse)
-    sort = _telling(list.sort)
-    __delitem__ = _telling(list.__delitem__)
-    __iadd__ = _telling(list.__iadd__)
-    __imul__ = _telling(list.__imul__)
-    __setitem__ = _telling(list.__setitem__)
+    append = _notifying(list.append)
+    clear = _notifying(list.clear)
+    extend = _notifying(list.extend)
+    insert = _notifying(list.insert)
+    pop = _notifying(list.pop)
+    remove = _notifying(list.remove)
+    reverse = _notifying(list.reverse)
+    sort = _notifying(list.sort)
+    __delitem__ = _notifying(list.__delitem__)
+    __iadd__ = _notifying(list.__iadd__)
+    __imul__ = _notifying(list.__imul__)
+    __setitem__ = _notifying(list.__setitem__)
 
 
 def report_refit(tree: Any) -> None:
     """Tell the forests that hold this tree that it has changed."""
     for holder in _HOLDERS.get(tree, ()):
         if (trees := holder()) is not None:
-            trees.tell_forest()
+            trees.notify_forest()

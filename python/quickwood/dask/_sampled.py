@@ -13,15 +13,15 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._core import Model
-from .._forest.base import Forest, _progress
-from .._model.checks import NONE, check, seed_from, whole
+from .._forest.base import Forest, progress_bar
+from .._model.checks import NONE, check, integers, seed_from
+from .._model.predictions import Classifier
 from .._model.problem import Problem
 from .._table import Matrix, Schema
 from .._table.learning import find_gappy
 from .._table.precision import Precision
 from .._table.targets import read_some_weights
 from .._table.union import unite_notes
-from .._tree.cart import Classifier
 from ._cluster import Sealed, Worker, cancelling, own_threads, unique, workers
 from ._partitions import partitions
 from ._plan import Plan, asked_draws, make_plan
@@ -53,7 +53,7 @@ def fit_on_samples(
 ) -> None:
     """Fit `forest` on X, y and weights that are Dask collections."""
     forest._check_params()
-    check("quickwood.dask.fit", "sample_rows", sample_rows, (NONE, whole(1)))
+    check("quickwood.dask.fit", "sample_rows", sample_rows, (NONE, integers(1)))
     _refuse_options(forest, groups)
     parts = partitions(client, *data)
     reading = Reading(type(forest).__name__, isinstance(forest, Classifier), forest.categorical_features)
@@ -63,7 +63,7 @@ def fit_on_samples(
     shared = dask.delayed(Sealed(job), name=unique("job"), traverse=False)
     models: list[Model] = []
     schemas: list[Schema] = []
-    with _progress(forest.verbose, plan.n_trees) as report:
+    with progress_bar(forest.verbose, plan.n_trees) as report:
         while len(models) < plan.n_samples:
             # Workers may come and go. That changes where a sample is drawn, but not its rows.
             samples = dict(zip(range(len(models), plan.n_samples), workers(client), strict=False))
