@@ -1,12 +1,30 @@
-//! Pruning applied to CART's binary trees.
+//! The pruning methods of a CART tree.
+//!
+//! Each method describes the tree to one of the algorithms in this folder, and returns a copy in which the
+//! chosen splits are leaves. A node's cost is its impurity times its share of the training weight, as in
+//! scikit-learn.
 
-use super::{Losses, WeakestLinks, reduced_error};
+use std::collections::BinaryHeap;
+
+use super::losses::Losses;
+use super::reduced_error::reduced_error_leaves;
+use super::weakest_link::{NonNegative, WeakestLinks};
 use crate::data::{Float, Matrix};
 use crate::ensemble::walk;
 use crate::support::error::{Result, ensure};
-use crate::support::memory::{CollectFallibly, filled, zeros};
+use crate::support::memory::{filled, zeros};
 use crate::support::parallel::Control;
 use crate::tree::{Criterion, Tree};
+
+/// A split that [`Tree::pruned_to`] may restore next. The greatest, in the order of the fields, goes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct PrunedSplit {
+    /// The alpha at which it is pruned.
+    alpha: NonNegative,
+    /// The cost that it saves by itself. This orders the splits that are pruned at the same alpha.
+    saving: NonNegative,
+    node: usize,
+}
 
 impl Tree {
     /// The sequence of cost-complexity pruning, where a node's cost is its weighted impurity.
@@ -14,36 +32,39 @@ impl Tree {
         WeakestLinks::new(&self.parents(), &self.node_stats().costs())
     }
 
-    /// The smallest subtree with the least weighted impurity plus `alpha` for each leaf.
+    /// The smallest subtree that minimises the weighted impurity plus `alpha` for each leaf.
     pub fn pruned(&self, alpha: f64) -> Result<Self> {
         let alphas = self.weakest_links().alphas;
         self.collapsed(|node| alphas[node] <= alpha)
     }
 
-    /// The largest subtree of the cost-complexity sequence that has at most this many leaves, grown back to
-    /// that many by the splits that were pruned last.
+    /// The subtree with this many leaves, or the whole tree if it has fewer.
+    ///
+    /// It starts from the root and restores splits in the reverse of the order in which cost-complexity
+    /// pruning cuts them. So it gives a tree of that sequence if one has this size, and otherwise one between
+    /// two.
     pub fn pruned_to(&self, leaves: usize) -> Result<Self> {
-        let (alphas, costs) = (self.weakest_links().alphas, self.node_stats().costs());
-        let (mut is_split, mut queue) = (filled(self.n_nodes(), false), std::collections::BinaryHeap::new());
-        let entry = |node: usize| {
+        let costs = self.node_stats().costs();
+        let alphas = WeakestLinks::new(&self.parents(), &costs).alphas;
+        let split_at = |node: usize| {
             let [left, right] = self.children(node)?;
-            Some((
-                alphas[node].to_bits(),
-                ((costs[node] - costs[left] - costs[right]).max(0.0) + 0.0).to_bits(),
-                node,
-            ))
+            let saving = NonNegative::new(costs[node] - costs[left] - costs[right]);
+            Some(PrunedSplit { alpha: NonNegative::new(alphas[node]), saving, node })
         };
-        queue.extend(entry(0));
+        let mut is_restored = filled(self.n_nodes(), false);
+        let mut candidates = BinaryHeap::from_iter(split_at(0));
         for _ in 1..leaves {
-            let Some((_, _, node)) = queue.pop() else { break };
-            is_split[node] = true;
-            queue.extend(self.children(node).into_iter().flatten().filter_map(entry));
+            let Some(PrunedSplit { node, .. }) = candidates.pop() else { break };
+            is_restored[node] = true;
+            candidates.extend(self.children(node).into_iter().flatten().filter_map(split_at));
         }
-        self.collapsed(|node| !is_split[node])
+        self.collapsed(|node| !is_restored[node])
     }
 
-    /// The smallest subtree with the least weighted loss on these rows. `targets` has each row's outputs in turn:
-    /// numbers, or the channels of classes, with NaN for a class that the tree does not know.
+    /// Reduced-error pruning: the smallest subtree with the lowest weighted loss on these validation rows.
+    ///
+    /// `targets` has the outputs of the first row, then those of the second, and so on. Each is a number, or
+    /// the channel of a class. NaN stands for a class that the tree does not know.
     pub fn pruned_against<T: Float>(
         &self,
         matrix: Matrix<T>,
@@ -51,26 +72,28 @@ impl Tree {
         control: Control,
     ) -> Result<Self> {
         walk::check(&matrix, self.shape())?;
-        let outputs = self.shape().outputs.count();
+        let n_rows = matrix.shape()[0];
+        let n_outputs = self.shape().outputs.count();
         ensure!(
-            targets.len() == matrix.shape()[0] * outputs && weights.len() == matrix.shape()[0],
+            targets.len() == n_rows * n_outputs && weights.len() == n_rows,
             Data,
-            "X and y do not match the tree's {outputs} outputs"
+            "X and y do not match the tree's {n_outputs} outputs"
         );
         ensure!(
             self.criterion() != Criterion::Poisson || targets.iter().all(|&y| y >= 0.0),
             Data,
             "y holds negative values, which have no Poisson deviance"
         );
-        let rows = targets.chunks(outputs).enumerate().map(|(row, targets)| (row, targets, weights[row]));
+        let rows = targets.chunks(n_outputs).enumerate().map(|(row, targets)| (row, targets, weights[row]));
         let losses = self.losses(rows, |row, feature| matrix.get(row, feature), 1.0, control)?;
-        let collapses =
-            reduced_error(&losses.parents, &losses.sums.iter().map(|sums| sums[0]).collect_fallibly());
-        self.collapsed(|node| collapses[node])
+        let is_leaf = reduced_error_leaves(&losses);
+        self.collapsed(|node| is_leaf[node])
     }
 
-    /// What each node would lose as a leaf on `rows`: each a row's index, targets and weight. Losses are
-    /// multiples of `unit`.
+    /// Each node's loss as a leaf on some rows, averaged over the outputs.
+    ///
+    /// `rows` gives each row's index, targets and weight, and `value(row, feature)` reads its features. Every
+    /// loss is divided by `unit`, which lets the caller keep the squares of the losses from overflowing.
     pub(crate) fn losses<'a>(
         &self,
         rows: impl Iterator<Item = (usize, &'a [f64], f64)>,
@@ -78,31 +101,43 @@ impl Tree {
         unit: f64,
         control: Control,
     ) -> Result<Losses> {
-        let (criterion, outputs) = (self.criterion(), self.shape().outputs.count());
-        let mut predictions = zeros(self.n_nodes() * outputs);
-        self.summaries(|node, summary| {
-            for (prediction, span) in
-                predictions[node * outputs..].iter_mut().zip(self.shape().outputs.spans())
-            {
-                let first = summary.values.partition_point(|entry| (entry.0 as usize) < span.start);
-                let entries =
-                    summary.values[first..].iter().take_while(|entry| (entry.0 as usize) < span.end);
-                let best = entries.reduce(|best, entry| if entry.1 > best.1 { entry } else { best });
-                *prediction =
-                    best.map_or(0.0, |best| if criterion.is_for_classes() { best.0.into() } else { best.1 });
-            }
-        });
-        let (mut sums, mut total) = (filled(self.n_nodes(), [0.0; 2]), 0.0);
+        let criterion = self.criterion();
+        let n_outputs = self.shape().outputs.count();
+        let predictions = self.predictions_as_leaves();
+        let mut losses = Losses::new(self.parents(), self.node_stats().costs());
         for (row, targets, weight) in rows {
             control.check()?;
-            total += weight;
-            for node in self.path(|feature| value(row, feature)) {
-                let pairs = targets.iter().zip(&predictions[node * outputs..]);
-                let loss = pairs.map(|(&target, &predicted)| criterion.loss(target, predicted)).sum::<f64>()
-                    / (outputs as f64 * unit);
-                sums[node] = [sums[node][0] + weight * loss, sums[node][1] + weight * loss * loss];
-            }
+            let loss_at = |node: usize| {
+                let outputs = targets.iter().zip(&predictions[node * n_outputs..]);
+                let total: f64 = outputs.map(|(&target, &predicted)| criterion.loss(target, predicted)).sum();
+                total / (n_outputs as f64 * unit)
+            };
+            losses.add_row(weight, self.path(|feature| value(row, feature)), loss_at);
         }
-        Ok(Losses { parents: self.parents(), costs: self.node_stats().costs(), sums, weight: total })
+        Ok(losses)
+    }
+
+    /// What each node would predict as a leaf, with the outputs of one node side by side. A prediction is a
+    /// number, or the channel of the first of the most probable classes.
+    fn predictions_as_leaves(&self) -> Vec<f64> {
+        let outputs = &self.shape().outputs;
+        let n_outputs = outputs.count();
+        let predicts_classes = self.criterion().is_for_classes();
+        let mut predictions = zeros(self.n_nodes() * n_outputs);
+        self.summaries(|node, summary| {
+            for (prediction, channels) in predictions[node * n_outputs..].iter_mut().zip(outputs.spans()) {
+                // A summary lists its values by channel. A numeric output has one channel.
+                let start =
+                    summary.values.partition_point(|&(channel, _)| (channel as usize) < channels.start);
+                let end = summary.values.partition_point(|&(channel, _)| (channel as usize) < channels.end);
+                let entries = summary.values[start..end].iter();
+                *prediction = match entries.reduce(|best, next| if next.1 > best.1 { next } else { best }) {
+                    Some(&(channel, _)) if predicts_classes => f64::from(channel),
+                    Some(&(_, value)) => value,
+                    None => 0.0,
+                };
+            }
+        });
+        predictions
     }
 }

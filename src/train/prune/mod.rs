@@ -1,23 +1,24 @@
-//! Pruning, for trees with any number of children.
+//! Pruning: turning splits back into leaves, so that a tree does not overfit.
 //!
-//! A tree is given as each node's parent. The root is node 0, and a parent comes before its children.
-
-use crate::support::memory::filled;
+//! The algorithms here see a tree only as a list of each node's parent and a number for each node, so they
+//! serve both CART's binary trees and the multiway trees of `classic`. In such a list the root is node 0 and
+//! is its own parent, and every other node comes after its parent. A loop from the last node to the first
+//! therefore visits children before parents, without recursion.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `weakest_link.rs` | Cost-complexity pruning: the best subtree for every value of alpha |
+//! | `losses.rs` | Each node's loss on a set of rows |
+//! | `cross_validation.rs` | Chooses alpha by cross-validation |
+//! | `reduced_error.rs` | Prunes against a validation set |
+//! | `binary.rs` | Applies all of these to a CART tree |
 
 mod binary;
 mod cross_validation;
+mod losses;
+mod reduced_error;
 mod weakest_link;
 
-pub use cross_validation::{Fold, Losses, PruningTable, Row};
+pub use cross_validation::{Fold, PruningRow, PruningTable};
+pub use losses::Losses;
 pub use weakest_link::{Stage, WeakestLinks};
-
-/// Reduced-error pruning: the nodes whose loss as a leaf is no worse than their best pruned subtree's.
-pub fn reduced_error(parents: &[usize], losses: &[f64]) -> Vec<bool> {
-    let (mut below, mut collapses) = (filled(parents.len(), None), filled(parents.len(), false));
-    for node in (0..parents.len()).rev() {
-        collapses[node] = below[node].is_none_or(|below: f64| losses[node] <= below * (1.0 + 1e-12));
-        let loss = below[node].filter(|_| !collapses[node]).unwrap_or(losses[node]);
-        *below[parents[node]].get_or_insert(0.0) += loss;
-    }
-    collapses
-}
