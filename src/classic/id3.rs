@@ -1,36 +1,51 @@
-//! ID3 (Quinlan, 1986): a branch for every value of the feature with the most information gain.
+//! ID3 (Quinlan, 1986).
+//!
+//! Each node splits on the feature with the highest information gain, which is the node's entropy minus the
+//! weighted mean entropy of its branches. Every value of that feature gets its own branch, and so do missing
+//! values. Growth stops when no feature gains anything. The tree is not pruned.
 
-use super::grow::{SLACK, Site, grow, split_ranks};
-use super::tally::{Tally, information};
-use super::{Data, Gaps, Limits, Split, Tree};
+use super::model::{Gaps, Split, Tree};
+use super::stats::total_entropy;
+use super::training::{Data, Limits, NodeSample, TargetKind, TargetTable, grow};
 use crate::support::error::Result;
 use crate::support::memory::copied;
 use crate::support::parallel::Control;
 
-/// ID3. Its data should be [binned](Data::binned). A gap is one more value.
+/// A gain must beat the best so far by this share of the node's entropy. So the first of two equally good
+/// features wins, and a gain that is only rounding error makes no split. What this can give up is a millionth
+/// of the entropy.
+const GAIN_TOLERANCE: f64 = 1e-6;
+
+/// ID3, which has no options. Its data should be [binned](Data::binned), or each distinct number gets a
+/// branch.
 #[derive(Debug, Clone, Copy)]
 pub struct Id3;
 
 impl Id3 {
-    /// Grows a tree until no feature gains information.
+    /// Grows a classification tree until no feature gains information.
     pub fn fit(self, data: &Data, limits: Limits, control: Control) -> Result<Tree> {
-        data.expect(true)?;
-        Ok(Tree::new(grow(data, copied(&data.cases), limits, control, choose)?, data.shape(), |_| false))
+        data.check(TargetKind::Classes)?;
+        let nodes = grow(data, copied(&data.cases), limits, control, choose_split)?;
+        Ok(Tree::new(nodes, data.n_features(), data.n_classes))
     }
 }
 
-fn choose(site: &Site, tally: &mut Tally) -> Option<Split> {
-    let (mut best, mut most) = (None, 0.0);
-    for (feature, column) in site.columns() {
-        let table = tally.by_rank(site, column);
-        let left: f64 =
-            table.rows().chain([&table.gaps[..]]).map(|row| information(row.iter().copied())).sum();
-        let gain = site.node.impurity - left / site.node.weight;
-        if gain > most + SLACK * site.node.impurity {
-            let gaps = if table.has_gaps() { Gaps::Follow(table.keys.len() as u32) } else { Gaps::Stay };
-            best = Some(split_ranks((feature, column), table.keys.iter().copied().zip(0..), gaps));
-            most = gain;
+fn choose_split(sample: &NodeSample, table: &mut TargetTable) -> Option<Split> {
+    let node = sample.node;
+    let mut best_split = None;
+    let mut best_gain = 0.0;
+    for (feature, column) in sample.columns() {
+        table.fill_by_rank(sample, column);
+        let branch_rows = table.rows().chain([&table.missing_row[..]]);
+        let entropy_after: f64 = branch_rows.map(|row| total_entropy(row.iter().copied())).sum();
+        let gain = node.impurity - entropy_after / node.weight;
+        if gain > best_gain + GAIN_TOLERANCE * node.impurity {
+            let extra_branch = table.keys.len() as u32;
+            let gaps = if table.has_missing() { Gaps::Follow(extra_branch) } else { Gaps::Stay };
+            best_split =
+                Some(Split { feature, branches: column.branch_per_rank(&table.keys), gaps, test: None });
+            best_gain = gain;
         }
     }
-    best
+    best_split
 }

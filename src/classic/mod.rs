@@ -1,34 +1,37 @@
 //! The tree families other than CART: ID3, C4.5, CHAID, QUEST, CRUISE and M5.
 //!
-//! They share one multiway [`Tree`] and one growth loop. Each family's file says how it chooses a split and
-//! how it prunes. A row's weight is a count of rows, since the tests and the size limits depend on how many
-//! there are.
+//! Their splits can have more than two branches, so they have a [`Tree`] type of their own. They also share
+//! one growth loop. A family supplies a function that chooses the split of one node, and then prunes the
+//! result in its own way. To add a family, start from `id3.rs`, which is the smallest.
+//!
+//! A row's weight is read as a number of rows, because significance tests and size limits depend on how many
+//! rows there are.
+//!
+//! The first three parts below are layers, each of which uses only those above it. The families use all
+//! three.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `stats/` | Entropy, moments and significance tests. It knows nothing of trees |
+//! | `model/` | The fitted tree, and prediction. It knows nothing of training |
+//! | `training/` | The training data, the table that a split search reads, and the growth loop |
+//! | `id3.rs`, `c45/`, `chaid/`, `m5/` | One family each |
+//! | `discriminant/` | QUEST and CRUISE, which have most of their steps in common |
 
 mod c45;
 mod chaid;
-mod cruise;
-mod data;
 mod discriminant;
-mod grow;
 mod id3;
-mod least_squares;
 mod m5;
-mod pessimist;
-mod predict;
-mod quest;
-mod significance;
-mod sizing;
-mod tally;
-mod tree;
+mod model;
+mod stats;
+mod training;
 
 pub use c45::C45;
 pub use chaid::Chaid;
-pub use cruise::Cruise;
-pub use data::{Data, MAX_CLASSES};
-pub use grow::Limits;
+pub use discriminant::{Cruise, Pruned, Quest, Sizing};
 pub use id3::Id3;
 pub use m5::M5;
-pub use quest::Quest;
-pub use significance::Test;
-pub use sizing::{Pruned, Sizing};
-pub use tree::{Branches, Equation, Gaps, Input, Node, Split, Tree};
+pub use model::{Branches, Equation, Gaps, Input, Node, Split, Tree};
+pub use stats::Test;
+pub use training::{Data, Limits, MAX_CLASSES};
