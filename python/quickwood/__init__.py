@@ -11,7 +11,7 @@ from ._classic import (
     QUESTClassifier,
 )
 from ._core import __version__
-from ._file import load
+from ._file import load, unpickle
 from ._forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -51,4 +51,5 @@ __all__ = [
     "merge",
     "plot_tree",
     "tree",
+    "unpickle",
 ]

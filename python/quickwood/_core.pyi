@@ -4,6 +4,7 @@ from typing import Any, Self, final
 import numpy as np
 
 __all__ = [
+    "FORMAT_VERSION",
     "MAX_FREE_LEVELS",
     "Explainer",
     "Model",
@@ -15,16 +16,15 @@ __all__ = [
     "check_description",
     "cpu",
     "limit_threads",
-    "pack",
     "read_file",
     "threads",
-    "unpack",
     "unpin_workers",
     "write_file",
 ]
 
 __version__: str
 cpu: str
+FORMAT_VERSION: int
 MAX_FREE_LEVELS: int
 
 def threads(n_jobs: int | None) -> int: ...
@@ -33,10 +33,8 @@ def unpin_workers(cpus: Sequence[int]) -> None: ...
 def write_file(
     sections: Sequence[Model | bytes | np.ndarray], write: Callable[[bytes], Any], *, votes_hard: bool = False
 ) -> None: ...
-def pack(sections: Sequence[Model | bytes | np.ndarray], *, votes_hard: bool = False) -> bytes: ...
 def read_file(data: bytes) -> tuple[int, list[bytes]]: ...
 def check_description(json: bytes) -> None: ...
-def unpack(data: bytes) -> list[bytes]: ...
 
 @final
 class Nodes:
@@ -67,6 +65,7 @@ class Model:
     def n_nodes(self) -> int: ...
     def head(self) -> tuple[list[float], float, str]: ...
     def has_impure_leaves(self) -> bool: ...
+    def is_forest(self) -> bool: ...
     def holds_rows(self) -> bool: ...
     def without_origins(self) -> Model: ...
     @staticmethod

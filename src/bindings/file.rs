@@ -96,30 +96,12 @@ pub(super) fn write_file(
     raised.map_or(result, Err)
 }
 
-/// The whole file that holds these sections.
-#[pyfunction]
-#[pyo3(signature = (sections, *, votes_hard = false))]
-pub(super) fn pack<'py>(
-    py: Python<'py>,
-    sections: Vec<PythonSection>,
-    votes_hard: bool,
-) -> PyResult<Bound<'py, PyBytes>> {
-    let file = encode_file(py, &sections, votes_hard)?;
-    gather_bytes(py, file.size(), |sink, control| file.write(sink, control))
-}
-
 /// The format's version and the sections of a file, once its signature and checksum are checked.
 #[pyfunction]
 pub(super) fn read_file<'py>(py: Python<'py>, data: &[u8]) -> PyResult<(u32, Vec<Bound<'py, PyBytes>>)> {
     let file = run_alone(py, || OpenedFile::from_bytes(data))?;
     let sections = file.sections.into_iter().map(|section| python_bytes(py, section));
     Ok((file.version, sections.collect::<PyResult<_>>()?))
-}
-
-/// The sections of a file.
-#[pyfunction]
-pub(super) fn unpack<'py>(py: Python<'py>, data: &[u8]) -> PyResult<Vec<Bound<'py, PyBytes>>> {
-    Ok(read_file(py, data)?.1)
 }
 
 /// Raises ValueError unless this JSON is a description in the current format.

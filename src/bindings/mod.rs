@@ -47,6 +47,7 @@ fn python_name(option: &str) -> &str {
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("MAX_FREE_LEVELS", crate::data::MAX_FREE_LEVELS)?;
+    module.add("FORMAT_VERSION", crate::format::FORMAT_VERSION)?;
     module.add("cpu", crate::support::cpu::Cpu::default().name())?;
     module.add_function(wrap_pyfunction!(model::align, module)?)?;
     module.add_class::<classic::Multiway>()?;
@@ -54,9 +55,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<model::Model>()?;
     module.add_class::<training::Training>()?;
     module.add_class::<tree::Nodes>()?;
-    module.add_function(wrap_pyfunction!(file::pack, module)?)?;
     module.add_function(wrap_pyfunction!(file::write_file, module)?)?;
-    module.add_function(wrap_pyfunction!(file::unpack, module)?)?;
     module.add_function(wrap_pyfunction!(file::read_file, module)?)?;
     module.add_function(wrap_pyfunction!(file::check_description, module)?)?;
     module.add_function(wrap_pyfunction!(threads::threads, module)?)?;

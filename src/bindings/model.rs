@@ -221,6 +221,11 @@ impl Model {
         run(py, None, self.node_steps(1), |control| check_levels(self.ensemble(), &counts, control))
     }
 
+    /// Whether the model is a tree or a mean of trees, and not some other ensemble.
+    fn is_forest(&self) -> bool {
+        self.as_forest().is_some()
+    }
+
     /// Whether the model holds the weight, class or group of each training row.
     fn holds_rows(&self) -> bool {
         self.origins().iter().flatten().any(|origin| origin.bagging.holds_rows())

@@ -22,6 +22,7 @@ import dask.array as da  # noqa: E402
 import dask.dataframe as dd  # noqa: E402
 
 from quickwood import dask as qd  # noqa: E402
+from quickwood._file.columns import schema_to_json  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +57,7 @@ def in_parts(*parts):
 
 def assert_same_trees(found, expected):
     assert len(found) == len(expected)
-    assert found._schema.to_json() == expected._schema.to_json()
+    assert schema_to_json(found._schema) == schema_to_json(expected._schema)
     for ours, theirs in zip(found, expected, strict=True):
         for name in ("feature", "threshold", "value", "weighted_n_node_samples"):
             assert_array_equal(getattr(ours.tree_, name), getattr(theirs.tree_, name))

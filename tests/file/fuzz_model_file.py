@@ -11,23 +11,24 @@ import contextlib
 import faulthandler
 import io
 import json
+import pickle
 import random
 import resource
 import sys
 import warnings
-import zlib
 from pathlib import Path
 
+from model_parts import pack, unpack, varint, with_checksum
 from model_samples import FOLDER, ROWS
 
 import quickwood as qw
-from quickwood import _core
 
 SPARE_MEMORY = 1 << 30
 SECONDS_FOR_A_CASE = 60
 INTEGERS = [0, 1, 2, 63, 64, 127, 2**16, 2**28, 2**31, 2**32 - 1, 2**32, 2**35 + 4, 2**63, 2**64 - 1]
 DOUBLES = [bytes.fromhex(bits)[::-1] for bits in ("7ff0", "fff0", "7ff8", "7fef", "ffef", "8000", "0001")]
-VALUES = [None, True, -1, 0.5, 1e308, "", "x", "|O", "_model", [], [[]], {}, {"Model": 1}, *INTEGERS, 10**30]
+VALUES = [None, True, -1, 0.5, 1e308, "", "x", "|O", "_model", [], [[]], {}, *INTEGERS, 10**30]
+VALUES += [{"Model": 1}, {"ensemble": 1}, {"multiway": 1}]
 USES = [
     lambda model: model.predict(ROWS),
     lambda model: model.predict_proba(ROWS),
@@ -42,16 +43,12 @@ USES = [
     lambda model: model.prune(ROWS, model.predict(ROWS)),
     lambda model: qw.export_text(getattr(model, "estimators_", [model])[0]),
     lambda model: model.save(io.BytesIO()),
+    lambda model: pickle.loads(pickle.dumps(model)),
 ]
 
 
-def varint(value):
-    groups = [value >> shift & 127 for shift in range(0, value.bit_length() or 1, 7)]
-    return bytes([*(group | 128 for group in groups[:-1]), groups[-1]])
-
-
 def repaired(data):
-    return bytes(data[:-4]) + zlib.crc32(data[:-4]).to_bytes(4, "little")
+    return with_checksum(data[:-4])
 
 
 def change_bytes(data, rng):
@@ -85,19 +82,20 @@ def change_json(data, rng):
 
 def changed_file(files, rng):
     data = rng.choice(files)
-    sections, way = _core.unpack(data), rng.random()
+    version, sections = unpack(data)
+    way = rng.random()
     if way < 0.05:
         return repaired(change_bytes(data, rng))
     if way < 0.35:
         sections[0] = change_json(sections[0], rng)
-        return _core.pack(sections)
+        return pack(version, sections)
     index = rng.choices(range(1, len(sections)), [len(section) + 1 for section in sections[1:]])[0]
     is_sealed = sections[index].startswith(b"\x89QW")
     if way < 0.4:
-        sections[index] = rng.choice(_core.unpack(rng.choice(files)))
+        sections[index] = rng.choice(unpack(rng.choice(files))[1])
     else:
         sections[index] = (repaired if is_sealed else bytes)(change_bytes(sections[index], rng))
-    return _core.pack(sections)
+    return pack(version, sections)
 
 
 def try_file(data):
@@ -111,9 +109,16 @@ def try_file(data):
     return "loaded"
 
 
+def in_current_format(data):
+    file = io.BytesIO()
+    qw.load(io.BytesIO(data)).save(file)
+    return file.getvalue()
+
+
 def main(cases=10_000, first_seed=0):
     warnings.simplefilter("ignore")
     files = [path.read_bytes() for path in sorted(FOLDER.glob("*.qw"))]
+    files += [in_current_format(data) for data in files]
     assert {try_file(data) for data in files} == {"loaded"}
     cap = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + SPARE_MEMORY
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))

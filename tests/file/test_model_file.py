@@ -1,6 +1,7 @@
 """`save`, `load` and pickle give back the same model, and a save is all or nothing."""
 
 import copy
+import copyreg
 import dataclasses
 import datetime
 import io
@@ -69,7 +70,9 @@ def assert_same(ours, theirs):
     elif dataclasses.is_dataclass(ours):
         assert_same(dataclasses.astuple(ours), dataclasses.astuple(theirs))
     elif type(ours).__module__.startswith("quickwood"):
-        assert_same(ours.__reduce__(), theirs.__reduce__())
+        assert_same(
+            *(copyreg.dispatch_table.get(type(one), type(one).__reduce__)(one) for one in (ours, theirs))
+        )
     else:
         assert ours == theirs or (ours != ours and theirs != theirs)
 
@@ -253,6 +256,14 @@ def test_saving_over_a_file_keeps_its_links_and_mode(tmp_path):
     assert link.is_symlink()
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert qw.load(path).get_depth() == 2
+
+
+def test_text_that_is_not_valid_unicode_is_kept():
+    name = os.fsdecode(b"caf\xe9") if os.name == "posix" else "caf\udce9"
+    rows = {name: np.array([name, "tea"] * 5, object)}
+    loaded = reloaded(qw.DecisionTreeClassifier().fit(rows, rows[name]))
+    assert loaded.feature_names_in_.tolist() == [name]
+    assert loaded.predict(rows).tolist() == rows[name].tolist()
 
 
 def test_wrong_places_are_named(tmp_path):

@@ -20,7 +20,7 @@ from sklearn.feature_selection import RFE
 from sklearn.inspection import PartialDependenceDisplay, partial_dependence
 
 import quickwood as qw
-from quickwood._table import Schema
+from quickwood._file.columns import schema_from_json, schema_to_json
 
 STEP = np.arange(100) >= 37
 CODED = {
@@ -233,7 +233,7 @@ def test_to_sklearn_refuses_only_splits_between_merged_values(container, pair):
     for model in (qw.DecisionTreeClassifier().fit(X, [0, 0, 1]), forest, forest[0]):
         with pytest.raises(ValueError, match=r"column 1 of X between values.*float32"):
             model.to_sklearn()
-    saved = Schema.from_json(json.loads(json.dumps(forest._schema.to_json())))
+    saved = schema_from_json(json.loads(json.dumps(schema_to_json(forest._schema))))
     assert saved.precision == forest._schema.precision
 
 

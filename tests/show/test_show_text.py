@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import quickwood as qw
 import quickwood.tree
+from quickwood._file.columns import schema_from_json, schema_to_json
 from quickwood._show.numbers import round_threshold
 from quickwood._table import Schema, learn
 
@@ -111,10 +112,8 @@ def test_gaps_are_mentioned_where_the_data_had_some():
 @pytest.mark.parametrize("form", [np.array, np.asfortranarray, pd.DataFrame, sparse.csr_array, list])
 def test_the_schema_keeps_which_columns_had_gaps(form):
     schema = learn(form(np.array([[0, np.nan, 0, np.inf, 1], [0, 1, 0, -np.inf, np.nan]])), owner="test")[0]
-    assert schema.gappy == Schema.from_json(schema.to_json()).gappy == (1, 4)
+    assert schema.gappy == schema_from_json(schema_to_json(schema)).gappy == (1, 4)
     assert schema == Schema(5)
-    with pytest.raises(ValueError, match="column indices"):
-        Schema.from_json({**schema.to_json(), "gappy": [5]})
 
 
 def test_levels_never_show_as_codes():

@@ -14,7 +14,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
-from quickwood._table import Schema, learn
+from quickwood._file.columns import schema_from_json, schema_to_json
+from quickwood._table import learn
 
 NAN = np.nan
 COLUMNS = {
@@ -182,7 +183,7 @@ def test_sparse_input_is_made_canonical_without_being_changed():
 
 def test_sparse_input_is_never_made_dense():
     schema, matrix = fit(sparse.eye_array(300_000, format="csr"))
-    assert matrix.nnz == len(schema.columns) == 300_000 and len(json.dumps(schema.to_json())) < 100
+    assert matrix.nnz == len(schema.columns) == 300_000 and len(json.dumps(schema_to_json(schema))) < 100
     frame = pd.DataFrame(np.eye(3)).astype(pd.SparseDtype(float, 0))
     assert_array_equal(fit(frame)[1].toarray(), np.eye(3))
 
@@ -262,45 +263,19 @@ def test_schema_survives_json_and_pickle():
     )
     schema, matrix = fit(frame)
     assert not np.isnan(matrix[:, -5:]).any()
-    text = json.dumps(schema.to_json(), allow_nan=False)
-    for copy in (Schema.from_json(json.loads(text)), pickle.loads(pickle.dumps(schema))):
-        assert copy == schema and json.dumps(copy.to_json()) == text
+    text = json.dumps(schema_to_json(schema), allow_nan=False)
+    for copy in (schema_from_json(json.loads(text)), pickle.loads(pickle.dumps(schema))):
+        assert copy == schema and json.dumps(schema_to_json(copy)) == text
         assert_array_equal(encode(copy, frame), matrix)
     assert schema != fit(frame.assign(word="other"))[0]
 
 
 def test_saved_form_of_a_schema():
-    assert fit({"x": [0.5, 1], "c": ["b", "a"]})[0].to_json() == {
+    assert schema_to_json(fit({"x": [0.5, 1], "c": ["b", "a"]})[0]) == {
         "n_features": 2,
         "names": ["x", "c"],
         "columns": [{"index": 1, "kind": "category", "levels": ["a", "b"]}],
     }
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        {"n_features": 0},
-        {"n_features": True},
-        {"names": ["a", "a"]},
-        {"names": [[], []]},
-        {"extra": 1},
-        {"columns": [None]},
-        {"columns": [{"index": 2, "kind": "date"}]},
-        {"columns": [{"index": 0, "kind": "date"}] * 2},
-        {"columns": [{"index": 0, "kind": ["date"]}]},
-        {"columns": [{"index": 0, "kind": "date", "zone": "UTC"}]},
-        {"columns": [{"index": 0, "kind": "number", "origin": "x"}]},
-        {"columns": [{"index": 0, "kind": "number", "origin": str(2**60 + 1)}]},
-        {"columns": [{"index": 0, "kind": "category"}]},
-        {"columns": [{"index": 0, "kind": "category", "levels": [1, "1"]}]},
-        {"columns": [{"index": 0, "kind": "category", "levels": [None]}]},
-        {"columns": [{"index": 0, "kind": "category", "levels": [{"eval": "1"}]}]},
-    ],
-)
-def test_damaged_schemas_are_refused(damage):
-    with pytest.raises(ValueError, match="Invalid saved"):
-        Schema.from_json({"n_features": 2, "names": None, "columns": [], **damage})
 
 
 def test_no_frame_library_is_needed():

@@ -11,9 +11,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from quickwood._file.labels import labels_from_json, labels_to_json
 from quickwood._table import (
-    labels_from_json,
-    labels_to_json,
     read_groups,
     read_labels,
     read_numbers,

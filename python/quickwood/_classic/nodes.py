@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _show
 from .._core import Multiway
+from .._file.pickles import pickle_as, pickle_as_record, trees_from_parts, trees_to_parts
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,6 +65,15 @@ class Nodes:
 
     def __repr__(self) -> str:
         return f"<{len(self)} nodes>"
+
+
+pickle_as_record("multiway_node", Node)
+pickle_as(
+    "multiway_nodes",
+    Nodes,
+    take_apart=lambda nodes: trees_to_parts(nodes._model),
+    make=lambda parts: Nodes(trees_from_parts(parts)),
+)
 
 
 def describe(model: Multiway, *, shows_p_values: bool) -> _show.Description:

@@ -81,21 +81,6 @@ class ClassReport(OutOfBagReport):
     """The cells of the confusion matrix that are not zero, as rows of a true class, a predicted class and a
     count. The whole matrix would take gigabytes with thousands of classes."""
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(ClassReport.upgrade(state))
-
-    @staticmethod
-    def upgrade(fields: dict[str, Any]) -> dict[str, Any]:
-        """The fields of a saved report, as they are now. Format 1 and its pickles hold the whole matrix."""
-        if "confusion_matrix" not in fields:
-            return fields
-
-        def cells(matrix: np.ndarray) -> np.ndarray:
-            return np.c_[np.argwhere(matrix), matrix[matrix != 0]]
-
-        whole = (fields := dict(fields)).pop("confusion_matrix")
-        return fields | {"outcomes": list(map(cells, whole)) if isinstance(whole, list) else cells(whole)}
-
     @property
     def confusion_matrix(self) -> Any:
         """Counts of rows, with a row for each true class and a column for each predicted class."""

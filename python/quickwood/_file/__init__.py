@@ -1,23 +1,24 @@
-"""The model file: a description in JSON, and sections of bytes. `docs/model-file.md` has the format.
+"""Model files and pickles. `docs/file-format.md` has the format, and `src/format/` defines it.
 
-`save` writes all of an estimator's attributes, so new state needs no code here if it is made of None,
-numbers, text, labels, NumPy arrays, lists, tuples and dicts. Anything else needs a line in `registry`:
+Neither a file nor a pickle names anything private, so the rest of the package is free to change.
 
-- an estimator is decorated with `saveable`, which takes the class of its `_model`;
-- a dataclass goes in `RECORDS`. Its fields are saved, and given back to its constructor, so a
-  `__post_init__` can check them, and an `upgrade` method can convert those of an earlier format.
-  They come from a file: never index unchecked memory with them;
-- a native class goes in `NATIVES`. Its `__reduce__` must give `(cls, (data,))`, and `cls(data)` must raise
-  ValueError for bytes that are not sound.
+- `fit` is the one place where an estimator's private attributes get their stored names.
+- `columns`, `labels` and `values` turn schemas, labels and other values into plain data.
+- `description` and `storage` make a file of those parts, and `pickles` a pickle.
+- `format_1` converts the files and pickles of format 1. No other module knows of them.
 
-The names of those classes, of their fields and of fitted attributes are part of the format.
+A new estimator is decorated with `saveable`. Its public fitted attributes need no code here if they are made
+of None, numbers, text, labels, NumPy arrays, lists, tuples and dicts. A new class of result goes in
+`registry`. A new private attribute goes in `fit`, and in `src/format/description.rs`.
 """
 
+from .format_1 import support_old_pickles
 from .mixin import SavesToFile
-from .old_pickles import provide_old_modules
+from .pickles import register_reducers, unpickle
 from .registry import saveable
 from .storage import load
 
-provide_old_modules()
+register_reducers()
+support_old_pickles()
 
-__all__ = ["SavesToFile", "load", "saveable"]
+__all__ = ["SavesToFile", "load", "saveable", "unpickle"]

@@ -1,7 +1,7 @@
-"""Parameters and fitted attributes as JSON, with their bulk in sections of bytes.
+"""Parameters and public attributes as JSON, with the cells of their arrays in sections of bytes.
 
 None, labels and lists are written as `label_to_json` and JSON have them. Any other value is an object with
-one key that names its type.
+one key that names its type, such as `{"tuple": [1, 2]}`.
 """
 
 import dataclasses
@@ -14,17 +14,17 @@ from typing import Any
 import numpy as np
 
 from .._core import Model
-from .._table.cells import builtin, object_array, quote
-from .._table.label_json import LABEL_TYPES, label_from_json, label_to_json
-from .registry import NATIVES, RECORDS
+from .._table.cells import LABEL_TYPES, builtin, object_array, quote
+from .labels import label_from_json, label_to_json
+from .registry import RECORDS, make_record, name_of, record_fields
 
-# The types whose bytes mean the same on every platform.
+# The dtypes whose bytes mean the same on every platform.
 _DTYPE = re.compile(r"\|(b1|[iu]1)|<[iuf][248]|(<U|\|S)[1-9]\d{0,7}|<[Mm]8\[\d{0,9}[A-Za-z]{1,2}\]")
-_RECORDS = {cls.__name__: cls for cls in RECORDS}
-_NATIVES = {cls.__name__: cls for cls in NATIVES}
+# An empty array takes no bytes, so without a limit its other sides could claim any length.
+_MAX_SIDE_OF_EMPTY_ARRAY = 2**16
 
 Section = bytes | np.ndarray | Model
-"""Bytes, an array of them, or a forest, which the core encodes as the file is written."""
+"""Bytes, an array of bytes, or trees, which the core encodes as the file is written."""
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -38,18 +38,19 @@ class Unsaved:
 
 
 def require(condition: bool, what: str, found: Any) -> None:
-    """Raise ValueError unless the condition holds."""
+    """Raise ValueError, which blames the file, unless the condition holds."""
     if not condition:
         raise ValueError(f"the model is damaged: expected {what}, but found {quote(found)}")
 
 
+def add_section(data: Section, sections: list[Section]) -> int:
+    """Append a section, and return its number."""
+    sections.append(data)
+    return len(sections) - 1
+
+
 def encode(value: Any, sections: list[Section]) -> Any:
-    """A value as JSON, appending to `sections`. Raises TypeError if it is not plain data."""
-
-    def section(data: Section) -> int:
-        sections.append(data)
-        return len(sections) - 1
-
+    """A value as JSON. Its arrays are appended to `sections`. Raises TypeError if it is not plain data."""
     cls = type(value)
     if value is None:
         return None
@@ -62,16 +63,10 @@ def encode(value: Any, sections: list[Section]) -> Any:
         return {"dict": [encode(list(pair), sections) for pair in value.items()]}
     if cls is np.ndarray and value.dtype == object:
         return {"objects": {"shape": value.shape, "items": encode(value.ravel().tolist(), sections)}}
-    if cls is np.ndarray and _DTYPE.fullmatch(dtype := value.dtype.newbyteorder("<").str):
-        data = np.ascontiguousarray(value, dtype).reshape(-1).view(np.uint8)
-        return {"array": {"dtype": dtype, "shape": value.shape, "section": section(data)}}
-    if cls is Model:
-        return {cls.__name__: section(value)}
-    if cls in NATIVES:
-        return {cls.__name__: section(value.__reduce__()[1][0])}
-    if cls in RECORDS:
-        names = [field.name for field in dataclasses.fields(value)]
-        return {cls.__name__: {name: encode(getattr(value, name), sections) for name in names}}
+    if cls is np.ndarray:
+        return {"array": encode_array(value, sections)}
+    if (tag := name_of(cls, RECORDS)) is not None:
+        return {tag: {name: encode(field, sections) for name, field in record_fields(value).items()}}
     if cls is Unsaved:
         return {"unsaved": value.name}
     if type(builtin(value)) not in LABEL_TYPES:
@@ -79,20 +74,20 @@ def encode(value: Any, sections: list[Section]) -> Any:
     return label_to_json(value)
 
 
-def decode(obj: Any, sections: dict[int, bytes]) -> Any:
-    """The value that `encode` wrote. Sections are taken out as they are used, so none is copied twice."""
-    if obj is None:
+def decode(stored: Any, sections: dict[int, bytes]) -> Any:
+    """The value that `encode` wrote.
+
+    A section is removed from `sections` as it is used. So a damaged file cannot have one copied many times.
+    """
+    if stored is None:
         return None
-    if type(obj) is list:
-        return [decode(item, sections) for item in obj]
-    if type(obj) is not dict:
-        return label_from_json(obj)
-    [(tag, body)] = obj.items()
-    if tag in _NATIVES:
-        return _NATIVES[tag](sections.pop(body))
-    if tag in _RECORDS:
-        fields = {name: decode(field, sections) for name, field in body.items()}
-        return _RECORDS[tag](**getattr(_RECORDS[tag], "upgrade", dict)(fields))
+    if type(stored) is list:
+        return [decode(item, sections) for item in stored]
+    if type(stored) is not dict:
+        return label_from_json(stored)
+    [(tag, body)] = stored.items()
+    if tag in RECORDS:
+        return make_record(RECORDS[tag], {name: decode(field, sections) for name, field in body.items()})
     match tag, body:
         case "float", "nan":
             return math.nan
@@ -101,23 +96,35 @@ def decode(obj: Any, sections: dict[int, bytes]) -> Any:
         case "dict", list():
             return dict(decode(body, sections))
         case "objects", {"shape": list(shape), "items": list(items)}:
-            return _shaped(object_array(decode(items, sections)), shape)
-        case "array", {"dtype": str(dtype), "shape": list(shape), "section": int(index)}:
-            return _shaped(_array(dtype, sections.pop(index)), shape)
+            return _reshaped(object_array(decode(items, sections)), shape)
+        case "array", dict():
+            return decode_array(body, sections)
         case "unsaved", str():
             return Unsaved(body)
-    return label_from_json(obj)
+    return label_from_json(stored)
 
 
-def _array(dtype: str, data: bytes) -> np.ndarray:
+def encode_array(array: np.ndarray, sections: list[Section]) -> dict[str, Any]:
+    """Append an array's cells to `sections`, and return its dtype, its shape and that section's number."""
+    dtype = array.dtype.newbyteorder("<").str
+    if not _DTYPE.fullmatch(dtype):
+        raise TypeError(f"an array of {array.dtype} is not plain data")
+    cells = np.ascontiguousarray(array, dtype).reshape(-1).view(np.uint8)
+    return {"dtype": dtype, "shape": array.shape, "section": add_section(cells, sections)}
+
+
+def decode_array(stored: dict[str, Any], sections: dict[int, bytes]) -> np.ndarray:
+    """The array that `encode_array` wrote."""
+    dtype = stored["dtype"]
+    data = sections.pop(stored["section"])
     require(_DTYPE.fullmatch(dtype) is not None, "the type of an array", dtype)
     array = np.frombuffer(data, dtype)
     if array.dtype.kind == "U":
         require(np.frombuffer(data, "<u4").max(initial=0) <= sys.maxunicode, "text", data[:40])
-    return array.astype(array.dtype.newbyteorder("="))
+    return _reshaped(array.astype(array.dtype.newbyteorder("=")), stored["shape"])
 
 
-def _shaped(array: np.ndarray, shape: list[Any]) -> np.ndarray:
-    # An empty array could otherwise claim any number of rows.
-    require(all(0 <= side <= max(array.size, 2**16) for side in shape), "the shape of an array", shape)
+def _reshaped(array: np.ndarray, shape: list[Any]) -> np.ndarray:
+    longest_side = max(array.size, _MAX_SIDE_OF_EMPTY_ARRAY)
+    require(all(0 <= side <= longest_side for side in shape), "the shape of an array", shape)
     return array.reshape(shape)

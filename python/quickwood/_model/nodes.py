@@ -34,9 +34,6 @@ class Tree:
         self.n_leaves = (self.node_count + 1) // 2
         self.max_depth = self._nodes.depth()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, (self._model, self.n_features, self.n_classes)
-
     @cached_property
     def children_left(self) -> np.ndarray:
         """Each node's left child, or -1."""

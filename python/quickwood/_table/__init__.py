@@ -2,7 +2,6 @@
 
 from .column import Column
 from .encoding import Use
-from .label_json import labels_from_json, labels_to_json
 from .learning import learn, learn_more
 from .matrix import Matrix
 from .schema import Schema
@@ -13,8 +12,6 @@ __all__ = [
     "Matrix",
     "Schema",
     "Use",
-    "labels_from_json",
-    "labels_to_json",
     "learn",
     "learn_more",
     "read_groups",

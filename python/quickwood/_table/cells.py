@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 TIME_TYPES = (date, time, timedelta, np.datetime64, np.timedelta64)
+# The types that a class label or a level can have.
+LABEL_TYPES = frozenset([str, bytes, bool, int, float, date, datetime, time, timedelta])
 TRUTHS = {"false": 0, "true": 1}
 
 # The words that pandas.read_csv turns into missing values, and polars.read_csv does not.

@@ -8,19 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import times
-from .cells import CellError, clean, is_gap_word, object_array, parse_number, quote
+from .cells import CellError, clean, is_gap_word, object_array, quote
 from .date_text import read_date
-from .label_json import label_from_json, label_to_json
 from .levels import LevelCodes
 from .matrix import FLOAT64, narrow
-from .notation import DATE_ORDERS, DECIMAL_MARKS, Notation
+from .notation import Notation
 from .number_text import read_number
 from .raw import EXACT_INTEGERS, Raw, Typed, as_coded
 
 NUMBER_KINDS = ("number", "boolean")
 LEVEL_KINDS = ("ordered", "category")
 TIME_KINDS = ("datetime", "date", "duration")
-_READINGS = {"number": DECIMAL_MARKS, "date": DATE_ORDERS, "datetime": DATE_ORDERS}
 _EXAMPLES = {".": "1,234.5", ",": "1.234,5", "dmy": "23/01/2021", "mdy": "01/23/2021"}
 
 
@@ -195,58 +193,6 @@ class Column:
             f"held {self.kind}s at fit, but now holds {quote(cell)}. "
             f"Convert it to {self.kind}s{hint}, with None or NaN for missing values."
         )
-
-    def to_json(self) -> dict[str, Any]:
-        """The kind, and whichever other fields apply."""
-        obj: dict[str, Any] = {"kind": self.kind}
-        if self.labels is not None:
-            obj["levels"] = [label_to_json(label) for label in self.labels]
-        if self.zone is not None:
-            obj["zone"] = self.zone
-        if self.origin:
-            obj["origin"] = str(self.origin)  # as text, since it may not fit 64 bits
-        if self.notation is not None:
-            obj["notation"] = self.notation.to_json()
-        if self.missing_level is not None:
-            obj["missing_level"] = self.missing_level
-        if self.withheld is not None:
-            obj["withheld"] = self.withheld
-        return obj
-
-    @staticmethod
-    def from_json(obj: dict[str, Any]) -> "Column":
-        """The column that `to_json` wrote. Anything else raises ValueError."""
-        kind, levels, zone = str(obj.get("kind")), obj.get("levels"), obj.get("zone")
-        # Whatever is left out of the column here makes it differ from `obj` below.
-        if kind in LEVEL_KINDS and type(levels) is list:
-            labels = tuple(map(label_from_json, levels))
-            missing_level, withheld = obj.get("missing_level"), obj.get("withheld")
-            column = Column(
-                kind,
-                labels,
-                missing_level=missing_level
-                if type(missing_level) is str and missing_level in labels
-                else None,
-                withheld=withheld if withheld in ("text", "numbers") and not labels else None,
-            )
-            valid = all(clean(label) == label for label in labels) and len(column.codes.by_key) == len(labels)
-        else:
-            number = parse_number(str(obj.get("origin")))
-            origin = number if type(number) is int and kind != "boolean" else 0
-            column = Column(
-                kind,
-                zone=zone if kind == "datetime" and type(zone) is str else None,
-                origin=origin,
-                notation=Notation.from_json(obj.get("notation"), _READINGS.get(kind, ())),
-            )
-            valid = (
-                float(origin) == origin
-                if kind in NUMBER_KINDS
-                else kind in TIME_KINDS and abs(origin) < 2**62
-            )
-        if not valid or column.to_json() != obj:
-            raise ValueError(f"Invalid saved column: {quote(obj)}.")
-        return column
 
 
 NUMBER = Column("number")

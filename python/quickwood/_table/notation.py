@@ -1,6 +1,6 @@
 """How the text of one column writes its numbers or dates."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 DECIMAL_MARKS = (".", ",")
 DATE_ORDERS = ("dmy", "mdy")
@@ -17,16 +17,3 @@ class Notation(NamedTuple):
     may_be_labels: bool = False
     """Whether training had so few values, such as `1 bed` and `3 beds`, that later text such as `Studio` is
     an unseen level, and not a fault."""
-
-    def to_json(self) -> dict[str, Any]:
-        """The fields, by name."""
-        return {"readings": list(self.readings), "unit": self.unit, "may_be_labels": self.may_be_labels}
-
-    @staticmethod
-    def from_json(obj: Any, known: tuple[str, ...]) -> "Notation | None":
-        """The notation that `to_json` wrote, if it has some of the `known` readings."""
-        match obj:
-            case {"readings": list(listed), "unit": str(unit), "may_be_labels": bool(may_be_labels)}:
-                readings = tuple(reading for reading in known if reading in listed)
-                return Notation(readings, unit, may_be_labels) if readings else None
-        return None

@@ -1,13 +1,13 @@
 """The columns that a model was fitted on, and the encoding of later tables to match them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .cells import UnsupportedError, object_array, quote
+from .cells import UnsupportedError, object_array
 from .column import NUMBER, NUMBER_KINDS, Column
 from .containers import Table, check_shape, is_keyed, open_table
 from .encoding import ALL_COLUMNS, Encoder, Use, report_unseen
@@ -16,7 +16,6 @@ from .names import check_names, read_names, subject
 from .precision import Precision
 from .rarity import Rarity
 
-_MAX_FEATURES = 2**32 - 1
 _NO_NOTES = Precision()
 
 
@@ -45,18 +44,13 @@ class Schema:
         self._numeric = not special or all(c.kind in NUMBER_KINDS and not c.origin for c in special.values())
         self._takes_arrays = self._numeric and names is None
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (
-            self._n_features,
-            self._names,
-            self._special,
-            self.gappy,
-            self.precision,
-            self.rarities,
-        )
-
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Schema) and self.__reduce__()[1][:3] == other.__reduce__()[1][:3]
+        return (
+            isinstance(other, Schema)
+            and self._n_features == other._n_features
+            and self._names == other._names
+            and self._special == other._special
+        )
 
     def __hash__(self) -> int:
         return hash((self._n_features, *self._special))
@@ -108,6 +102,11 @@ class Schema:
         for index, column in self._special.items():
             columns[index] = column
         return tuple(columns)
+
+    @property
+    def special_columns(self) -> Mapping[int, Column]:
+        """The columns that are not plain numbers, by rising index."""
+        return self._special
 
     @property
     def unordered(self) -> list[int]:
@@ -193,59 +192,3 @@ class Schema:
                 "as input."
             )
         return table
-
-    def to_json(self) -> dict[str, Any]:
-        """`n_features`, `names` (or null), and `columns`: those that are not plain numbers, with `index`.
-
-        If any columns had gaps, `gappy` lists them. If a fit noted anything on float32, `precision` has it.
-        `rarities` has the index, rows and single rows of each column whose levels were counted.
-        """
-        return {
-            "n_features": self._n_features,
-            "names": None if self._names is None else list(self._names),
-            "columns": [{"index": index, **column.to_json()} for index, column in self._special.items()],
-            **({"gappy": list(self.gappy)} if self.gappy else {}),
-            **({} if self.precision == _NO_NOTES else {"precision": self.precision.to_json()}),
-            **({"rarities": [[i, *rarity] for i, rarity in self.rarities.items()]} if self.rarities else {}),
-        }
-
-    @staticmethod
-    def from_json(obj: Any) -> "Schema":
-        """The schema that `to_json` wrote. Anything else raises ValueError."""
-
-        def require(condition: bool, what: str, found: Any) -> None:
-            if not condition:
-                raise ValueError(f"Invalid saved schema: expected {what}, but found {quote(found)}.")
-
-        keys = {"n_features", "names", "columns"}
-        require(
-            type(obj) is dict and obj.keys() - {"gappy", "precision", "rarities"} == keys, "a schema", obj
-        )
-        n_features, names, entries = obj["n_features"], obj["names"], obj["columns"]
-        require(type(n_features) is int and 0 < n_features <= _MAX_FEATURES, "a count of columns", n_features)
-        if names is not None:
-            require(type(names) is list and set(map(type, names)) == {str}, "a list of names", names)
-            require(len(names) == len(set(names)) == n_features, f"{n_features} distinct names", names)
-        require(type(entries) is list, "a list of columns", entries)
-        special, previous = {}, -1
-        for entry in entries:
-            index: Any = entry.get("index") if type(entry) is dict else None
-            require(type(index) is int and previous < index < n_features, "a rising column index", entry)
-            column = Column.from_json({key: value for key, value in entry.items() if key != "index"})
-            require(column != NUMBER, "no entry for a plain number", entry)
-            special[index], previous = column, index
-        gappy = obj.get("gappy", [])
-        are_columns = type(gappy) is list and all(type(i) is int and 0 <= i < n_features for i in gappy)
-        require(are_columns, "a list of column indices", gappy)
-        precision = Precision.from_json(obj["precision"]) if "precision" in obj else _NO_NOTES
-        require(all(0 <= index < n_features for index, _ in precision.merged), "column indices", precision)
-        rarities, counts = {}, obj.get("rarities", [])
-        for entry in counts if type(counts) is list else [counts]:
-            are_counts = type(entry) is list and list(map(type, entry)) == [int] * 3
-            require(
-                are_counts and entry[0] in special and 0 <= entry[2] <= entry[1] < 2**63,
-                "counts of rows",
-                entry,
-            )
-            rarities[entry[0]] = Rarity(*entry[1:])
-        return Schema(n_features, names and list(names), special, gappy, precision, rarities)

@@ -9,10 +9,20 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 
-from .cells import TIME_TYPES, CellError, as_number, builtin, clean, is_gap, named, object_array, quote
+from .cells import (
+    LABEL_TYPES,
+    TIME_TYPES,
+    CellError,
+    as_number,
+    builtin,
+    clean,
+    is_gap,
+    named,
+    object_array,
+    quote,
+)
 from .column import Column
 from .containers import Table, open_table
-from .label_json import LABEL_TYPES
 from .levels import find_levels
 from .raw import Coded, Raw, Typed, as_coded, distinct_values, from_numpy
 from .times import as_time
