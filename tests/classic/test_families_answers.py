@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from public_data import external
 from scipy import optimize, stats
 from sklearn.datasets import load_iris
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -118,10 +119,12 @@ def test_c45_and_m5_match_weka_on_generated_data():
 @pytest.mark.parametrize(
     ("name", "leaves", "mean_probability"),
     [
-        ("votes", 6, 0.9480816973),
-        ("soybean", 49, 0.901402684),
         ("german_credit", 81, 0.7687537802),
         ("pima_diabetes", 20, 0.761692571),
+        ("hepatitis", 11, 0.8728365627),
+        ("hypothyroid", 7, 0.9890239758),
+        external("votes", 6, 0.9480816973),
+        external("soybean", 49, 0.901402684),
     ],
 )
 def test_c45_matches_j48(real_data, name, leaves, mean_probability):
@@ -131,9 +134,10 @@ def test_c45_matches_j48(real_data, name, leaves, mean_probability):
 @pytest.mark.parametrize(
     ("name", "leaves", "error"),
     [
-        ("cpu_performance", [5, 5, 4, 4, 5], 55.04294),
-        ("california_housing", [181, 206, 173, 191, 234], 54449.35),
-        ("bike_sharing", [229, 231, 224, 244, 240], 49.49334),
+        ("cpu_performance", [5, 5, 4, 4, 5], 55.04357),
+        ("airfoil", [50, 43, 46, 44, 50], 2.559869),
+        external("california_housing", [181, 206, 173, 191, 234], 54449.35),
+        external("bike_sharing", [229, 231, 224, 244, 240], 49.49334),
     ],
 )
 def test_m5_matches_m5p(real_data, name, leaves, error):

@@ -6,6 +6,10 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import distributed
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,15 +18,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 import quickwood as qw
-
-distributed = pytest.importorskip("distributed")
-
-import dask  # noqa: E402
-import dask.array as da  # noqa: E402
-import dask.dataframe as dd  # noqa: E402
-
-from quickwood import dask as qd  # noqa: E402
-from quickwood._file.columns import schema_to_json  # noqa: E402
+from quickwood import dask as qd
+from quickwood._file.columns import schema_to_json
 
 
 @pytest.fixture(scope="module")
@@ -132,9 +129,14 @@ def test_each_worker_ranks_the_rows_once_on_its_own_threads(client):
 
 def test_max_time_keeps_the_first_trees(client):
     X, y = messy()
-    forest = qd.fit(qw.RandomForestClassifier(10**9, max_time=0.5, random_state=0), X, y)
+    # A lone tree may have been cut short by the limit, so a slow machine gets more time until there are two.
+    for seconds in (0.5, 2, 8, 32):
+        forest = qd.fit(qw.RandomForestClassifier(10**9, max_time=seconds, random_state=0), X, y)
+        if len(forest) > 1:
+            break
+    assert len(forest) > 1
     local = qw.RandomForestClassifier(len(forest), random_state=0).fit(X, y)
-    assert len(forest) == 1 or pickle.dumps(forest._model) == pickle.dumps(local._model)
+    assert pickle.dumps(forest._model) == pickle.dumps(local._model)
 
 
 def test_an_error_on_a_worker_leaves_the_forest_as_it_was(client):

@@ -7,9 +7,6 @@ import pytest
 import quickwood as qw
 from quickwood._table import digest, learn
 from quickwood._table.containers import open_table
-
-pytest.importorskip("distributed")
-
 from quickwood.dask._cluster import Worker
 from quickwood.dask._plan import Plan, make_plan
 from quickwood.dask._survey import Survey

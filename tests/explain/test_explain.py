@@ -2,13 +2,11 @@
 
 import hashlib
 import io
-import os
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
+from cpu_paths import call_on
 from explain_cases import case, flat, messy
 
 import quickwood as qw
@@ -41,14 +39,14 @@ def digests(n_jobs):
     return [digest(f.fit(X, y), X, y) for f, y in zip(forests, (y, np.digitize(y, [-1, 1])), strict=True)]
 
 
-def test_results_are_the_same_bits_on_any_threads_and_cpu():
-    expected = digests(1)
-    assert digests(2) == expected
-    for cpu, n_jobs in ("portable", 3), ("avx2", 4):
-        script = f"import test_explain; print(*test_explain.digests({n_jobs}))"
-        paths = os.pathsep.join(sys.path)
-        env = os.environ | {"QUICKWOOD_CPU": cpu, "PYTHONPATH": paths}
-        assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split() == expected
+@pytest.fixture(scope="module")
+def digests_on_one_thread():
+    return digests(n_jobs=1)
+
+
+@pytest.mark.parametrize(("cpu", "n_jobs"), [("portable", 3), ("avx2", 4), ("avx512", 2)])
+def test_results_are_the_same_bits_on_any_threads_and_cpu(digests_on_one_thread, cpu, n_jobs):
+    assert call_on(cpu, digests, n_jobs) == digests_on_one_thread
 
 
 KEPT = ["weighted groups", "hard votes", "several labels", "several numbers", "bins"]

@@ -1,13 +1,11 @@
 """Out-of-bag importances against their definitions, against noise and against ranger."""
 
-import shutil
-import subprocess
-
 import numpy as np
 import pandas as pd
 import pytest
 from explain_cases import CASES, CLASSIFIERS, case, messy
 from numpy.testing import assert_allclose, assert_array_equal
+from public_data import external
 from scipy.stats import spearmanr
 
 import quickwood as qw
@@ -145,21 +143,39 @@ def test_a_cut_forest_is_measured_as_the_smaller_forest():
     assert_array_equal(cut.oob_importances(X, y).mean, small.oob_importances(X, y).mean)
 
 
-@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R with ranger")
-@pytest.mark.parametrize("name", ["spambase", "bike_sharing"])
-def test_permutation_importance_agrees_with_ranger(name, real_data, tmp_path):
-    table = real_data(name).sample(4000, random_state=0)
-    X, y, has_classes = table.drop(columns="target"), table.target, name == "spambase"
-    table.to_csv(tmp_path / "table.csv", index=False)
-    script = (
-        "cat(ranger::ranger(target ~ ., read.csv('table.csv', stringsAsFactors = TRUE), num.trees = 100, "
-        "mtry = 7, min.node.size = 1, importance = 'permutation', seed = 1)$variable.importance)"
-    )
-    printed = subprocess.run(["Rscript", "-e", script], cwd=tmp_path, capture_output=True, check=True).stdout
-    theirs = np.array(printed.split(), float)
-    make = qw.RandomForestClassifier if has_classes else qw.RandomForestRegressor
-    forest = make(100, max_features=7, random_state=0).fit(X, y)
+# ranger 0.14.1, on the rows and with the `max_features` (mtry) of the test below:
+# ranger(target ~ ., rows, num.trees = 100, mtry = mtry, min.node.size = 1,
+#        importance = "permutation", seed = 1)
+RANGER = {
+    "spambase": """
+        0.000875 0.00186 0.00273 0.000246 0.0133 0.0027 0.0379 0.00604 0.0017 0.00244 0.00625 0.00522
+        0.00052 0.000385 0.000706 0.025 0.00777 0.00334 0.0115 0.00257 0.0178 0.00203 0.0102 0.012 0.0418
+        0.0138 0.0207 0.00487 0.000875 0.00231 0.00128 0.000835 0.000927 0.000428 0.00216 0.00207 0.00867
+        0.000129 0.00104 0.000712 0.000373 0.00359 0.000831 0.000497 0.00562 0.0113 1.34e-05 0.000312
+        0.00108 0.00379 0.000782 0.042 0.0363 0.001 0.0331 0.0454 0.0307
+    """,
+    "airfoil": "63.6 13.1 18.8 4.74 40.3",
+    "bike_sharing": "1510 6870 1510 38600 20 1800 5950 638 6430 6320 3090 279",
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "forest_class", "max_features"),
+    [
+        ("spambase", qw.RandomForestClassifier, 7),
+        ("airfoil", qw.RandomForestRegressor, 3),
+        external("bike_sharing", qw.RandomForestRegressor, 7),
+    ],
+)
+def test_permutation_importance_agrees_with_ranger(real_data, name, forest_class, max_features):
+    table = real_data(name)
+    if len(table) > 4000:
+        table = table.sample(4000, random_state=0)
+    X, y = table.drop(columns="target"), table.target
+    theirs = np.array(RANGER[name].split(), float)
+    forest = forest_class(100, max_features=max_features, random_state=0).fit(X, y)
     ours, by_impurity = (forest.oob_importances(X, y, kind).mean for kind in KINDS)
     print(name, spearmanr(ours, theirs)[0], spearmanr(by_impurity, theirs)[0], ours.sum() / theirs.sum())
-    assert spearmanr(ours, theirs)[0] > 0.95 and spearmanr(by_impurity, theirs)[0] > 0.85
+    assert spearmanr(ours, theirs)[0] > 0.95
+    assert spearmanr(by_impurity, theirs)[0] > 0.85
     assert ours.sum() == pytest.approx(theirs.sum(), rel=0.2)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from explain_cases import QUANTILES, case, messy
 from numpy.testing import assert_allclose, assert_array_equal
+from quantile_forest import RandomForestQuantileRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import train_test_split
 
@@ -63,10 +64,9 @@ def test_weights_count_in_the_leaves_when_no_rows_are_drawn():
 
 def test_quantiles_agree_with_the_quantile_forest_package():
     """With one feature and no draws both grow the same tree. Ours is its "lower" or its "higher"."""
-    package = pytest.importorskip("quantile_forest")
     X, y = spreading(600, 0)
     X, options = X[:, :1].astype(np.float32), {"n_estimators": 2, "bootstrap": False, "min_samples_leaf": 25}
-    theirs = package.RandomForestQuantileRegressor(max_samples_leaf=None, **options).fit(X, y)
+    theirs = RandomForestQuantileRegressor(max_samples_leaf=None, **options).fit(X, y)
     ours = qw.RandomForestRegressor(quantiles=True, **options).fit(X, y).predict_quantiles(X, LEVELS)
     low, high = (theirs.predict(X, LEVELS, way, weighted_leaves=True) for way in ("lower", "higher"))
     assert (np.isclose(ours, low) | np.isclose(ours, high)).all()
@@ -110,6 +110,7 @@ def test_a_constant_target_has_an_interval_of_no_width():
 
 
 @pytest.mark.parametrize("name", ["california_housing", "diamonds", "bike_sharing"])
+@pytest.mark.external_data
 def test_intervals_cover_held_out_rows_of_real_data(name, real_data):
     table = real_data(name)
     X, X_new, y, y_new = train_test_split(table.drop(columns="target"), table.target, random_state=0)

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+import shap
 from explain_cases import CASES, case, flat, goes_left, messy, node_values
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
@@ -58,7 +59,6 @@ def test_a_weighted_tree_and_its_pruned_copy():
 
 @pytest.mark.parametrize("n_classes", [0, 2, 5])
 def test_values_equal_those_of_the_shap_package(n_classes):
-    shap = pytest.importorskip("shap")
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 20)).astype(np.float32)
     y = X[:, 0] * X[:, 1] + X[:, 2] + rng.normal(size=400)
@@ -144,7 +144,7 @@ def test_an_explanation_holds_the_values_with_their_data(name):
 
 @pytest.mark.parametrize("name", ["numbers", "four classes"])
 def test_the_shap_package_draws_an_explanation(name, plt):
-    shap, c = pytest.importorskip("shap"), case(name)
+    c = case(name)
     theirs = c.forest.explain(c.X[:30]).to_shap()
     assert_array_equal(theirs.values, c.forest.shap_values(c.X[:30]))
     theirs = theirs if name == "numbers" else theirs[:, :, 2]

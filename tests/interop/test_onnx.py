@@ -4,9 +4,12 @@ import datetime
 import pickle
 
 import numpy as np
+import onnx
+import onnxruntime as runtime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from public_data import external
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.datasets import load_iris
@@ -14,8 +17,6 @@ from sklearn.exceptions import NotFittedError
 
 import quickwood as qw
 
-onnx = pytest.importorskip("onnx")
-runtime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings("ignore:.*not seen at fit")
 
 MODELS = [
@@ -265,7 +266,9 @@ def test_a_model_must_be_fitted():
         qw.RandomForestClassifier().to_onnx()
 
 
-@pytest.mark.parametrize("name", ["titanic", "telco_churn", "soybean"])
+@pytest.mark.parametrize(
+    "name", ["german_credit", "hypothyroid", *map(external, ["titanic", "telco_churn", "soybean"])]
+)
 def test_real_tables(real_data, name):
     X = real_data(name)
     y = X.pop("target")

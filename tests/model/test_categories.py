@@ -109,6 +109,7 @@ def read(real_data, name):
     return frame.apply(lambda c: c if pd.api.types.is_numeric_dtype(c) else c.astype("category")), y
 
 
+@pytest.mark.external_data
 @pytest.mark.parametrize("name", ["diamonds", "telco_churn", "adult"])
 def test_noise_columns_on_public_data(real_data, name):
     X, y = read(real_data, name)
@@ -119,6 +120,7 @@ def test_noise_columns_on_public_data(real_data, name):
         assert abs(optimism) < 0.015
 
 
+@pytest.mark.external_data
 @pytest.mark.parametrize("name", ["adult", "diamonds", "titanic", "soybean", "mushroom", "flights"])
 def test_native_categories_are_no_worse_than_codes_on_public_data(real_data, name):
     X, y = read(real_data, name)

@@ -117,6 +117,7 @@ def test_a_table_with_one_counted_row_for_each_level_brings_a_warning():
         qw.DecisionTreeRegressor().fit(X, np.arange(12), sample_weight=[1000] * 12)
 
 
+@pytest.mark.external_data
 @pytest.mark.parametrize(
     ("name", "columns", "outcome"),
     [

@@ -1,16 +1,16 @@
 """Threads, CPUs, memory, interrupts, forks and failures."""
 
+import hashlib
 import multiprocessing
 import os
 import signal
-import subprocess
-import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from cpu_paths import CPU_PATHS, call_on
 from samples import CRITERIA, FORESTS, TREES, assert_same_trees, forest_for, output, table, tree_for
 from sklearn.exceptions import NotFittedError
 
@@ -35,34 +35,28 @@ def test_the_same_bits_at_any_thread_count(criterion):
         assert len(results) == 1
 
 
-CPU_SCRIPT = """
-import hashlib
-import numpy as np
-from samples import *
-
-digest = hashlib.sha256()
-for criterion in CRITERIA:
-    X, y = table(criterion, 1500, 9, gaps=0.05)
-    X[:, 2:5] = np.round(X[:, 2:5] * 4)
-    for weights in (None, np.linspace(1, 2, len(y))):
-        for model in (forest_for(criterion, 2), tree_for(criterion), tree_for(criterion, splitter="random")):
-            model.set_params(categorical_features=[2]).fit(X, y, weights)
-            for result in (output(model, X * -1), model.apply(X), model.feature_importances_):
-                digest.update(result.tobytes())
-print(qw._core.cpu, digest.hexdigest())
-"""
+def digest_of_many_models():
+    digest = hashlib.sha256()
+    for criterion in CRITERIA:
+        X, y = table(criterion, 1500, 9, gaps=0.05)
+        X[:, 2:5] = np.round(X[:, 2:5] * 4)
+        models = [forest_for(criterion, 2), tree_for(criterion), tree_for(criterion, splitter="random")]
+        for weights in (None, np.linspace(1, 2, len(y))):
+            for model in models:
+                model.set_params(categorical_features=[2]).fit(X, y, weights)
+                for result in (output(model, X * -1), model.apply(X), model.feature_importances_):
+                    digest.update(result.tobytes())
+    return digest.hexdigest()
 
 
-def test_the_same_bits_on_any_cpu():
-    def run(cpu):
-        script = f"import sys; sys.path = {sys.path!r}\n{CPU_SCRIPT}"
-        environment = {**os.environ, "QUICKWOOD_CPU": cpu}
-        return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
+@pytest.fixture(scope="module")
+def digest_on_the_default_cpu():
+    return digest_of_many_models()
 
-    with ThreadPoolExecutor() as pool:
-        names, digests = zip(*pool.map(run, ["portable", "avx2", "avx512"]), strict=True)
-    assert names[0] == "portable"
-    assert len(set(digests)) == 1
+
+@pytest.mark.parametrize("cpu", CPU_PATHS)
+def test_the_same_bits_on_any_cpu(digest_on_the_default_cpu, cpu):
+    assert call_on(cpu, digest_of_many_models) == digest_on_the_default_cpu
 
 
 def test_seeds():

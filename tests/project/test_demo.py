@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import quickwood as qw
 from quickwood.datasets import load_churn
@@ -19,6 +20,7 @@ def test_churn_is_the_published_table():
     assert np.count_nonzero(churn.target == "yes") == 707
 
 
+@pytest.mark.external_data
 def test_churn_equals_its_source(real_data):
     X, y = load_churn(return_X_y=True, as_frame=True)
     assert X.assign(target=y).to_dict("list") == real_data("mlc_churn").to_dict("list")

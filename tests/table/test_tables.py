@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
+from public_data import external, external_folder
 from scipy import sparse
 
 import quickwood as qw
@@ -49,11 +50,11 @@ def generated():
     )
 
 
-@pytest.fixture(scope="module", params=["generated", "telco"])
+@pytest.fixture(scope="module", params=["generated", external("telco")])
 def churn(request):
     if request.param == "generated":
         return request.getfixturevalue("generated")
-    return pd.read_csv(request.getfixturevalue("real_data").folder / "telco_churn_raw.csv", na_values=" ")
+    return pd.read_csv(external_folder() / "telco_churn_raw.csv", na_values=" ")
 
 
 def read_pandas(text, separator=",", decimal_comma=False):
@@ -66,8 +67,9 @@ def read_polars(text, separator=",", decimal_comma=False):
     )
 
 
-def test_the_raw_telco_file_just_works(real_data):
-    raw = pd.read_csv(real_data.folder / "telco_churn_raw.csv")
+@pytest.mark.external_data
+def test_the_raw_telco_file_just_works():
+    raw = pd.read_csv(external_folder() / "telco_churn_raw.csv")
     model = forest().fit(raw.drop(columns="Churn"), raw["Churn"])
     kinds = dict(zip(model.feature_names_in_, model.feature_types_, strict=True))
     assert (kinds["TotalCharges"], kinds["Contract"]) == ("number", "category")
