@@ -103,7 +103,7 @@ def test_a_column_of_gaps_takes_the_kind_that_it_has_elsewhere():
     parts = [small(X={"x": [0, 1, 0, 1], "c": [None] * 4}), small(X={"x": [0] * 4, "c": list("abab")})]
     merged = qw.merge(parts)
     assert merged.feature_types_ == ["number", "category"]
-    assert merged._schema.gappy == (1,)
+    assert merged._schema.columns_with_missing == (1,)
     assert_allclose(merged.predict_proba({"x": [0, 1], "c": ["b", "b"]}), [[0.5, 0.5], [0, 1]])
 
 

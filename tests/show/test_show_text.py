@@ -112,7 +112,9 @@ def test_gaps_are_mentioned_where_the_data_had_some():
 @pytest.mark.parametrize("form", [np.array, np.asfortranarray, pd.DataFrame, sparse.csr_array, list])
 def test_the_schema_keeps_which_columns_had_gaps(form):
     schema = learn(form(np.array([[0, np.nan, 0, np.inf, 1], [0, 1, 0, -np.inf, np.nan]])), owner="test")[0]
-    assert schema.gappy == schema_from_json(schema_to_json(schema)).gappy == (1, 4)
+    assert (
+        schema.columns_with_missing == schema_from_json(schema_to_json(schema)).columns_with_missing == (1, 4)
+    )
     assert schema == Schema(5)
 
 

@@ -6,14 +6,17 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from .._show.listing import figure
+from .._show.listing import format_number
 from .._show.names import printable, shorten
 from .._show.numbers import fixed, places_for
 from .._show.plots import pyplot
 
 plt = pyplot()
 
-_BLUE, _RED, _GREY, _INK = "#2f6fb0", "#d1495b", "#a9adb3", "#30343a"
+_BLUE = "#2f6fb0"
+_RED = "#d1495b"
+_GREY = "#a9adb3"
+_INK = "#30343a"
 _SCALE = plt.matplotlib.colors.LinearSegmentedColormap.from_list(
     "low to high", [_BLUE, "#9a6fb0", _RED]
 ).with_extremes(bad=_GREY)
@@ -60,7 +63,7 @@ def curve(ax: Any, errors: np.ndarray, title: str) -> Any:
     ax = _frame(ax, 3.8, title, "Trees")
     ax.plot(np.arange(1, len(errors) + 1), errors, color=_BLUE, marker="o", markevery=[-1], markersize=5)
     last = len(errors), errors[-1]
-    ax.annotate(figure(errors[-1]), last, (0, 8), textcoords="offset points", ha="right", color=_BLUE)
+    ax.annotate(format_number(errors[-1]), last, (0, 8), textcoords="offset points", ha="right", color=_BLUE)
     ax.xaxis.set_major_locator(plt.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     ax.grid(axis="y", color=_GREY, alpha=0.3)
     return ax
@@ -68,8 +71,10 @@ def curve(ax: Any, errors: np.ndarray, title: str) -> Any:
 
 def confusion(ax: Any, counts: np.ndarray, classes: np.ndarray) -> None:
     """Counts of rows, shaded by their share of the true class."""
-    shares, places = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), range(len(classes))
-    labels, size = list(map(_short, classes)), float(np.clip(160 / len(classes), 5, 10))
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    places = range(len(classes))
+    labels = list(map(_short, classes))
+    size = float(np.clip(160 / len(classes), 5, 10))
     _frame(ax, 0, "Out-of-bag rows", "Predicted class").imshow(shares, cmap="Blues", vmin=0, vmax=1)
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len("".join(labels)) > 30 else {}
     ax.set_xticks(places, labels, **slant, **_TEXT)
@@ -85,10 +90,10 @@ def confusion(ax: Any, counts: np.ndarray, classes: np.ndarray) -> None:
 
 
 def bars(
-    ax: Any, names: np.ndarray, sizes: np.ndarray, errors: np.ndarray | None, texts: tuple[str, str]
+    ax: Any, names: np.ndarray, sizes: np.ndarray, errors: np.ndarray | None, *, title: str, label: str
 ) -> Any:
-    """A bar for each name. `texts` is the title and the label of the axis."""
-    ax = _lines(ax, names, *texts)
+    """A bar for each name. `label` goes on the axis."""
+    ax = _lines(ax, names, title, label)
     whiskers = {"ecolor": _INK, "elinewidth": 1, "capsize": 2}
     ax.barh(range(len(names)), sizes, height=0.66, color=_BLUE, xerr=errors, error_kw=whiskers)
     ax.axvline(0, color=_INK, linewidth=0.8)
@@ -108,13 +113,14 @@ def swarms(ax: Any, names: list[str], values: np.ndarray, cells: np.ndarray, sub
         offsets = (turns + 1) // 2 * (-1.0) ** turns
         heights = line + offsets * min(0.08, 0.4 / max(np.abs(offsets).max(), 1))
         ranks = rankdata(cells[mixed, line], nan_policy="omit")
-        low, high = np.fmin.reduce(ranks), np.fmax.reduce(ranks)
+        low = np.fmin.reduce(ranks)
+        high = np.fmax.reduce(ranks)
         shades = (ranks - low) / (high - low) if high > low else ranks * 0 + 0.5
         style = {"s": 10, "linewidths": 0, "rasterized": len(values) > 1000, "plotnonfinite": True}
         dots = ax.scatter(values[mixed, line], heights, c=shades, cmap=_SCALE, vmin=0, vmax=1, **style)
     scale = ax.figure.colorbar(dots, ax=ax, aspect=40, pad=0.02)
     scale.set_ticks([0, 1], labels=["low", "high"])
-    scale.set_label("Value (grey: category or gap)", labelpad=-14)
+    scale.set_label("Value (grey: category or missing)", labelpad=-14)
     scale.outline.set_visible(False)
     return ax
 
@@ -122,14 +128,13 @@ def swarms(ax: Any, names: list[str], values: np.ndarray, cells: np.ndarray, sub
 def waterfall(ax: Any, labels: list[str], steps: np.ndarray, expected: float, subject: str) -> Any:
     """Bars that lead from the expected value, at the bottom, to the prediction."""
     ends = expected + np.cumsum(steps[::-1])[::-1]
-    title, label = (
-        f"{subject[0].upper()}{subject[1:]}: ",
-        f"Bars add up from the expected value, {figure(expected)} (dashed)",
-    )
+    title = f"{subject[0].upper()}{subject[1:]}: "
+    label = f"Bars add up from the expected value, {format_number(expected)} (dashed)"
     # Rounding must not show a certain 0 as 1e-17.
     prediction = 0.0 if abs(ends[0]) < 1e-12 * abs(expected) else ends[0]
-    ax = _lines(ax, labels, title + figure(prediction), label)
-    lines, colours = np.arange(len(steps)), np.where(steps > 0, _RED, _BLUE)
+    ax = _lines(ax, labels, title + format_number(prediction), label)
+    lines = np.arange(len(steps))
+    colours = np.where(steps > 0, _RED, _BLUE)
     ax.use_sticky_edges = False
     ax.barh(lines, steps, left=ends - steps, height=0.66, color=colours)
     ax.vlines(ends[1:], lines[:-1], lines[1:], color=_GREY, linewidth=0.8, zorder=0.9)
@@ -137,7 +142,7 @@ def waterfall(ax: Any, labels: list[str], steps: np.ndarray, expected: float, su
     ax.axvline(ends[0], color=_INK, linestyle=":", linewidth=1, zorder=0.9)
     decimals = places_for(np.abs(steps).max(), 3)
     for line, step, right, colour in zip(lines, steps, np.maximum(ends, ends - steps), colours, strict=True):
-        text = "+" * int(step > 0) + fixed(step, decimals, ",")
+        text = ("+" if step > 0 else "") + fixed(step, decimals, ",")
         backing = {"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 1}
         ax.annotate(
             text, (right, line), (4, 0), textcoords="offset points", va="center", color=colour, bbox=backing

@@ -13,23 +13,39 @@ from .native import explainer
 _MAX_CELLS = 2**30
 
 
+def _count_rows(encoded: Any) -> int:
+    """The number of rows in what `native` gives: a dense array, or a sparse one's shape and parts."""
+    shape = encoded.shape if isinstance(encoded, np.ndarray) else encoded[0]
+    return int(shape[0])
+
+
 class MeasuresProximity(BinaryTrees):
     """Gives a forest `proximity`."""
 
     def proximity(self, X: Any, Y: Any = None, top_k: int | None = None) -> Any:
-        """The share of the trees in which each row of X reaches the same leaf as each row of Y.
+        """Measure how alike rows are, as the fraction of trees in which two rows reach the same leaf.
 
-        Y is X if it is not given. The result is an array of shape (rows of X, rows of Y), with at most 2**30
-        cells. With `top_k` it is a sparse CSR matrix that keeps the `top_k` highest shares of each row, among
-        them the row's own 1 if Y is X, and the full array is never made. Ties are broken arbitrarily.
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows to compare, as in `predict`.
+        Y : table of shape (n_others, n_features), optional
+            The rows to compare them with. By default, X itself.
+        top_k : int, optional
+            Keep only this many of the highest proximities for each row of X, without ever building the full
+            array. If Y is X, one of them is the row's own 1. Ties are broken arbitrarily.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_others), or a sparse CSR matrix if `top_k` is given
+            It may have at most 2**30 entries.
         """
         core = explainer(self)
         check(f"{type(self).__name__}.proximity", "top_k", top_k, (NONE, integers(1)))
         rows = self._encode(X)
         others = rows if Y is None else self._encode(Y)
-        n_rows, n_others = (
-            len(part) if isinstance(part, np.ndarray) else part[0][0] for part in (rows, others)
-        )
+        n_rows = _count_rows(rows)
+        n_others = _count_rows(others)
         kept = n_others if top_k is None else min(int(top_k), n_others)
         if n_rows * kept > _MAX_CELLS:
             raise ValueError(
@@ -39,9 +55,9 @@ class MeasuresProximity(BinaryTrees):
             )
         if top_k is None:
             return core.proximity(rows, others).reshape(n_rows, n_others)
-        places, shares = core.nearest(rows, others, kept)
+        indices, shares = core.nearest(rows, others, kept)
         starts = np.arange(0, shares.size + 1, kept)
-        nearest = sparse_rows(shares.ravel(), places.ravel(), starts, (n_rows, n_others))
+        nearest = sparse_rows(shares.ravel(), indices.ravel(), starts, (n_rows, n_others))
         nearest.eliminate_zeros()
         nearest.sort_indices()
         return nearest

@@ -114,7 +114,8 @@ def _plot(table: PruningTable, ax: Any) -> Any:
         leaves, table.train_error, color=colors.LINE, marker=marker, markersize=3, label="training", zorder=1
     )
     ax.axhline(error[best] + spread[best], color=blue, linestyle=":", label="lowest + 1 std. error")
-    size, alpha = leaves[table.chosen], table.alpha[table.chosen]
+    size = leaves[table.chosen]
+    alpha = table.alpha[table.chosen]
     chosen = f"chosen: {plural(size, 'leaf', 'leaves')}, alpha = {alpha:.3g}"
     ax.plot(size, error[table.chosen], "o", color=orange, markersize=9, label=chosen)
     if leaves.max() > 20:

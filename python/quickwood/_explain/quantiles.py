@@ -8,10 +8,11 @@ from scipy.special import expit, logit
 
 from .._core import Explainer
 
-# The pad, as a share of the mean miss. Less keeps narrow intervals in proportion; more steadies them.
+# The pad that is added to each width before it is scaled, as a fraction of the mean absolute error. A smaller
+# pad keeps narrow intervals in proportion, and a larger one makes their calibration steadier.
 _PAD = 0.3
-# Tails start this much too heavy, so that calibration seldom has to shrink an interval: the least shrinking
-# would drop every row whose y is at a floor or a cap.
+# The first interval leaves out this many times too much probability, so that calibration nearly always widens
+# it. Any narrowing would drop every row whose y is at a floor or a cap.
 _INSET = 1.5
 # The part of the extrapolated gain from more trees that is counted on. All of it overshoots at 80% coverage,
 # where half the trees run out of tail sooner than the rest.
@@ -30,19 +31,18 @@ class LeafTargets:
     starts: np.ndarray
     """Node i has `entries[starts[i]:starts[i + 1]]`."""
     entries: np.ndarray
-    """Pairs of a place in `values` and the leaf's weight up to it, out of 2**31."""
+    """Pairs of an index into `values` and the leaf's weight up to it, out of 2**31."""
     held_starts: np.ndarray
     """Calibration row i reaches `held_leaves[held_starts[i]:held_starts[i + 1]]` when out of bag."""
     held_leaves: np.ndarray
     held_y: np.ndarray
+    """The target of each calibration row."""
     held_weights: np.ndarray
 
     def __post_init__(self) -> None:
         # The arrays may come from a file. The core checks the indices that it follows.
-        floats, indices = (
-            (self.values, self.held_y, self.held_weights),
-            (self.starts, self.held_starts, self.held_leaves),
-        )
+        floats = (self.values, self.held_y, self.held_weights)
+        indices = (self.starts, self.held_starts, self.held_leaves)
         if not (
             all(part.dtype == np.float64 and part.ndim == 1 for part in floats)
             and all(part.dtype == np.uint32 and part.ndim == 1 for part in indices)
@@ -58,13 +58,15 @@ class LeafTargets:
         return {}
 
     def calibration(self, core: Explainer, n_trees: int, coverage: float) -> tuple[float, float]:
-        """A pad on the central quantiles' width, and the share of that sum to add at each end."""
+        """`(pad, stretch)`: each end of an interval moves outwards by `stretch * (width + pad)`."""
         if coverage not in self._calibrations:
             self._calibrations[coverage] = self._calibrate(core, n_trees, coverage)
         return self._calibrations[coverage]
 
     def _calibrate(self, core: Explainer, n_trees: int, coverage: float) -> tuple[float, float]:
-        y, weights, n_rows = self.held_y, self.held_weights, len(self.held_y)
+        y = self.held_y
+        weights = self.held_weights
+        n_rows = len(self.held_y)
         if n_rows == 0:
             raise ValueError(
                 "predict_interval is calibrated on out-of-bag rows, but every tree saw every row. Fit with "
@@ -83,7 +85,7 @@ class LeafTargets:
         # Without a pad, no factor could widen the interval of a row whose leaves all agree.
         pad = float(_PAD * np.abs(y - (low[0] + high[0]) / 2).mean()) or 1.0
         scores = np.maximum(low - y, y - high) / (high - low + pad)
-        # No shrinking loses these.
+        # These rows stay covered however far their intervals shrink.
         scores[(low == y) & (high == y)] = -0.5
 
         def stretch(level: float) -> float:
@@ -91,27 +93,27 @@ class LeafTargets:
 
         # A new row has all the trees, not only those that left a row out, and so is covered more often. The
         # loss goes roughly as 1 / trees, so it follows from what is lost by halving the trees once more.
-        covered, by_half = np.average(scores <= stretch(level), axis=1, weights=weights)
-        if 0 < by_half < covered < 1 and level < 1:
+        covered, covered_by_half = np.average(scores <= stretch(level), axis=1, weights=weights)
+        if 0 < covered_by_half < covered < 1 and level < 1:
             share_unused = 1 - len(self.held_leaves) / (n_rows * n_trees)
-            level = expit(logit(level) - _TRUST * share_unused * (logit(covered) - logit(by_half)))
+            level = expit(logit(level) - _TRUST * share_unused * (logit(covered) - logit(covered_by_half)))
         return pad, stretch(level)
 
     def _halved(self) -> tuple[np.ndarray, np.ndarray]:
         """`held_starts` and `held_leaves`, with every other leaf of each row."""
         counts = np.diff(self.held_starts)
-        places = np.arange(len(self.held_leaves)) - np.repeat(self.held_starts[:-1], counts)
-        return np.r_[0, np.cumsum((counts + 1) // 2)].astype(np.uint32), self.held_leaves[places % 2 == 0]
+        positions = np.arange(len(self.held_leaves)) - np.repeat(self.held_starts[:-1], counts)
+        return np.r_[0, np.cumsum((counts + 1) // 2)].astype(np.uint32), self.held_leaves[positions % 2 == 0]
 
 
 def interval_levels(coverage: float) -> list[float]:
-    """Levels around each end of the central interval."""
+    """The quantile levels whose means are the two ends of an interval, before calibration."""
     lower = min(_INSET * (1 - coverage) / 2, 0.5) * _BAND
     return [*lower, *(1 - lower)]
 
 
 def interval_ends(quantiles: np.ndarray) -> np.ndarray:
-    """The mean over each band: exact where its quantiles are equal, and (rows, 2) in shape."""
+    """The two ends of each row's interval, from its quantiles at `interval_levels`. Equal ones stay exact."""
     bands = quantiles.reshape(len(quantiles), 2, -1)
     ends: np.ndarray = bands[..., 0] + (bands - bands[..., :1]).mean(axis=2)
     return ends

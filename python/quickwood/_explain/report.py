@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._show.listing import Listed, Listing, figure
+from .._show.listing import Listed, Listing, format_number
 from .._table.raw import distinct_values
 
 # With more classes than this, a confusion matrix is too wide to print, and too fine to draw.
-_WIDEST, _FINEST = 12, 40
-# The most classes or outputs that are listed.
-_LONGEST = 40
-# The columns of a table of outcomes.
+_MAX_PRINTED_CLASSES = 12
+_MAX_DRAWN_CLASSES = 40
+# The most classes or outputs that get a line.
+_MAX_LINES = 40
+# The columns of a errors of outcomes.
 _TRUE, _PREDICTED, _COUNT = range(3)
 
 
@@ -63,7 +64,9 @@ class OutOfBagReport(Listed):
     """The error rate, or the RMSE, after each tree, over the rows that have a prediction by then."""
 
     def _heading(self) -> Listing:
-        score = figure(float(self.score)) if isinstance(self.score, float | np.floating) else self.score
+        score = (
+            format_number(float(self.score)) if isinstance(self.score, float | np.floating) else self.score
+        )
         return Listing(f"Out-of-bag {self.metric}: {score} ({self.n_rows:,} rows, {len(self.curve):,} trees)")
 
 
@@ -108,21 +111,23 @@ class ClassReport(OutOfBagReport):
         listings = [self._heading()]
         parts = map(self._by_output, (self.classes, self.outcomes, self.recall, self.precision))
         for output, (classes, outcomes, *shares) in enumerate(zip(*parts, strict=True)):
-            labels = list(map(str, classes[:_LONGEST]))
-            if len(classes) <= _WIDEST:
-                title, heading = "Rows by true class (down) and predicted class (across)", labels
+            labels = list(map(str, classes[:_MAX_LINES]))
+            if len(classes) <= _MAX_PRINTED_CLASSES:
+                title = "Rows by true class (down) and predicted class (across)"
+                heading = labels
                 counts = _confusion_matrix(outcomes, len(classes))
             else:
-                title = "Rows by true class" + f", the first {_LONGEST} of {len(classes):,}" * (
-                    len(classes) > _LONGEST
-                )
+                title = "Rows by true class"
+                if len(classes) > _MAX_LINES:
+                    title += f", the first {_MAX_LINES} of {len(classes):,}"
                 right, total = _right_and_total(outcomes, len(classes), _TRUE)
-                heading, counts = ["right", "wrong"], np.c_[right, total - right]
+                heading = ["right", "wrong"]
+                counts = np.c_[right, total - right]
             rows = [
                 [
                     label,
                     *(f"{count:,}" for count in row),
-                    *("-" if np.isnan(r) else f"{r:.3f}" for r in rates),
+                    *("-" if np.isnan(rate) else f"{rate:.3f}" for rate in rates),
                 ]
                 for label, row, *rates in zip(labels, counts, *shares, strict=False)
             ]
@@ -137,7 +142,7 @@ class ClassReport(OutOfBagReport):
         """
         from . import plots
 
-        if ax is None and not isinstance(self.classes, list) and len(self.classes) <= _FINEST:
+        if ax is None and not isinstance(self.classes, list) and len(self.classes) <= _MAX_DRAWN_CLASSES:
             ax, beside = plots.two_axes(len(self.classes))
             plots.confusion(beside, self.confusion_matrix, self.classes)
         return plots.curve(ax, self.curve, "Out-of-bag error rate")
@@ -159,10 +164,10 @@ class NumberReport(OutOfBagReport):
     """The share of the variance that is explained."""
 
     def _listings(self) -> list[Listing]:
-        table = np.c_[self.rmse, self.mae, self.r2]
+        errors = np.c_[self.rmse, self.mae, self.r2]
         rows = [
-            [f"output {output}" if len(table) > 1 else "y", *map(figure, row)]
-            for output, row in enumerate(table[:_LONGEST])
+            [f"output {output}" if len(errors) > 1 else "y", *map(format_number, row)]
+            for output, row in enumerate(errors[:_MAX_LINES])
         ]
         return [self._heading()._replace(rows=[["", "RMSE", "MAE", "R²"], *rows])]
 

@@ -9,25 +9,27 @@ from scipy import sparse
 from .._model.binary_trees import BinaryTrees
 from .._model.checks import NONE, check, integers
 from .._model.docstrings import Attribute
-from .._show.listing import Listed, Listing, feature_names, figure
+from .._show.listing import Listed, Listing, feature_names, format_number
 from .._show.numbers import plural
 from .._table import Schema
 from .native import explainer
 
-# The most features that are printed.
-_LONGEST = 10
+_MAX_PRINTED_FEATURES = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Listed):
-    """SHAP values with their names and data. It prints the features that move the predictions most."""
+    """The result of `explain`: SHAP values with their names and data.
+
+    It prints the features that move the predictions most.
+    """
 
     values: np.ndarray
     """Shape (rows, features), with a last axis for `targets` if there are any."""
     expected_value: Any
-    """What the values are measured from."""
+    """The base value, to which a row's values add up to give its prediction."""
     data: np.ndarray
-    """The rows as the trees read them: a level is its place in `categories_`, and a time is in seconds."""
+    """The rows as the trees read them: a level is its index in `categories_`, and a time is in seconds."""
     targets: list[Any] | None
     """The classes, the outputs' indices or (output, class) pairs. None for a single number."""
     _schema: Schema
@@ -44,15 +46,22 @@ class Explanation(Listed):
         return sizes
 
     def _listings(self) -> list[Listing]:
-        sizes, names, (n_rows, n_features) = self._sizes(), self.names, self.data.shape
+        sizes = self._sizes()
+        names = self.names
+        n_rows, n_features = self.data.shape
         rows = [
-            [names[place], figure(sizes[place])] for place in np.argsort(-sizes, kind="stable")[:_LONGEST]
+            [names[index], format_number(sizes[index])]
+            for index in np.argsort(-sizes, kind="stable")[:_MAX_PRINTED_FEATURES]
         ]
-        cut = f", top {_LONGEST} of {n_features:,} features" if n_features > _LONGEST else ""
+        cut = (
+            f", top {_MAX_PRINTED_FEATURES} of {n_features:,} features"
+            if n_features > _MAX_PRINTED_FEATURES
+            else ""
+        )
         return [Listing(f"SHAP values of {plural(n_rows, 'row')}{cut}", [["", "mean |value|"], *rows])]
 
     def _channel(self, target: Any, row: int | None) -> int | None:
-        """The place of the target to draw, or None for them all."""
+        """The index of the target to draw, or None for them all."""
         if target is not None:
             if target not in (self.targets or ()):
                 choices = (
@@ -67,67 +76,87 @@ class Explanation(Listed):
             return count - 1
         if row is None:
             return None
-        return int((self.expected_value + self.values[row].sum(axis=0)).argmax()) if self._has_classes else 0
+        if not self._has_classes:
+            return 0
+        probabilities = self.expected_value + self.values[row].sum(axis=0)
+        return int(probabilities.argmax())
 
     def _shown(self, feature: int, value: float) -> str:
         column = self._schema.columns[feature]
         if column.labels is not None and np.isnan(value):
             return "missing or unseen"
         is_fraction = column.kind == "number" and not column.origin and np.isfinite(value) and value % 1
-        return figure(value) if is_fraction else column.show(value)
+        return format_number(value) if is_fraction else column.show(value)
 
     def plot(self, row: int | None = None, *, target: Any = None, top: int = 10, ax: Any = None) -> Any:
-        """Draw the `top` features on `ax`, or on a new figure, and return the axes. Needs matplotlib.
+        """Draw the SHAP values of all rows, or of one. It needs matplotlib.
 
-        With `row`, a position, bars lead from the expected value to that row's prediction. Without it, each
-        row is a dot, coloured by its value of the feature.
+        Parameters
+        ----------
+        row : int, optional
+            The position of one row. Bars then lead from the expected value to that row's prediction. By
+            default each row is a dot, coloured by its value of the feature.
+        target : one of `targets`, optional
+            The class or output to explain. By default it is the second of two classes. With more targets it
+            is the row's most probable class or first output, and a plot of all rows shows the mean over them
+            all.
+        top : int, default=10
+            The number of features to show.
+        ax : matplotlib axes, optional
+            Where to draw. By default, on a new figure.
 
-        `target` is one of `targets`. By default it is the second of two classes. Among more targets, it is
-        the row's likeliest class or first output, and a plot of all rows has bars for the mean over them all.
+        Returns
+        -------
+        matplotlib axes
         """
         from . import plots
 
         check("Explanation.plot", "row", row, (NONE, integers(-len(self.data), len(self.data) - 1)))
         check("Explanation.plot", "top", top, (integers(1),))
-        channel, names = self._channel(target, row), self.names
+        channel = self._channel(target, row)
+        names = self.names
         if channel is None:
             sizes = self._sizes()
-            places = np.argsort(-sizes, kind="stable")[:top]
+            indices = np.argsort(-sizes, kind="stable")[:top]
             label = f"Mean |SHAP value| over the rows and {'classes' if self._has_classes else 'outputs'}"
-            return plots.bars(ax, names[places], sizes[places], None, ("What moves the predictions", label))
+            return plots.bars(
+                ax, names[indices], sizes[indices], None, title="What moves the predictions", label=label
+            )
         subject = "prediction"
         if self.targets is not None:
             name = self.targets[channel]
             subject = f"probability of “{name}”" if self._has_classes else f"prediction of output {name}"
         values = np.atleast_3d(self.values)[slice(None) if row is None else [row], :, channel]
         order = np.argsort(-np.abs(values).mean(axis=0), kind="stable")
-        places, rest = order[:top], order[top:]
+        indices = order[:top]
+        rest = order[top:]
         if row is None:
-            labels, cells = list(names[places]), self.data[:, places].astype(float)
-            for line in np.flatnonzero(np.isin(places, self._schema.unordered)):
+            labels = list(names[indices])
+            cells = self.data[:, indices].astype(float)
+            for line in np.flatnonzero(np.isin(indices, self._schema.unordered)):
                 # Levels have no order to colour by, unless there are only two.
                 codes = np.unique(cells[~np.isnan(cells[:, line]), line])
                 if len(codes) == 2:
-                    labels[line] += f" (red: {self._shown(places[line], codes[1])})"
+                    labels[line] += f" (red: {self._shown(indices[line], codes[1])})"
                 else:
                     cells[:, line] = np.nan
-            return plots.swarms(ax, labels, values[:, places], cells, subject)
-        labels = [f"{names[place]} = {self._shown(place, self.data[row, place])}" for place in places]
-        steps = list(values[0, places])
+            return plots.swarms(ax, labels, values[:, indices], cells, subject)
+        labels = [f"{names[index]} = {self._shown(index, self.data[row, index])}" for index in indices]
+        steps = list(values[0, indices])
         if len(rest):
             labels.append(plural(len(rest), "other feature"))
             steps.append(values[0, rest].sum())
         return plots.waterfall(ax, labels, np.array(steps), np.ravel(self.expected_value)[channel], subject)
 
     def to_shap(self) -> Any:
-        """The same as a `shap.Explanation`, for the plots of the shap package."""
+        """Convert to a `shap.Explanation`, for the plots of the shap package."""
         import shap
 
         shown = self.data.astype(object)
         for feature, column in enumerate(self._schema.columns):
             if column.kind != "number" or column.origin:
-                cells, places = np.unique(self.data[:, feature], return_inverse=True)
-                shown[:, feature] = np.array([self._shown(feature, cell) for cell in cells], object)[places]
+                cells, indices = np.unique(self.data[:, feature], return_inverse=True)
+                shown[:, feature] = np.array([self._shown(feature, cell) for cell in cells], object)[indices]
         return shap.Explanation(
             self.values,
             base_values=np.full((len(self.data), *self.values.shape[2:]), self.expected_value),
@@ -152,9 +181,9 @@ class ExplainsPredictions(BinaryTrees):
         """An array whose last axis is all the outputs' channels, in the form that predictions take."""
         if self._labels is None:
             return channels[..., 0][()] if self.n_outputs_ == 1 else channels
-        return (
-            channels if self.n_outputs_ == 1 else np.split(channels, np.cumsum(self.n_classes_)[:-1], axis=-1)
-        )
+        if self.n_outputs_ == 1:
+            return channels
+        return np.split(channels, np.cumsum(self.n_classes_)[:-1], axis=-1)
 
     @property
     def expected_value_(self) -> Any:
@@ -169,24 +198,47 @@ class ExplainsPredictions(BinaryTrees):
         return values.reshape(-1, self.n_features_in_, values.shape[1])
 
     def shap_values(self, X: Any) -> Any:
-        """Each feature's part in each row's prediction: exact path-dependent SHAP values.
+        """Compute each feature's contribution to each row's prediction: exact path-dependent SHAP values.
 
-        The shape is (rows, features), with a last axis for a classifier's classes or for several outputs.
-        Summed over the features and added to `expected_value_`, they give `predict` or `predict_proba`. A
-        classifier with several outputs gives a list by output. A category column has one value.
+        Summed over the features and added to `expected_value_`, they give `predict` or `predict_proba`.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows to explain, as in `predict`. A categorical column gets one value, like any other.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features), or (n_rows, n_features, n_classes or n_outputs)
+            A classifier with several outputs gives a list of arrays, by output.
         """
         return self._by_output(self._shap_channels(self._encode(X)))
 
     def explain(self, X: Any) -> Explanation:
-        """The SHAP values of X, with names and data: `.plot()` draws all rows, and `.plot(row)` one."""
+        """Compute the SHAP values of X, in an object that prints and plots them.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_features)
+            The rows to explain, as in `predict`.
+
+        Returns
+        -------
+        Explanation
+            Its `plot()` draws all rows, `plot(row)` draws one, and `to_shap()` converts it for the shap
+            package.
+        """
         core = explainer(self)
         use = self._use()._replace(shows_cells=True)
         matrix: Any = self._schema.encode(X, owner=type(self).__name__, use=use)
         data = matrix.toarray() if sparse.issparse(matrix) else matrix.copy()
-        values, expected = self._shap_channels(data), core.expected_values()
+        values = self._shap_channels(data)
+        expected = core.expected_values()
         targets: list[Any] | None
         if self._labels is None and self.n_outputs_ == 1:
-            values, expected, targets = values[..., 0], expected[0], None
+            values = values[..., 0]
+            expected = expected[0]
+            targets = None
         elif self._labels is None:
             targets = list(range(self.n_outputs_))
         elif self.n_outputs_ == 1:

@@ -38,7 +38,7 @@ def schema_from_json(described: dict[str, Any]) -> Schema:
 def describe_schema(schema: Schema, convert_levels: ConvertLevels = tuple) -> dict[str, Any]:
     """A schema as dicts and lists. A key is left out if there is nothing to say."""
     notes = {
-        "missing": list(schema.gappy),
+        "missing": list(schema.columns_with_missing),
         "float32": schema.precision.is_float32,
         "merged_in_float32": [[index, share] for index, share in schema.precision.merged],
         "rarities": [[index, rarity.rows, rarity.single_rows] for index, rarity in schema.rarities.items()],

@@ -99,7 +99,9 @@ def _number_report(
     else:
         score, name = _apply_metric(metric, truth, predicted)
     if n_outputs == 1:
-        rmse, mae, r2 = rmse.item(), mae.item(), r2.item()
+        rmse = rmse.item()
+        mae = mae.item()
+        r2 = r2.item()
     return NumberReport(score, name, n_rows, np.sqrt(curve), rmse=rmse, mae=mae, r2=r2)
 
 

@@ -7,18 +7,18 @@ import numpy as np
 from .._core import Model
 from .._table import Schema
 from .._table.column import NUMBER_KINDS, TIME_KINDS
-from .._table.names import subject
+from .._table.names import column_name
 
 
 def name_of(schema: Schema, index: int) -> str:
     """A column, as it is named in the middle of a message."""
     names: Any = schema.names
-    return "c" + subject(names, index)[1:]
+    return "c" + column_name(names, index)[1:]
 
 
 def coded_split(schema: Schema, model: Model) -> str | None:
     """A description of a split on a column whose values the trees know by other numbers, if there is one."""
-    coded = [i for i, column in enumerate(schema.columns) if column.kind not in NUMBER_KINDS or column.origin]
+    coded = [index for index, column in enumerate(schema.columns) if not column.is_plain_number]
     for index in filter(model.uses, coded):
         kind = schema.columns[index].kind
         if kind in NUMBER_KINDS:

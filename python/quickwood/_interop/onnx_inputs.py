@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._table import Column, Schema
-from .._table.cells import GAP_WORDS, PANDAS_GAP_WORDS, object_array, parse_number, plain_cases
+from .._table.cells import MISSING_WORDS, PANDAS_MISSING_WORDS, object_array, parse_number, plain_cases
 from .._table.levels import as_interval
 from .onnx_graph import Graph
 
@@ -62,7 +62,7 @@ def _encode(graph: Graph, cells: str, column: Column) -> str:
     if is_text:
         codes.update({str(label): float(code) for code, label in enumerate(column.labels)})
     if column.missing_level is not None:
-        words = {"", *PANDAS_GAP_WORDS, *(form for word in GAP_WORDS for form in plain_cases(word))}
+        words = {"", *PANDAS_MISSING_WORDS, *(form for word in MISSING_WORDS for form in plain_cases(word))}
         codes.update({word: column.encode_cell(word) for word in sorted(words)})
     return graph.add(
         "LabelEncoder",

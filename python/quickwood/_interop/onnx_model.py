@@ -33,7 +33,7 @@ def to_graph(
     model: Model, schema: Schema, *, labels: list[np.ndarray] | None, votes_hard: bool, name: str
 ) -> onnx.ModelProto:
     """Any ensemble as an ONNX model. `labels` has the classes of each output, or is None for numbers."""
-    _refuse_origins(schema, model)
+    _reject_origins(schema, model)
     schema = schema.withholding(model.uses)
     first_codes = {i: FIRST_CODE for i, column in enumerate(schema.columns) if column.labels is not None}
     operators = model.onnx_operators(votes_hard, first_codes)
@@ -52,7 +52,7 @@ def to_graph(
     return graph.finish()
 
 
-def _refuse_origins(schema: Schema, model: Model) -> None:
+def _reject_origins(schema: Schema, model: Model) -> None:
     shifted = [index for index, column in enumerate(schema.columns) if column.origin]
     for index in filter(model.uses, shifted):
         raise ValueError(

@@ -11,7 +11,7 @@ from scipy import sparse
 from .._core import Model, Training
 from .._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
 from .._table.cells import builtin
-from .._table.names import subject
+from .._table.names import column_name
 from .._table.precision import Precision
 from .._table.rarity import Rarity, unite_rarities
 from .._table.targets import label_key
@@ -105,7 +105,7 @@ class Problem:
         if weights_are_counts or len(identifiers) == self.schema.n_features:
             names = None if self.schema.names is None else self.schema.names.tolist()
             warn(
-                f"{subject(names, identifiers[0])} is ignored as an identifier, since none of "
+                f"{column_name(names, identifiers[0])} is ignored as an identifier, since none of "
                 "its levels occurs twice. If each row sums up several cases, fit on the cases, or give the "
                 "column as numeric codes. Otherwise drop it."
             )

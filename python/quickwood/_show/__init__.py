@@ -1,7 +1,7 @@
 """Shows trees as text, rules and pictures. `description.py` says what an estimator must supply."""
 
 from .cart import describe_cart
-from .description import Branch, Description, Equation, Node, Size, Term
+from .description import Branch, Description, Equation, ShownNode, Size, Term
 from .dot import export_graphviz
 from .notebook import ShowsForest, ShowsTree
 from .plots import plot_tree
@@ -11,7 +11,7 @@ __all__ = [
     "Branch",
     "Description",
     "Equation",
-    "Node",
+    "ShownNode",
     "ShowsForest",
     "ShowsTree",
     "Size",

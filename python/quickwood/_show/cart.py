@@ -3,28 +3,33 @@
 import math
 
 from .._model.nodes import Tree
-from .description import Branch, Description, Node, Size
+from .description import Branch, Description, ShownNode, Size
 
 
 def describe_cart(tree: Tree, criterion: str) -> Description:
     """Reads nodes from the arrays of `tree_`."""
 
     def branches(index: int) -> list[Branch]:
-        left, right = int(tree.children_left[index]), int(tree.children_right[index])
+        left = int(tree.children_left[index])
+        right = int(tree.children_right[index])
         if left < 0:
             return []
-        threshold, gaps_left = float(tree.threshold[index]), bool(tree.missing_go_to_left[index])
+        threshold = float(tree.threshold[index])
+        missing_go_left = bool(tree.missing_go_to_left[index])
         if math.isnan(threshold):
-            return [Branch(left, levels=tree.left_levels[index]), Branch(right, others=True, gaps=True)]
+            return [
+                Branch(left, levels=tree.left_levels[index]),
+                Branch(right, others=True, takes_missing=True),
+            ]
         if threshold == math.inf:
-            return [Branch(left), Branch(right, levels=(), gaps=True)]
+            return [Branch(left), Branch(right, levels=(), takes_missing=True)]
         return [
-            Branch(left, up_to=threshold, gaps=gaps_left),
-            Branch(right, above=threshold, gaps=not gaps_left),
+            Branch(left, up_to=threshold, takes_missing=missing_go_left),
+            Branch(right, above=threshold, takes_missing=not missing_go_left),
         ]
 
-    def node(index: int) -> Node:
-        return Node(
+    def node(index: int) -> ShownNode:
+        return ShownNode(
             value=tree.value_of(index),
             weight=float(tree.weighted_n_node_samples[index]),
             rows=int(tree.n_node_samples[index]),

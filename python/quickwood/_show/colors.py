@@ -7,7 +7,10 @@ import numpy as np
 
 from .._model.checks import LIST, check
 
-INK, BORDER, LINE, PAPER = "#1b1f24", "#6e7781", "#a5adb6", "#ffffff"
+INK = "#1b1f24"
+BORDER = "#6e7781"
+LINE = "#a5adb6"
+PAPER = "#ffffff"
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then more for ten digits.
 _CLASSES = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#d9c91f"),

@@ -5,11 +5,12 @@ notebooks by also listing `ShowsTree` before `Estimator` among its bases. Names,
 labels come from its `_schema` and `_labels`, so a description holds only indices and encoded values:
 
     def _describe(self) -> Description:
-        def node(index: int) -> Node:
+        def node(index: int) -> ShownNode:
             if index > 0:
-                return Node(value=shares[index], weight=weights[index])
-            branches = [Branch(1, up_to=2.5), Branch(2, above=2.5, up_to=7.0), Branch(3, above=7, gaps=True)]
-            return Node(value=shares[0], weight=weights[0], feature=4, branches=branches, note="p = 0.003")
+                return ShownNode(value=shares[index], weight=weights[index])
+            branches = [Branch(1, up_to=2.5), Branch(2, above=2.5, takes_missing=True)]
+            return ShownNode(value=shares[0], weight=weights[0], feature=4, branches=branches, note="p =
+            0.003")
 
         return Description(node)
 
@@ -30,17 +31,17 @@ class Branch(NamedTuple):
     - An interval, on a column of any kind: `Branch(child, above=a, up_to=b)` is `a < x <= b`.
     - Levels, on a category, ordered or boolean column: `Branch(child, levels=[0, 3])`.
     - The levels that no other branch lists: `Branch(child, others=True)`.
-    - Gaps alone, on a column of any kind: `Branch(child, levels=(), gaps=True)`.
+    - Missing values alone, on a column of any kind: `Branch(child, levels=(), takes_missing=True)`.
     """
 
     child: int
     above: float | None = None
     up_to: float | None = None
     levels: Collection[int] | None = None
-    """Places in the column's `categories_`."""
+    """Indices into the column's `categories_`."""
     others: bool = False
-    gaps: bool = False
-    """Whether gaps come here too. If several branches say so, they share each such row, as in C4.5."""
+    takes_missing: bool = False
+    """Whether missing values come here too. Several branches may share each such row, as in C4.5."""
 
 
 class Term(NamedTuple):
@@ -59,7 +60,7 @@ class Equation(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Node:
+class ShownNode:
     """A leaf, or with `feature` and `branches`, a split."""
 
     value: ArrayLike
@@ -89,7 +90,7 @@ class Size(NamedTuple):
 class Description:
     """A tree whose nodes are made when they are asked for."""
 
-    node: Callable[[int], Node]
+    node: Callable[[int], ShownNode]
     """The node with a given number. The root is 0."""
     criterion: str = "impurity"
     """What to call the nodes' `impurity`."""
@@ -102,7 +103,8 @@ class Description:
 
     @cached_property
     def _sizes(self) -> dict[int, Size]:
-        children, waiting = {}, [0]
+        children = {}
+        waiting = [0]
         while waiting:
             index = waiting.pop()
             children[index] = [branch.child for branch in self.node(index).branches]

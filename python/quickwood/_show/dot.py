@@ -81,15 +81,14 @@ def export_graphviz(
         show_missing=show_missing,
         special_characters=special_characters,
     )
-    outline = Outline(
-        Subject(decision_tree, "export_graphviz", feature_names, class_names), max_depth, _GRAPH
-    )
+    subject = Subject(decision_tree, "export_graphviz", feature_names, class_names)
+    outline = Outline(subject, max_depth, _GRAPH)
     deck = Deck(outline, style)
-    font, cut = f'fontname="{_escape(printable(fontname))}"', outline.what_was_cut()
+    font = f'fontname="{_escape(printable(fontname))}"'
+    cut = outline.what_was_cut()
+    caption = f', label="{cut}"' if cut else ""
     lines = [
-        f"graph [{font}, ordering=out, ranksep=0.3, rankdir={'LR' if rotate else 'TB'}"
-        + f', label="{cut}"' * bool(cut)
-        + "];",
+        f"graph [{font}, ordering=out, ranksep=0.3, rankdir={'LR' if rotate else 'TB'}{caption}];",
         f'node [{font}, shape=box, color="{colors.BORDER}", fontcolor="{colors.INK}"];',
         f'edge [{font}, color="{colors.LINE}", arrowhead=none];',
     ]
@@ -100,7 +99,8 @@ def export_graphviz(
             width = 1 + 7 * outline.share(entry)
             lines.append(f"{entry.parent.index} -> {entry.index} [label=<{branch}>, penwidth={width:.1f}];")
     if leaves_parallel:
-        lines.append(f"{{rank=same; {'; '.join(str(e.index) for e in outline.entries if not e.children)}}}")
+        leaves = "; ".join(str(entry.index) for entry in outline.entries if not entry.children)
+        lines.append(f"{{rank=same; {leaves}}}")
     # pydotplus reads a line break between a last semicolon and the brace as one more node.
     source = "\n".join(["digraph Tree {", *lines]).removesuffix(";") + "}\n"
     if out_file is None:
@@ -122,9 +122,11 @@ def _escape(text: str) -> str:
 def _node(entry: Entry, card: Card, rounded: bool) -> str:
     lines = [*(f"<b>{_escape(head)}</b>" for head in card.heads), *map(_escape, card.facts)]
     cells = [f"<tr><td>{line}</td></tr>" for line in lines]
-    below = [f"<b>{_escape(card.question)}</b>" * bool(card.question), _escape(card.footnote)]
+    below = [f"<b>{_escape(card.question)}</b>" if card.question else "", _escape(card.footnote)]
     if any(below):
         cells += ["<hr/>", *(f"<tr><td>{line}</td></tr>" for line in below if line)]
     table = f'<table border="0" cellspacing="0" cellpadding="2">{"".join(cells)}</table>'
-    look = "filled" + ",rounded" * bool(rounded) + ",dashed" * bool(entry.cut)
+    look = "filled,rounded" if rounded else "filled"
+    if entry.cut:
+        look += ",dashed"
     return f'{entry.index} [label=<{table}>, style="{look}", fillcolor="{card.fill}"];'

@@ -108,7 +108,8 @@ def draw(scene: Scene, ax: Axes, width: float, height: float) -> list[Annotation
             usetex=False,
             in_layout=False,
         )
-        label.scale, label.follows_axes = text.size, True
+        label.scale = text.size
+        label.follows_axes = True
         ax.add_artist(label)
         labels.append(label)
     return labels

@@ -37,7 +37,8 @@ def centers(entries: Sequence[Entry], widths: Mapping[Entry, float]) -> dict[Ent
             places.append(max(ours - theirs for ours, theirs in facing) + right.shift - near.shift)
             near.shift += places[-1]
             far.shift += places[-1]
-            left, right = left.cover(near), far.cover(right)
+            left = left.cover(near)
+            right = far.cover(right)
         middle = places[-1] / 2
         offsets.update((child, place - middle) for child, place in zip(entry.children, places, strict=False))
         for contour, side in ((left, -1), (right, 1)):

@@ -10,7 +10,7 @@ from .._table import Schema
 from .names import printable
 
 
-def figure(value: float) -> str:
+def format_number(value: float) -> str:
     """A number to about four digits, without an exponent where it reads well as it is."""
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
 

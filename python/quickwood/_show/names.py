@@ -20,9 +20,13 @@ def printable(name: Any) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(name))
 
 
-def shorten(text: str, most: int) -> str:
-    """Text of at most so many characters. Both ends stay, since similar names differ at either."""
-    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[most * 2 // 3 + 1 - most :]}"
+def shorten(text: str, max_length: int) -> str:
+    """Text of at max_length so many characters. Both ends stay, since similar names differ at either."""
+    return (
+        text
+        if len(text) <= max_length
+        else f"{text[: max_length * 2 // 3]}…{text[max_length * 2 // 3 + 1 - max_length :]}"
+    )
 
 
 def name_features(schema: Schema, given: Any, caller: str) -> Callable[[int], str]:

@@ -16,7 +16,8 @@ from .subject import Subject
 from .svg import FONT_PIXELS, measure, to_svg
 
 # About the most that a notebook's cell holds, once the picture has shrunk a little.
-_WIDEST, _TALLEST = 1200 / FONT_PIXELS, 1100 / FONT_PIXELS
+_WIDEST = 1200 / FONT_PIXELS
+_TALLEST = 1100 / FONT_PIXELS
 _MAX_LISTED = 10
 
 
@@ -55,9 +56,12 @@ class ShowsForest:
         elif self._labels is not None:
             (names,) = name_classes(self._labels, None, "display")
             listed = ", ".join(shorten(name, 24) for name in names[:_MAX_LISTED])
-            facts["Classes"] = listed + f" and {len(names) - _MAX_LISTED:,} more" * (len(names) > _MAX_LISTED)
+            if len(names) > _MAX_LISTED:
+                listed += f" and {len(names) - _MAX_LISTED:,} more"
+            facts["Classes"] = listed
         if hasattr(self, "oob_score_"):
-            score = "score" if callable(self.oob_score) else "R²" if self._labels is None else "accuracy"
+            usual_score = "R²" if self._labels is None else "accuracy"
+            score = "score" if callable(self.oob_score) else usual_score
             facts[f"Out-of-bag {score}"] = _score(self.oob_score_)
         rows = [(escape(name), escape(value)) for name, value in facts.items()]
         body = f'<div style="display:flex;flex-wrap:wrap;gap:1em 3em;margin-top:.6em">{_grid("Forest", rows)}'
@@ -73,12 +77,14 @@ def _score(score: Any) -> str:
 
 
 def _spread(counts: list[int]) -> str:
-    low, high = min(counts), max(counts)
+    low = min(counts)
+    high = max(counts)
     return f"{low:,}" if low == high else f"{amount(float(np.mean(counts)))} on average, {low:,} to {high:,}"
 
 
 def _importances(forest: Any) -> str:
-    shares, name_of = forest.feature_importances_, name_features(forest._schema, None, "display")
+    shares = forest.feature_importances_
+    name_of = name_features(forest._schema, None, "display")
     (color,) = colors.class_colors(1, None, "display")
     rows = []
     for index in np.argsort(-shares, kind="stable")[: min(_MAX_LISTED, np.count_nonzero(shares))]:

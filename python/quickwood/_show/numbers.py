@@ -61,7 +61,7 @@ def exact_decimals(thresholds: Collection[float], *, is_float32: bool) -> dict[f
     decimal than any of the thresholds needs, and at least `_DIGITS_JUST_UNDER` digits.
     """
     if is_float32:
-        return {threshold: _among_singles(threshold) for threshold in thresholds}
+        return {threshold: _shortest_in_float32(threshold) for threshold in thresholds}
     rounded = {threshold: Decimal(f"{threshold:.{_TRUSTED_DIGITS}g}") for threshold in thresholds}
     places = max(
         (-int(short.as_tuple().exponent) for short in rounded.values() if short.is_finite()), default=0
@@ -78,7 +78,7 @@ def exact_decimals(thresholds: Collection[float], *, is_float32: bool) -> dict[f
     return {threshold: shorten(threshold, short) for threshold, short in rounded.items()}
 
 
-def _among_singles(threshold: float) -> float:
+def _shortest_in_float32(threshold: float) -> float:
     """The shortest decimal with the same float32 values on each side, whether or not it is rounded to one."""
     with np.errstate(over="ignore"):
         nearest = np.float32(threshold)
@@ -90,8 +90,8 @@ def _among_singles(threshold: float) -> float:
     return threshold
 
 
-def round_threshold(threshold: float, places: int, room: float) -> float:
-    """A threshold to at least so many decimal places, moved by less than `room`.
+def round_threshold(threshold: float, places: int, max_shift: float) -> float:
+    """A threshold to at least so many decimal places, moved by less than `max_shift`.
 
     A threshold lies midway between two training values, and careless rounding lands on one of them. So one
     that is a short decimal keeps all its digits, and no other becomes a rounder number than it is.
@@ -100,14 +100,16 @@ def round_threshold(threshold: float, places: int, room: float) -> float:
         return threshold
     places = max(places, places_for(threshold, 2))
     # The midpoint of two float32 values has few bits, and carries their error.
-    is_single = (math.frexp(threshold)[0] * 2**28).is_integer()
-    noise = abs(threshold) * float(np.finfo(np.float32).eps) if is_single else 8 * math.ulp(threshold)
+    is_float32_midpoint = (math.frexp(threshold)[0] * 2**28).is_integer()
+    noise = (
+        abs(threshold) * float(np.finfo(np.float32).eps) if is_float32_midpoint else 8 * math.ulp(threshold)
+    )
     for tolerance in (0.0, noise):
         for short in (round(threshold, more) for more in range(places, places + 3)):
-            if abs(short - threshold) <= tolerance and abs(short - threshold) < room:
+            if abs(short - threshold) <= tolerance and abs(short - threshold) < max_shift:
                 return short
     while (rounded := round(threshold, places)) != threshold:
-        if abs(rounded - threshold) < room and rounded != round(threshold, places - 1):
+        if abs(rounded - threshold) < max_shift and rounded != round(threshold, places - 1):
             break
         places += 1
     return rounded

@@ -9,12 +9,16 @@ from .fitting import fit_deck
 from .scene import Scene
 from .subject import Subject
 
+_POINTS_PER_INCH = 72
 # In points: the text of a figure made to measure, and the largest that any is given unasked.
-_USUAL_FONT, _LARGEST_FONT = 9.0, 16.0
+_USUAL_FONT = 9.0
+_LARGEST_FONT = 16.0
 # Smaller text than this many pixels cannot be read.
 _MIN_PIXELS = 7.0
 # In inches: the widest figure that "auto" makes, and the most that any is made.
-_WIDE, _LARGEST_FIGURE = 18.0, 60.0
+_WIDE = 18.0
+_LARGEST_FIGURE = 60.0
+# How far a small tree is spread out to fill its axes, across and down.
 _MAX_STRETCH = 2.0, 1.5
 
 
@@ -64,7 +68,7 @@ def plot_tree(
     rounded : bool, default=True
         Round the corners of the boxes.
     precision : int, default=3
-        The least decimal places of thresholds and impurities, and the digits that tell predictions apart.
+        The min_font decimal places of thresholds and impurities, and the digits that tell predictions apart.
     ax : matplotlib axes, optional
         Where to draw. By default the current axes, or if there is no figure, a new one of the tree's size.
     fontsize : float, optional
@@ -78,7 +82,8 @@ def plot_tree(
         One for each line of text in the picture.
     """
     check("plot_tree", "fontsize", fontsize, (POSITIVE, NONE))
-    subject, plt = Subject(decision_tree, "plot_tree", feature_names, class_names), pyplot()
+    subject = Subject(decision_tree, "plot_tree", feature_names, class_names)
+    plt = pyplot()
     from .figure import draw, measurer
 
     style = Style(
@@ -95,33 +100,39 @@ def plot_tree(
     if ax is None and plt.get_fignums():
         ax = plt.gca()
     if ax is None:
-        least, room = fontsize or _USUAL_FONT, (72 * _WIDE, 72 * _WIDE)
+        min_font = fontsize or _USUAL_FONT
+        space = (_POINTS_PER_INCH * _WIDE, _POINTS_PER_INCH * _WIDE)
     else:
-        least, room = min(fontsize or math.inf, _MIN_PIXELS * 72 / ax.figure.dpi), _points_of(ax)
+        min_font = min(fontsize or math.inf, _MIN_PIXELS * _POINTS_PER_INCH / ax.figure.dpi)
+        space = _points_of(ax)
     measure = measurer()
-    deck = fit_deck(subject, max_depth, style, measure, lambda s: _font(s, room) >= least)
+    deck = fit_deck(subject, max_depth, style, measure, lambda scene: _largest_font(scene, space) >= min_font)
     scene = Scene(deck, measure)
     if ax is None:
-        font = min(least, _font(scene, (72 * _LARGEST_FIGURE, 72 * _LARGEST_FIGURE)))
+        font = min(
+            min_font,
+            _largest_font(scene, (_POINTS_PER_INCH * _LARGEST_FIGURE, _POINTS_PER_INCH * _LARGEST_FIGURE)),
+        )
         # Headroom is left for a title.
-        width, height = max(scene.width * font / 72, 1), max(scene.height * font / 72, 1)
+        width = max(scene.width * font / _POINTS_PER_INCH, 1)
+        height = max(scene.height * font / _POINTS_PER_INCH, 1)
         ax = plt.figure(figsize=(width, height + 0.4)).add_subplot()
         ax.figure.subplots_adjust(0, 0, 1, height / (height + 0.4))
-        room = _points_of(ax)
-    font = min(fontsize or _LARGEST_FONT, _font(scene, room))
-    spare = room[0] / font / scene.width, room[1] / font / scene.height
+        space = _points_of(ax)
+    font = min(fontsize or _LARGEST_FONT, _largest_font(scene, space))
+    spare = space[0] / font / scene.width, space[1] / font / scene.height
     # Stretching moves the nodes' middles but widens no box, so use a little less than there is.
     stretch = min(spare[0], _MAX_STRETCH[0]), min(1 + (spare[1] - 1) * 0.7, _MAX_STRETCH[1])
-    if _font(stretched := Scene(deck, measure, stretch), room) >= font * (1 - 1e-9):
+    if _largest_font(stretched := Scene(deck, measure, stretch), space) >= font * (1 - 1e-9):
         scene = stretched
-    return draw(scene, ax, room[0] / font, room[1] / font)
+    return draw(scene, ax, space[0] / font, space[1] / font)
 
 
 def _points_of(ax: Any) -> tuple[float, float]:
     box = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-    return box.width * 72 / ax.figure.dpi, box.height * 72 / ax.figure.dpi
+    return box.width * _POINTS_PER_INCH / ax.figure.dpi, box.height * _POINTS_PER_INCH / ax.figure.dpi
 
 
-def _font(scene: Scene, room: tuple[float, float]) -> float:
+def _largest_font(scene: Scene, space: tuple[float, float]) -> float:
     """The largest font, in points, at which a scene fits."""
-    return min(room[0] / scene.width, room[1] / scene.height)
+    return min(space[0] / scene.width, space[1] / scene.height)

@@ -8,21 +8,22 @@ from .._table import Column
 from .description import Branch
 
 
-class Levels(NamedTuple):
+class LevelSet(NamedTuple):
     """A set of a column's levels. It may list those that it lacks, since a column can have very many."""
 
     listed: frozenset[int] = frozenset()
     is_inverted: bool = True
 
-    def __and__(self, other: "Levels") -> "Levels":
+    def __and__(self, other: "LevelSet") -> "LevelSet":
         if self.is_inverted and other.is_inverted:
-            return Levels(self.listed | other.listed)
+            return LevelSet(self.listed | other.listed)
         if self.is_inverted:
             return other & self
-        return Levels(self.listed - other.listed if other.is_inverted else self.listed & other.listed, False)
+        listed = self.listed - other.listed if other.is_inverted else self.listed & other.listed
+        return LevelSet(listed, is_inverted=False)
 
-    def __invert__(self) -> "Levels":
-        return Levels(self.listed, not self.is_inverted)
+    def __invert__(self) -> "LevelSet":
+        return LevelSet(self.listed, not self.is_inverted)
 
     def how_many(self, n_levels: int) -> int:
         """Its size, in a column with this many levels."""
@@ -36,22 +37,22 @@ class Levels(NamedTuple):
 
 
 class Region(NamedTuple):
-    """The values in `above < x <= up_to` and in `levels`, and perhaps gaps. The default holds everything."""
+    """The values in `above < x <= up_to` and in `levels`, and perhaps missing values. By default, all."""
 
     above: float | None = None
     up_to: float | None = None
-    levels: Levels = Levels()
-    gaps: bool = True
-    shares_gaps: bool = False
-    """Whether only a part of each row with a gap comes here."""
+    levels: LevelSet = LevelSet()
+    takes_missing: bool = True
+    shares_missing: bool = False
+    """Whether only a part of each row with a missing value comes here."""
 
     def __and__(self, other: "Region") -> "Region":
         return Region(
             max((end for end in (self.above, other.above) if end is not None), default=None),
             min((end for end in (self.up_to, other.up_to) if end is not None), default=None),
             self.levels & other.levels,
-            self.gaps and other.gaps,
-            self.shares_gaps or other.shares_gaps,
+            self.takes_missing and other.takes_missing,
+            self.shares_missing or other.shares_missing,
         )
 
 
@@ -62,19 +63,23 @@ def count_levels(column: Column) -> int:
 
 def regions_of(branches: Sequence[Branch], column: Column) -> list[Region]:
     """What each branch of a split lets through. On a column with levels, intervals become sets."""
-    n_levels, is_shared = count_levels(column), sum(branch.gaps for branch in branches) > 1
+    n_levels = count_levels(column)
+    is_shared = sum(branch.takes_missing for branch in branches) > 1
     regions = []
     for branch in branches:
-        above, up_to, levels = branch.above, branch.up_to, Levels()
+        above = branch.above
+        up_to = branch.up_to
+        levels = LevelSet()
         if branch.others:
-            levels = Levels(frozenset(code for other in branches for code in _listed(other)))
+            levels = LevelSet(frozenset(code for other in branches for code in _listed(other)))
         elif branch.levels is not None:
-            levels = Levels(frozenset(_listed(branch)), False)
+            levels = LevelSet(frozenset(_listed(branch)), is_inverted=False)
         elif n_levels and (above, up_to) != (None, None):
             first = 0 if above is None else math.floor(min(max(above, -1), n_levels)) + 1
             last = n_levels if up_to is None else math.floor(min(max(up_to, -1), n_levels)) + 1
-            above, up_to, levels = None, None, Levels(frozenset(range(first, min(last, n_levels))), False)
-        regions.append(Region(above, up_to, levels, branch.gaps, is_shared))
+            levels = LevelSet(frozenset(range(first, min(last, n_levels))), is_inverted=False)
+            above = up_to = None
+        regions.append(Region(above, up_to, levels, branch.takes_missing, is_shared))
     return regions
 
 

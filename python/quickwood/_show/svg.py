@@ -21,8 +21,14 @@ _WIDTHS = {
 
 def measure(text: str, is_bold: bool) -> float:
     """About how wide a browser draws some text, in units of the font size."""
-    widths = (_WIDTHS.get(c) or (1.2 if unicodedata.east_asian_width(c) in "WF" else 0.76) for c in text)
-    return sum(widths) * (1.14 if is_bold else 1.0)
+    return sum(map(_character_width, text)) * (1.14 if is_bold else 1.0)
+
+
+def _character_width(character: str) -> float:
+    if character in _WIDTHS:
+        return _WIDTHS[character]
+    is_full_width = unicodedata.east_asian_width(character) in "WF"
+    return 1.2 if is_full_width else 0.76
 
 
 def to_svg(scene: Scene, title: str) -> str:
@@ -55,14 +61,17 @@ def _curve(curve: Curve) -> str:
 
 def _box(box: Box) -> str:
     shape = 'x="{}" y="{}" width="{}" height="{}"'.format(*map(_pixels, box[:4]))
-    border = f' stroke="{box.border}"' * bool(box.border) + ' stroke-dasharray="4 3"' * box.is_dashed
-    tip = f"<title>{escape(box.tip)}</title>" * bool(box.tip)
+    border = f' stroke="{box.border}"' if box.border else ""
+    if box.is_dashed:
+        border += ' stroke-dasharray="4 3"'
+    tip = f"<title>{escape(box.tip)}</title>" if box.tip else ""
     return f'<rect {shape} rx="{_pixels(box.radius)}" fill="{box.fill}"{border}>{tip}</rect>'
 
 
 def _text(text: Text) -> str:
     # Text in a box lets the pointer through, to the box's tip.
-    look = f' fill="{text.color}" pointer-events="none"' * bool(text.color)
-    look += ' font-weight="bold"' * text.is_bold
+    look = f' fill="{text.color}" pointer-events="none"' if text.color else ""
+    if text.is_bold:
+        look += ' font-weight="bold"'
     place = f'x="{_pixels(text.x)}" y="{_pixels(text.y)}" font-size="{_pixels(text.size)}"'
     return f"<text {place}{look}>{escape(text.text)}</text>"

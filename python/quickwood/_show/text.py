@@ -5,7 +5,7 @@ from typing import Any, Literal
 from .._model.checks import BOOL, NONE, check, integers
 from .numbers import fixed, percent, places_for, plural
 from .outline import Entry, Limit, Outline
-from .region import Levels
+from .region import LevelSet
 from .subject import Subject
 from .wording import Wording
 
@@ -71,7 +71,8 @@ def export_text(
 
     def line(depth: int, text: str, note: str = "") -> str:
         indent = ("|" + " " * spacing) * depth if depth <= _MAX_INDENTS else f"[depth {depth}] "
-        return f"{indent}|{'-' * spacing} {text}{f'  ({note})' if note else ''}\n"
+        remark = f"  ({note})" if note else ""
+        return f"{indent}|{'-' * spacing} {text}{remark}\n"
 
     lines = []
     for entry in outline.entries:
@@ -81,7 +82,7 @@ def export_text(
         if entry.cut:
             lines.append(line(entry.depth, f"truncated branch of depth {entry.cut.depth + 1}"))
         elif not entry.children:
-            notes = filter(None, ["no training rows" * (entry.node.weight == 0), entry.node.note])
+            notes = filter(None, ["no training rows" if entry.node.weight == 0 else "", entry.node.note])
             lines.append(line(entry.depth, _leaf(wording, entry, decimals, show_weights), ", ".join(notes)))
     return "".join(lines)
 
@@ -92,7 +93,8 @@ def _leaf(wording: Wording, entry: Entry, decimals: int, show_weights: bool) -> 
     predictions = wording.predictions(entry, decimals, 2)
     if not wording.classes:
         return f"value: [{', '.join(predictions)}]"
-    weights, places = "", max(decimals, places_for(entry.node.weight, 1))
+    weights = ""
+    places = max(decimals, places_for(entry.node.weight, 1))
     if show_weights:
         outputs = [
             f"[{', '.join(fixed(share * entry.node.weight, places) for share in shares)}]"
@@ -148,9 +150,9 @@ def export_rules(
 def _rule(wording: Wording, entry: Entry, decimals: int | None) -> str:
     tests = []
     for feature, region in entry.path.items():
-        condition = wording.condition(feature, region, Levels())
+        condition = wording.condition(feature, region, LevelSet())
         test = condition.about(wording.feature(feature))
-        tests.append(f"({test})" if condition.gaps and len(entry.path) > 1 else test)
+        tests.append(f"({test})" if condition.missing_words and len(entry.path) > 1 else test)
     node = entry.node
     if node.equation is not None and not entry.cut:
         outcome = " ".join(wording.terms(node.equation, decimals))

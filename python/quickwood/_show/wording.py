@@ -12,11 +12,11 @@ from .description import Equation
 from .names import printable
 from .numbers import brief, exact_decimals, fixed, places_for, round_threshold
 from .outline import Entry, Outline
-from .region import Levels, Region, count_levels
+from .region import LevelSet, Region, count_levels
 
 # A set with more levels than this is named by those that it lacks, if they are fewer.
 _MANY_LEVELS = 20
-SHARED_GAPS = "or a share of missing"
+SHARED_MISSING = "or a share of missing"
 _NEEDS_QUOTES = re.compile(r"[,{}]|\b(and|or|missing)\b")
 
 
@@ -27,14 +27,15 @@ class Condition(NamedTuple):
     """One of `<=`, `>`, `=`, `in`, `not in` and `is`."""
     operands: list[str]
     lower: str = ""
-    gaps: str = ""
-    """The words that add gaps, if they pass too."""
+    missing_words: str = ""
+    """Words such as "or missing", if missing values pass the test too."""
 
     def about(self, name: str, *, aligned: bool = False) -> str:
         """The test in full. `aligned` pads `>` to the width of `<=`."""
         operand = braced(self.operands) if self.relation.endswith("in") else self.operands[0]
         relation = "> " if aligned and self.relation == ">" else self.relation
-        return " ".join(filter(None, [self.lower and f"{self.lower} <", name, relation, operand, self.gaps]))
+        lower = f"{self.lower} <" if self.lower else ""
+        return " ".join(filter(None, [lower, name, relation, operand, self.missing_words]))
 
 
 def braced(items: list[str]) -> str:
@@ -54,21 +55,26 @@ class Wording:
         show_missing: bool = False,
     ) -> None:
         """Thresholds get at least `places` decimals, or all if that is None. `pads` keeps trailing zeros."""
-        self.outline, self._places, self._pads = outline, places, pads
-        self.feature, self.classes = outline.subject.feature, outline.subject.classes
-        # Every split has a way for gaps, but it is worth the words only where the data had some.
-        self._gappy = set(outline.schema.gappy)
+        self.outline = outline
+        self._places = places
+        self._pads = pads
+        self.feature = outline.subject.feature
+        self.classes = outline.subject.classes
+        # Every split sends missing values one way, but that is worth saying only where the data had some.
+        self._mentions_missing = set(outline.schema.columns_with_missing)
         # How far each threshold may move and still keep its order with the others on its paths.
-        self._room: dict[tuple[int, float], float] = defaultdict(lambda: math.inf)
+        self._max_shift: dict[tuple[int, float], float] = defaultdict(lambda: math.inf)
         for entry in outline.entries:
             feature = entry.node.feature
             for child in entry.children:
                 above, up_to = child.path[feature][:2]
-                if show_missing or self._is_only_gaps(feature, child.path[feature]):
-                    self._gappy.add(feature)
+                if show_missing or self._is_only_missing(feature, child.path[feature]):
+                    self._mentions_missing.add(feature)
                 if above is not None and up_to is not None:
                     for end in (above, up_to):
-                        self._room[feature, end] = min(self._room[feature, end], (up_to - above) / 2)
+                        self._max_shift[feature, end] = min(
+                            self._max_shift[feature, end], (up_to - above) / 2
+                        )
         if not self.classes:
             values = np.array([entry.value[:, 0] for entry in outline.entries])
             ends = zip(values.min(axis=0).tolist(), values.max(axis=0).tolist(), strict=True)
@@ -78,38 +84,42 @@ class Wording:
         """The condition on the branch to an entry, for a reader who has followed the path so far."""
         assert entry.parent is not None
         feature = entry.parent.node.feature
-        region = entry.step._replace(levels=entry.path[feature].levels, gaps=entry.path[feature].gaps)
+        region = entry.step._replace(
+            levels=entry.path[feature].levels, takes_missing=entry.path[feature].takes_missing
+        )
         return self.condition(feature, region, entry.parent.path.get(feature, Region()).levels)
 
-    def condition(self, feature: int, region: Region, known: Levels) -> Condition:
+    def condition(self, feature: int, region: Region, known: LevelSet) -> Condition:
         """The condition for a region, for a reader who knows that the level is among `known`."""
-        if self._is_only_gaps(feature, region):
-            return Condition("is", ["missing" if region.gaps else "never reached"])
-        gaps = ""
-        if region.gaps and feature in self._gappy:
-            gaps = SHARED_GAPS if region.shares_gaps else "or missing"
+        if self._is_only_missing(feature, region):
+            return Condition("is", ["missing" if region.takes_missing else "never reached"])
+        missing_words = ""
+        if region.takes_missing and feature in self._mentions_missing:
+            missing_words = SHARED_MISSING if region.shares_missing else "or missing"
         lower, upper = (None if end is None else self._threshold(feature, end) for end in region[:2])
         if upper is not None:
-            return Condition("<=", [upper], lower or "", gaps)
+            return Condition("<=", [upper], lower or "", missing_words)
         if lower is not None:
-            return Condition(">", [lower], "", gaps)
+            return Condition(">", [lower], "", missing_words)
         n_levels = count_levels(self.outline.schema.columns[feature])
         if region.levels.how_many(n_levels) == n_levels != 1:
-            return Condition("is", ["anything" if region.gaps else "not missing"])
-        return self._among(feature, region, known)._replace(gaps=gaps)
+            return Condition("is", ["anything" if region.takes_missing else "not missing"])
+        return self._among(feature, region, known)._replace(missing_words=missing_words)
 
-    def _is_only_gaps(self, feature: int, region: Region) -> bool:
+    def _is_only_missing(self, feature: int, region: Region) -> bool:
         return region.levels.how_many(count_levels(self.outline.schema.columns[feature]) or 1) == 0
 
-    def _among(self, feature: int, region: Region, known: Levels) -> Condition:
-        column, levels = self.outline.schema.columns[feature], region.levels
+    def _among(self, feature: int, region: Region, known: LevelSet) -> Condition:
+        column = self.outline.schema.columns[feature]
+        levels = region.levels
         n_levels = count_levels(column)
 
         def show(*codes: int) -> list[str]:
             texts = [printable(column.show(code)) for code in codes]
             return [f'"{text}"' if _NEEDS_QUOTES.search(text) else text for text in texts]
 
-        size, lacking = levels.how_many(n_levels), known & ~levels
+        size = levels.how_many(n_levels)
+        lacking = known & ~levels
         if column.kind == "ordered" and size > 1:
             first, *_, last = levels.codes(n_levels)
             if last - first + 1 == size:
@@ -117,15 +127,16 @@ class Wording:
                 if last == highest and first > 0:
                     return Condition(">", show(first - 1))
                 return Condition("<=", show(last), show(first - 1)[0] if first > lowest else "")
-        # Unseen levels go with gaps, so only there is "not in" true of them too.
-        if region.gaps and size > _MANY_LEVELS and 0 < lacking.how_many(n_levels) < size:
+        # Unseen levels go with missing values, so only there is "not in" true of them too.
+        if region.takes_missing and size > _MANY_LEVELS and 0 < lacking.how_many(n_levels) < size:
             return Condition("not in", show(*lacking.codes(n_levels)))
         return Condition("in" if size > 1 else "=", show(*levels.codes(n_levels)))
 
     @cached_property
     def _exact(self) -> dict[int, dict[float, float]]:
         """By feature, the thresholds without the noise in their last bits, if no training row needs it."""
-        precision, thresholds = self.outline.schema.precision, defaultdict[int, set[float]](set)
+        precision = self.outline.schema.precision
+        thresholds = defaultdict[int, set[float]](set)
         for entry in self.outline.entries:
             if entry.parent is not None:
                 ends = (entry.step.above, entry.step.up_to)
@@ -143,11 +154,11 @@ class Wording:
             return column.show(value)
         if self._places is None:
             return column.show(self._exact.get(feature, {}).get(value, value))
-        text = column.show(round_threshold(float(value), self._places, self._room[feature, value]) + 0.0)
+        text = column.show(round_threshold(float(value), self._places, self._max_shift[feature, value]) + 0.0)
         if not self._pads or not self._places or not text[-1].isdigit() or "e" in text:
             return text
-        whole, _, fraction = text.partition(".")
-        return f"{whole}.{fraction:0<{self._places}}"
+        integer_part, _, fraction = text.partition(".")
+        return f"{integer_part}.{fraction:0<{self._places}}"
 
     def shares(self, entry: Entry) -> list[np.ndarray]:
         """The class shares of each output."""
@@ -170,10 +181,13 @@ class Wording:
 
         terms = [number(equation.intercept)]
         for coefficient, feature, levels in equation.terms:
-            factor, origin = self.feature(feature), self.outline.schema.columns[feature].origin
+            factor = self.feature(feature)
+            origin = self.outline.schema.columns[feature].origin
             if levels is not None:
-                chosen = Region(levels=Levels(frozenset(map(int, levels)), False), gaps=False)
-                factor = f"[{self._among(feature, chosen, Levels()).about(factor)}]"
+                chosen = Region(
+                    levels=LevelSet(frozenset(map(int, levels)), is_inverted=False), takes_missing=False
+                )
+                factor = f"[{self._among(feature, chosen, LevelSet()).about(factor)}]"
             elif origin:
                 factor = f"({factor} {'-' if origin > 0 else '+'} {abs(origin)})"
             terms.append(f"{'-' if coefficient < 0 else '+'} {number(abs(coefficient))} * {factor}")

@@ -1,4 +1,4 @@
-"""What a single cell means: a gap, a number or a piece of text."""
+"""What a single cell means: a missing value, a number or a piece of text."""
 
 import math
 import re
@@ -16,7 +16,7 @@ LABEL_TYPES = frozenset([str, bytes, bool, int, float, date, datetime, time, tim
 TRUTHS = {"false": 0, "true": 1}
 
 # The words that pandas.read_csv turns into missing values, and polars.read_csv does not.
-PANDAS_GAP_WORDS = frozenset(
+PANDAS_MISSING_WORDS = frozenset(
     [
         "NA",
         "N/A",
@@ -35,11 +35,12 @@ PANDAS_GAP_WORDS = frozenset(
     ]
 )
 _SPREADSHEET_ERRORS = ["#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"]
-# Gaps only among numbers, booleans or dates. Among words, "NA" may be Namibia and "None" an answer.
-GAP_WORDS = frozenset(
-    [*map(str.lower, PANDAS_GAP_WORDS), *_SPREADSHEET_ERRORS, "nat", "\\n", "?", "-", "\u2013", "\u2014"]
+# These mean a missing value only among numbers, booleans or dates. Among words, "NA" may be Namibia and
+# "None" an answer.
+MISSING_WORDS = frozenset(
+    [*map(str.lower, PANDAS_MISSING_WORDS), *_SPREADSHEET_ERRORS, "nat", "\\n", "?", "-", "\u2013", "\u2014"]
 )
-_GAP_TYPES = frozenset(["NoneType", "NAType", "NaTType", "MaskedConstant"])
+_MISSING_TYPES = frozenset(["NoneType", "NAType", "NaTType", "MaskedConstant"])
 # Stricter than float(), which also takes "1_000". Group 1 is an integer within the range of a float.
 _NUMBER = re.compile(
     r"([+-]?\d{1,300})|[+-]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?|inf|infinity)", re.ASCII | re.IGNORECASE
@@ -69,16 +70,16 @@ def quote(cell: Any) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
 
 
-def is_gap(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     """Whether a cell is None, NaN, NA, NaT, masked or blank."""
     if isinstance(cell, str | bytes):
         return not cell.strip()
-    return type(cell).__name__ in _GAP_TYPES or (cell != cell) is True or (cell != cell) is np.True_
+    return type(cell).__name__ in _MISSING_TYPES or (cell != cell) is True or (cell != cell) is np.True_
 
 
-def is_gap_word(cell: Any) -> bool:
-    """Whether a clean cell is one of the ways that programs write a gap."""
-    return type(cell) is str and cell.lower() in GAP_WORDS
+def is_missing_word(cell: Any) -> bool:
+    """Whether a clean cell is one of the ways that programs write a missing value."""
+    return type(cell) is str and cell.lower() in MISSING_WORDS
 
 
 def plain_cases(text: str) -> tuple[str, ...]:
@@ -92,10 +93,10 @@ def has_plain_case(text: str) -> bool:
 
 
 def clean(cell: Any) -> Any:
-    """A cell as None (a gap), stripped text, a bool, an int, a float or one of `TIME_TYPES`."""
+    """A cell as None (if it is missing), stripped text, a bool, an int, a float or one of `TIME_TYPES`."""
     if isinstance(cell, str):
         return str.strip(cell) or None
-    if is_gap(cell):
+    if is_missing(cell):
         return None
     if type(cell) in (float, bool) or isinstance(cell, TIME_TYPES):
         return cell
@@ -120,12 +121,12 @@ def clean(cell: Any) -> Any:
 
 
 def complex_error() -> CellError:
-    """The refusal of complex numbers, in scikit-learn's words."""
+    """The error for complex numbers, in scikit-learn's words."""
     return CellError("holds complex numbers. Complex data not supported: use the real and imaginary parts.")
 
 
 def type_error(cell: Any) -> CellTypeError:
-    """The refusal of a nested or opaque cell, in words that scikit-learn's checks know."""
+    """The error for a nested or opaque cell, in words that scikit-learn's checks know."""
     return CellTypeError(
         f"holds {quote(cell)}: each cell of the argument must be a string, a number or a date, "
         f"not {type(cell).__name__!r}. Flatten the column or drop it."
@@ -141,11 +142,11 @@ def parse_number(text: str) -> int | float | None:
 
 
 def as_number(cell: Any) -> int | float | None:
-    """A clean cell as a number: NaN for a gap, and None if it is something else."""
+    """A clean cell as a number: NaN if it is missing, and None if it is something else."""
     if type(cell) is str:
         number = parse_number(cell)
         if number is None:
-            return math.nan if is_gap_word(cell) else TRUTHS.get(cell.lower())
+            return math.nan if is_missing_word(cell) else TRUTHS.get(cell.lower())
         return number
     if cell is None:
         return math.nan

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import times
-from .cells import CellError, clean, is_gap_word, object_array, quote
+from .cells import CellError, clean, is_missing_word, object_array, quote
 from .date_text import read_date
 from .levels import LevelCodes
 from .matrix import FLOAT64, narrow
 from .notation import Notation
 from .number_text import read_number
-from .raw import EXACT_INTEGERS, Raw, Typed, as_coded
+from .raw import EXACT_INTEGERS, RawColumn, TypedColumn, as_coded
 
 NUMBER_KINDS = ("number", "boolean")
 LEVEL_KINDS = ("ordered", "category")
@@ -35,7 +35,7 @@ class Unseen(NamedTuple):
 class Column:
     """A column's kind, and what is needed to encode it.
 
-    Numbers stand for themselves, booleans are 0 and 1, levels are their place in `levels`, and times are
+    Numbers stand for themselves, booleans are 0 and 1, levels are their index in `levels`, and times are
     seconds (since 1970 in UTC, unless they are durations).
     """
 
@@ -54,6 +54,11 @@ class Column:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Column, tuple(getattr(self, field.name) for field in fields(self))  # not the cached look-ups
+
+    @property
+    def is_plain_number(self) -> bool:
+        """Whether its values are their own encoding."""
+        return self.kind in NUMBER_KINDS and not self.origin
 
     @property
     def holds_text(self) -> bool:
@@ -123,16 +128,16 @@ class Column:
         is_other_text = isinstance(cell, str) and read_number(clean(cell), self.notation) is None
         return None if is_other_text else self.encode_cell(cell)
 
-    def encode(self, raw: Raw) -> np.ndarray:
+    def encode(self, raw: RawColumn) -> np.ndarray:
         """A whole column as the core sees it, in any numeric dtype."""
         if self.labels is not None:
             return self.encode_levels(raw)[0]
-        if isinstance(raw, Typed):
+        if isinstance(raw, TypedColumn):
             return self._encode_typed(raw)
         coded = as_coded(raw)
         return narrow(np.array([*map(self.encode_cell, coded.cells), math.nan])).take(coded.codes)
 
-    def encode_levels(self, raw: Raw) -> tuple[np.ndarray, Unseen | None]:
+    def encode_levels(self, raw: RawColumn) -> tuple[np.ndarray, Unseen | None]:
         """A whole column that `may_meet_unseen`, and what was unseen in it and became NaN."""
         coded = as_coded(raw)
         find = self.find_number if self.labels is None else self.codes.find
@@ -146,18 +151,18 @@ class Column:
             unseen = Unseen(n_unseen, n_unseen + n_seen, coded.cells[found.index(None)])
         return codes.take(coded.codes), unseen
 
-    def _encode_typed(self, raw: Typed) -> np.ndarray:
+    def _encode_typed(self, raw: TypedColumn) -> np.ndarray:
         values = raw.values
         is_time = values.dtype.kind in "Mm"
         if is_time or self.kind in TIME_KINDS:
-            gaps = raw.gaps()
-            if gaps.all():  # a column of gaps comes in whatever dtype its reader chose
+            missing = raw.missing_mask()
+            if missing.all():  # a column of missing values comes in whatever dtype its reader chose
                 return np.full(len(values), np.nan, np.float32)
-            example = values[gaps.argmin()]
+            example = values[missing.argmin()]
             if not is_time:
                 raise self._mismatch(example.item())
             self._check_time(times.kind_of(values.dtype), raw.zone, example)
-            return np.where(gaps, np.nan, times.to_float(*times.split(values), self.origin))
+            return np.where(missing, np.nan, times.to_float(*times.split(values), self.origin))
         if self.origin:
             values = _subtract(values, self.origin)
         return values if raw.masked is None else np.where(raw.masked, np.nan, values.astype(np.float64))
@@ -165,7 +170,7 @@ class Column:
     def _encode_time(self, cell: Any) -> float:
         moment = read_date(cell, self.notation)
         if moment is None:
-            if cell is None or is_gap_word(cell):
+            if cell is None or is_missing_word(cell):
                 return math.nan
             raise self._mismatch(cell)
         self._check_time(moment.kind, moment.zone, cell)

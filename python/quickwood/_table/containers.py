@@ -13,7 +13,7 @@ from .cells import quote
 from .frames import from_arrow, from_pandas, from_polars, is_from
 from .matrix import has_huge_integers
 from .names import mismatch
-from .raw import EXACT_INTEGERS, Raw, from_cells, from_numpy
+from .raw import EXACT_INTEGERS, RawColumn, from_cells, from_numpy
 
 # The cells that pandas gives as a column holds them. Others, such as a UUID's bytes, depend on the dtype.
 _PLAIN_CELLS = frozenset(["str", "float", "int", "bool", "NoneType", "NAType"])
@@ -21,19 +21,19 @@ _PLAIN_CELLS = frozenset(["str", "float", "int", "bool", "NoneType", "NAType"])
 _LOADERS = ("toPandas", "collect", "compute", "read_all", "df", "to_table", "to_pandas")
 
 
-class Table:
-    """Rows and columns in some container."""
+class InputTable:
+    """Rows and columns in whatever container the user passed."""
 
     def __init__(self, source: Any, shape: tuple[int, ...], labels: Sequence[Any] = ()) -> None:
         self.source = source
         self.shape = shape
         self.labels = labels
 
-    def column(self, index: int) -> Raw:
+    def column(self, index: int) -> RawColumn:
         """One column."""
         raise NotImplementedError
 
-    def select(self, names: list[str]) -> "Table":
+    def select(self, names: list[str]) -> "InputTable":
         """The same named columns in this order."""
         raise NotImplementedError
 
@@ -50,14 +50,13 @@ class Table:
         return None
 
 
-class _Array(Table):
-    def column(self, index: int) -> Raw:
+class _Array(InputTable):
+    def column(self, index: int) -> RawColumn:
         return from_numpy(self.source[:, index])
 
     def numbers(self) -> Any:
-        return (
-            self.source if self.source.dtype.kind in "biuf" and not has_huge_integers(self.source) else None
-        )
+        is_exact = self.source.dtype.kind in "biuf" and not has_huge_integers(self.source)
+        return self.source if is_exact else None
 
     def booleans(self) -> Sequence[int]:
         return range(self.shape[1]) if self.source.dtype.kind == "b" else ()
@@ -66,12 +65,12 @@ class _Array(Table):
         return self.source.tolist() if self.source.dtype.kind in "OU" else None
 
 
-class _Sparse(Table):
+class _Sparse(InputTable):
     def numbers(self) -> Any:
         return self.source
 
 
-class _Pandas(Table):
+class _Pandas(InputTable):
     @cached_property
     def _series(self) -> list[Any]:
         return [series for _, series in self.source.items()]
@@ -80,10 +79,10 @@ class _Pandas(Table):
     def _dtypes(self) -> list[Any]:
         return list(self.source.dtypes.values)
 
-    def column(self, index: int) -> Raw:
+    def column(self, index: int) -> RawColumn:
         return from_pandas(self._series[index])
 
-    def select(self, names: list[str]) -> Table:
+    def select(self, names: list[str]) -> InputTable:
         return open_table(self.source[names])
 
     def numbers(self) -> Any:
@@ -100,16 +99,15 @@ class _Pandas(Table):
                 )
         if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
             return None
-        return _exact(
-            self.source.to_numpy(np.result_type(*dtypes)), {dtype.kind for dtype in dtypes} != {"f"}
-        )
+        had_integers = {dtype.kind for dtype in dtypes} != {"f"}
+        return _exact(self.source.to_numpy(np.result_type(*dtypes)), had_integers)
 
     def booleans(self) -> Sequence[int]:
         return [i for i, dtype in enumerate(self._dtypes) if dtype.kind == "b"]
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
         if self.shape[1] == 1:
-            return None  # A lone category of integers with gaps would pass through float64.
+            return None  # A lone category of integers with missing values would pass through float64.
         # The cells are judged and not the dtypes, since listing those would add half to the time of one row.
         try:
             cells = self.source.to_numpy(object)
@@ -119,11 +117,11 @@ class _Pandas(Table):
         return cells.tolist() if is_plain else None
 
 
-class _Polars(Table):
-    def column(self, index: int) -> Raw:
+class _Polars(InputTable):
+    def column(self, index: int) -> RawColumn:
         return from_polars(self.source.to_series(index))
 
-    def select(self, names: list[str]) -> Table:
+    def select(self, names: list[str]) -> InputTable:
         return open_table(self.source[names])
 
     def numbers(self) -> Any:
@@ -131,19 +129,19 @@ class _Polars(Table):
         if not all(dtype.is_float() or (dtype.is_integer() and "128" not in str(dtype)) for dtype in dtypes):
             return None
         if len(dtypes) > 1:  # the common type that polars would choose can be too narrow, or unknown to NumPy
-            return _exact(self.source.cast(sys.modules["polars"].Float64).to_numpy(), True)
-        return _exact(self.source.to_numpy(), not dtypes.pop().is_float())
+            return _exact(self.source.cast(sys.modules["polars"].Float64).to_numpy(), had_integers=True)
+        return _exact(self.source.to_numpy(), had_integers=not dtypes.pop().is_float())
 
     def rows(self) -> Sequence[Sequence[Any]] | None:
         has_times = any(dtype.is_temporal() for dtype in self.source.dtypes)  # Python's drop nanoseconds
         return None if has_times else self.source.rows()
 
 
-class _Arrow(Table):
-    def column(self, index: int) -> Raw:
+class _Arrow(InputTable):
+    def column(self, index: int) -> RawColumn:
         return from_arrow(self.source.column(index))
 
-    def select(self, names: list[str]) -> Table:
+    def select(self, names: list[str]) -> InputTable:
         return open_table(self.source.select(names))
 
     def numbers(self) -> Any:
@@ -157,13 +155,13 @@ class _Arrow(Table):
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
-class _Columns(Table):
-    def column(self, index: int) -> Raw:
+class _Columns(InputTable):
+    def column(self, index: int) -> RawColumn:
         return read_column(self.source[index])
 
 
-class _Records(Table):
-    def column(self, index: int) -> Raw:
+class _Records(InputTable):
+    def column(self, index: int) -> RawColumn:
         label = self.labels[index]
         return from_cells([record[label] for record in self.source])
 
@@ -181,8 +179,8 @@ def _exact(array: np.ndarray, had_integers: bool) -> np.ndarray | None:
     return array
 
 
-def open_table(X: Any, name: str = "X", names: list[str] | None = None) -> Table:
-    """Any container as a Table, of any shape.
+def open_table(X: Any, name: str = "X", names: list[str] | None = None) -> InputTable:
+    """Any container as a InputTable, of any shape.
 
     Where `names` are given, the keys of dicts must be those, and a pandas Series that has them is one row.
     """
@@ -213,7 +211,7 @@ def open_table(X: Any, name: str = "X", names: list[str] | None = None) -> Table
         frame = nw.from_native(X, pass_through=True)
         if isinstance(frame, nw.DataFrame | nw.Series):
             return open_table(_to_known_library(frame), name, names)
-        _refuse_lazy(X, name, is_lazy=isinstance(frame, nw.LazyFrame))
+        _reject_lazy(X, name, is_lazy=isinstance(frame, nw.LazyFrame))
     return open_table(_to_array(X, name), name)
 
 
@@ -226,7 +224,7 @@ def _to_known_library(frame: nw.DataFrame[Any] | nw.Series[Any]) -> Any:
     return frame.to_pandas() if library.is_pandas_like() else frame.to_arrow()
 
 
-def _refuse_lazy(X: Any, name: str, *, is_lazy: bool) -> None:
+def _reject_lazy(X: Any, name: str, *, is_lazy: bool) -> None:
     """A query or a stream is not read here: X and y would be run apart, and their rows might not match."""
     loader = next((f".{method}()" for method in _LOADERS if hasattr(type(X), method)), None)
     is_stream = hasattr(type(X), "__arrow_c_stream__")
@@ -247,7 +245,7 @@ def _series_reader(values: Any) -> Any:
     return from_arrow if is_from(values, "pyarrow", "Array", "ChunkedArray") else None
 
 
-def read_column(values: Any) -> Raw:
+def read_column(values: Any) -> RawColumn:
     """A 1-D array, series or list as a column."""
     if isinstance(values, np.ndarray) and values.ndim == 1:
         return from_numpy(values)
@@ -271,7 +269,9 @@ def _to_array(X: Any, name: str) -> np.ndarray:
     try:
         if not any(isinstance(cell, str) for cell in first):
             array = np.asarray(X)
-            if array.dtype.kind in "biu" or (array.dtype.kind == "f" and _exact(array, True) is not None):
+            if array.dtype.kind in "biu" or (
+                array.dtype.kind == "f" and _exact(array, had_integers=True) is not None
+            ):
                 return array
             if array.dtype.kind in "Mm" and isinstance(X[0], np.ndarray | np.generic):
                 return array
@@ -287,7 +287,7 @@ def _to_array(X: Any, name: str) -> np.ndarray:
     return np.array(X, dtype=object)
 
 
-def _from_columns(columns: Mapping[Any, Any], name: str, names: list[str] | None) -> Table:
+def _from_columns(columns: Mapping[Any, Any], name: str, names: list[str] | None) -> InputTable:
     labels = list(columns) if names is None else names
     if columns.keys() != set(labels):
         raise ValueError(mismatch(labels, list(columns)))
@@ -300,7 +300,7 @@ def _from_columns(columns: Mapping[Any, Any], name: str, names: list[str] | None
     return _Columns([columns[label] for label in labels], (len(columns[labels[0]]), len(labels)), labels)
 
 
-def _from_records(records: Sequence[Any], name: str, names: list[str] | None) -> Table:
+def _from_records(records: Sequence[Any], name: str, names: list[str] | None) -> InputTable:
     labels = list(records[0]) if names is None else names
     keys = set(labels)
     for row, record in enumerate(records):
@@ -322,8 +322,8 @@ def is_keyed(X: Any) -> bool:
     return isinstance(X, Mapping) and not sparse.issparse(X)
 
 
-def check_shape(table: Table, owner: str) -> None:
-    """Refuses an X that is not two-dimensional, or is empty."""
+def check_shape(table: InputTable, owner: str) -> None:
+    """Raise for an X that is not two-dimensional, or is empty."""
     shape = tuple(table.shape)
     if len(shape) == 0:
         raise ValueError(

@@ -118,5 +118,7 @@ def _iso_clock(text: str) -> str | None:
         if int(hour) > 12:
             return None
         hour = str(int(hour) % 12 + (12 if half in "pP" else 0))
-    offset = "" if zone is None else zone if zone[0] in "+-" else "Z"
+    offset = ""
+    if zone is not None:
+        offset = zone if zone[0] in "+-" else "Z"
     return f"{hour}:{minute or '00'}:{second or '00'}{offset}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from .cells import CellError, clean, quote
 from .column import NUMBER, Column
-from .containers import Table
+from .containers import InputTable
 from .date_text import split_date
 from .inference import infer, with_missing_level
 from .learning import categorical_rules
@@ -17,7 +17,7 @@ from .levels import find_levels
 from .matrix import has_huge_integers
 from .names import each_column, read_names
 from .number_text import split_number
-from .raw import Coded, Raw, Typed, as_coded
+from .raw import CodedColumn, RawColumn, TypedColumn, as_coded
 from .schema import Schema
 from .text_columns import has_leading_zeros
 from .union import unite_orders, unite_zones
@@ -25,19 +25,19 @@ from .union import unite_orders, unite_zones
 # Beyond this a column is an identifier, and its levels would be as large as the rows themselves.
 MAX_LEVELS = 1_000_000
 # Numbers and times that stand for all those of a part: enough to count as many when text is judged.
-_KEPT = 32
+_N_SAMPLES = 32
 
 
-class _Tally(Coded):
+class _Tally(CodedColumn):
     """Cells without their rows, as `infer` reads them: `codes` holds how many rows each cell has."""
 
     def counts(self) -> np.ndarray:
         return self.codes
 
-    def count_gaps(self) -> int:
+    def count_missing(self) -> int:
         return 0  # they are the cell None
 
-    def used(self) -> Coded:
+    def used(self) -> CodedColumn:
         return self
 
 
@@ -47,7 +47,7 @@ class Digest:
 
     rows: Counter[Any] = field(default_factory=Counter)
     """How many rows hold each cell."""
-    is_whole: bool = True
+    is_complete: bool = True
     """If not, a few numbers or times stand for the rest."""
     is_declared: bool = False
     orders: set[tuple[Any, ...]] = field(default_factory=set)
@@ -58,7 +58,7 @@ class Digest:
     def add(self, other: "Digest") -> None:
         """Take in another part of the column."""
         self.rows.update(other.rows)
-        self.is_whole &= other.is_whole
+        self.is_complete &= other.is_complete
         self.is_declared |= other.is_declared
         self.orders |= other.orders
         self.zones |= other.zones
@@ -92,12 +92,12 @@ class Digests:
     columns: list[Digest]
 
     @staticmethod
-    def of(table: Table, categorical_features: Any, whole: Collection[int]) -> "Digests":
-        """The digests of one part, with every cell of the columns in `whole`."""
+    def of(table: InputTable, categorical_features: Any, in_full: Collection[int]) -> "Digests":
+        """The digests of one part, with every cell of the columns in `in_full`."""
         names = read_names(table.labels)
         n_features = table.shape[1]
         rules = categorical_rules(categorical_features, n_features, names)
-        columns = each_column(n_features, names, lambda i: _digest(table.column(i), rules[i], i in whole))
+        columns = each_column(n_features, names, lambda i: _digest(table.column(i), rules[i], i in in_full))
         return Digests(names, rules, columns)
 
     def add(self, other: "Digests") -> None:
@@ -117,48 +117,48 @@ class Digests:
         """The columns with levels that some part took for numbers or times, and so left cells out of."""
         pairs = enumerate(zip(self.columns, schema.columns, strict=True))
         return {
-            index for index, (digest, column) in pairs if column.labels is not None and not digest.is_whole
+            index for index, (digest, column) in pairs if column.labels is not None and not digest.is_complete
         }
 
 
-def _digest(raw: Raw, categorical: bool | None, is_whole: bool) -> Digest:
+def _digest(raw: RawColumn, categorical: bool | None, is_complete: bool) -> Digest:
     digest = Digest()
-    if isinstance(raw, Coded) and raw.declared and categorical is not False:
-        digest.is_declared = is_whole = True
+    if isinstance(raw, CodedColumn) and raw.declared and categorical is not False:
+        digest.is_declared = is_complete = True
         if raw.declared == "ordered":
             digest.orders.add(tuple(raw.cells))
-    is_whole = is_whole or bool(categorical)
-    if isinstance(raw, Typed) and not is_whole:
+    is_complete = is_complete or bool(categorical)
+    if isinstance(raw, TypedColumn) and not is_complete:
         present = raw.present()
         if len(present) and present.dtype.kind == "M":
             digest.zones.add(raw.zone)
-        if len(present) > _KEPT and present.dtype.kind not in "Mm" and not has_huge_integers(present):
+        if len(present) > _N_SAMPLES and present.dtype.kind not in "Mm" and not has_huge_integers(present):
             # Any few plain numbers tell the kind, so there is no need to sort them.
-            _share(digest, list(dict.fromkeys(present[:_KEPT].tolist())), len(present))
+            _add_samples(digest, list(dict.fromkeys(present[:_N_SAMPLES].tolist())), len(present))
             return digest
-        if len(present) > _KEPT:
+        if len(present) > _N_SAMPLES:
             distinct = np.unique(present)
             kept = distinct[
-                _landmarks(distinct.astype(np.int64) if distinct.dtype.kind in "Mm" else distinct)
+                _sample_positions(distinct.astype(np.int64) if distinct.dtype.kind in "Mm" else distinct)
             ]
-            _share(digest, as_coded(Typed(kept)).cells, len(present))
+            _add_samples(digest, as_coded(TypedColumn(kept)).cells, len(present))
             return digest
     coded = as_coded(raw)
     counts = coded.counts()
     if (
-        not is_whole
-        and len(coded.cells) > _KEPT
+        not is_complete
+        and len(coded.cells) > _N_SAMPLES
         and (values := _as_quantities(coded, categorical)) is not None
     ):
         present = np.flatnonzero(~np.isnan(values))
         order = present[np.argsort(values[present])]
-        kept = [coded.cells[index] for index in order[_landmarks(values[order])]]
+        kept = [coded.cells[index] for index in order[_sample_positions(values[order])]]
         spellings = {_spelling(clean(cell)): cell for cell in coded.cells if type(cell) is str}
-        _share(digest, list(dict.fromkeys([*kept, *spellings.values()])), counts[present].sum())
+        _add_samples(digest, list(dict.fromkeys([*kept, *spellings.values()])), counts[present].sum())
     else:
         digest.add(Digest(Counter(dict(zip(coded.cells, counts.tolist(), strict=True)))))
-        if n_gaps := coded.count_gaps():
-            digest.rows[None] += n_gaps
+        if n_missing := coded.count_missing():
+            digest.rows[None] += n_missing
     return digest
 
 
@@ -170,7 +170,7 @@ def _spelling(text: str | None) -> Any:
     return date and (date.order or date.fields, date.rest is None)
 
 
-def _as_quantities(coded: Coded, categorical: bool | None) -> np.ndarray | None:
+def _as_quantities(coded: CodedColumn, categorical: bool | None) -> np.ndarray | None:
     """The value of each cell, if they are numbers or times."""
     try:
         column = infer(coded, categorical)
@@ -178,20 +178,20 @@ def _as_quantities(coded: Coded, categorical: bool | None) -> np.ndarray | None:
         return None  # only the whole column can show whether these cells are at fault
     if column.labels is not None:
         return None
-    values = column.encode(Coded(np.arange(len(coded.cells)), coded.cells))
+    values = column.encode(CodedColumn(np.arange(len(coded.cells)), coded.cells))
     return None if np.isnan(values).all() else values
 
 
-def _landmarks(rising: np.ndarray) -> np.ndarray:
+def _sample_positions(rising: np.ndarray) -> np.ndarray:
     """Places among sorted values: evenly spread ones, and the closest neighbours, which a float may merge."""
     with np.errstate(invalid="ignore", over="ignore"):
-        closest = np.argsort(np.diff(rising), kind="stable")[:_KEPT]
+        closest = np.argsort(np.diff(rising), kind="stable")[:_N_SAMPLES]
     return np.unique(
-        np.concatenate([np.linspace(0, len(rising) - 1, _KEPT).astype(np.intp), closest, closest + 1])
+        np.concatenate([np.linspace(0, len(rising) - 1, _N_SAMPLES).astype(np.intp), closest, closest + 1])
     )
 
 
-def _share(digest: Digest, cells: list[Any], n_rows: int) -> None:
+def _add_samples(digest: Digest, cells: list[Any], n_rows: int) -> None:
     """Lets these cells stand for this many rows."""
     digest.rows.update(dict.fromkeys(cells, max(1, int(n_rows) // len(cells))))
-    digest.is_whole = False
+    digest.is_complete = False

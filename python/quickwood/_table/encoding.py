@@ -8,9 +8,9 @@ import numpy as np
 
 from .cells import CellError, quote
 from .column import TIME_KINDS, Column, Unseen
-from .containers import Table
+from .containers import InputTable
 from .matrix import FLOAT32, narrow, stack
-from .names import each_column, subject
+from .names import column_name, each_column
 from .rarity import Rarity
 from .warning import warn
 
@@ -22,7 +22,7 @@ class Use(NamedTuple):
     """What a model needs of a table."""
 
     splits: Callable[[int], bool]
-    """Whether any tree tests a column. One that none does may hold anything."""
+    """Whether any tree tests a column. One that no tree tests may hold anything."""
     unseen: str = "ignore"
     """The estimator's parameter."""
     shows_cells: bool = False
@@ -36,12 +36,13 @@ class Encoder:
     """Turns the cells of a dense table into the matrix that the core takes."""
 
     def __init__(self, columns: Sequence[Column], names: list[str] | None) -> None:
-        self._columns, self._names = columns, names
+        self._columns = columns
+        self._names = names
         # Python's own datetimes would drop nanoseconds.
         self._reads_rows = not any(column.kind in TIME_KINDS for column in columns)
         self._cell_readers = list(map(_cell_reader, columns))
 
-    def encode(self, table: Table, use: Use) -> tuple[np.ndarray, dict[int, Unseen]]:
+    def encode(self, table: InputTable, use: Use) -> tuple[np.ndarray, dict[int, Unseen]]:
         """The matrix, and by column the unseen levels, which it holds as NaN."""
         if table.shape[0] <= _FEW_ROWS and self._reads_rows and (rows := table.rows()) is not None:
             try:
@@ -52,7 +53,8 @@ class Encoder:
 
     def _by_rows(self, rows: Sequence[Sequence[Any]]) -> tuple[np.ndarray, dict[int, Unseen]]:
         values = [read(cell) for row in rows for read, cell in zip(self._cell_readers, row, strict=True)]
-        width, unseen = len(self._columns), {}
+        width = len(self._columns)
+        unseen = {}
         if None in values:
             for index in sorted({place % width for place, value in enumerate(values) if value is None}):
                 codes = values[index::width]
@@ -60,7 +62,7 @@ class Encoder:
                 unseen[index] = Unseen(codes.count(None), n_present, rows[codes.index(None)][index])
         return narrow(np.array(values, np.float64).reshape(len(rows), width)), unseen
 
-    def _by_columns(self, table: Table, use: Use) -> tuple[np.ndarray, dict[int, Unseen]]:
+    def _by_columns(self, table: InputTable, use: Use) -> tuple[np.ndarray, dict[int, Unseen]]:
         unseen = {}
         all_missing = np.broadcast_to(FLOAT32.type("nan"), table.shape[0])
 
@@ -97,7 +99,7 @@ def report_unseen(
     names: list[str] | None,
     use: Use,
 ) -> None:
-    """Refuse unseen levels, or warn of them, as `use.unseen` asks."""
+    """Raise or warn about unseen levels, as `use.unseen` asks."""
     if use.unseen == "ignore":
         return
     findings = []
@@ -107,8 +109,8 @@ def report_unseen(
         reports_any = use.unseen == "error" or columns[index].labels is None
         if use.splits(index) and (reports_any or is_surprising(n_unseen, n_present)):
             findings.append(
-                f"{subject(names, index)} holds levels that were not seen at fit, such as {quote(example)}, "
-                f"in {n_unseen:,} of {n_present:,} rows."
+                f"{column_name(names, index)} holds levels that were not seen at fit, such as "
+                f"{quote(example)}, in {n_unseen:,} of {n_present:,} rows."
             )
     if not findings:
         return

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .raw import Coded, Raw, Typed, code_cells, from_cells, from_numpy
+from .raw import CodedColumn, RawColumn, TypedColumn, code_cells, from_cells, from_numpy
 from .times import zone_name
 
 
@@ -18,7 +18,7 @@ def is_from(value: Any, library: str, *classes: str) -> bool:
     return module is not None and isinstance(value, tuple(getattr(module, name) for name in classes))
 
 
-def from_pandas(series: Any) -> Raw:
+def from_pandas(series: Any) -> RawColumn:
     """A pandas Series as a column."""
     pd = sys.modules["pandas"]
     dtype = series.dtype
@@ -26,31 +26,33 @@ def from_pandas(series: Any) -> Raw:
         return from_numpy(series.to_numpy())
     array = series.array
     if isinstance(dtype, pd.CategoricalDtype):
-        return Coded(array.codes, dtype.categories.tolist(), "ordered" if dtype.ordered else "category")
+        return CodedColumn(array.codes, dtype.categories.tolist(), "ordered" if dtype.ordered else "category")
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return from_arrow(array.__arrow_array__())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return Typed(array.tz_convert(None).to_numpy(), zone=zone_name(dtype.tz))
+        return TypedColumn(array.tz_convert(None).to_numpy(), zone=zone_name(dtype.tz))
     if isinstance(dtype, pd.PeriodDtype):
-        return Typed(array.to_timestamp().to_numpy())
+        return TypedColumn(array.to_timestamp().to_numpy())
     if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
-        return Typed(array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)), array.isna())
+        return TypedColumn(
+            array.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0)), array.isna()
+        )
     values = np.asarray(array)
     if values.dtype.kind == "O" and pd.api.types.infer_dtype(values[:100]) == "string":
         try:
             codes, cells = pd.factorize(values)
         except TypeError:  # an unhashable cell, which from_numpy names
             return from_numpy(values)
-        return Coded(codes, cells.tolist())
+        return CodedColumn(codes, cells.tolist())
     return from_numpy(values)
 
 
-def from_polars(series: Any) -> Raw:
+def from_polars(series: Any) -> RawColumn:
     """A polars Series as a column."""
     pl = sys.modules["polars"]
     dtype = series.dtype
     if dtype == pl.Enum:
-        return Coded(_polars_codes(series), dtype.categories.to_list(), "ordered")
+        return CodedColumn(_polars_codes(series), dtype.categories.to_list(), "ordered")
     if dtype in (pl.String, pl.Categorical):
         # Physical codes index a pool that other columns share, so look up one row that holds each.
         pooled = _polars_codes(series.cast(pl.Categorical) if dtype == pl.String else series) + 1
@@ -58,16 +60,16 @@ def from_polars(series: Any) -> Raw:
         row_of[pooled] = np.arange(len(pooled))
         held = row_of >= 0
         cells = series.gather(row_of[held]).to_list()
-        return Coded((np.cumsum(held) - 1)[pooled], cells, None if dtype == pl.String else "category")
+        return CodedColumn((np.cumsum(held) - 1)[pooled], cells, None if dtype == pl.String else "category")
     if dtype in (pl.Datetime, pl.Date, pl.Duration):
         zone = getattr(dtype, "time_zone", None)
-        return Typed(series.to_numpy(), zone=zone and zone_name(zone))
+        return TypedColumn(series.to_numpy(), zone=zone and zone_name(zone))
     if dtype.is_float():
-        return Typed(series.to_numpy())
+        return TypedColumn(series.to_numpy())
     if dtype == pl.Boolean or (dtype.is_integer() and "128" not in str(dtype)):
         if series.null_count():
-            return Typed(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
-        return Typed(series.to_numpy())
+            return TypedColumn(series.fill_null(strategy="zero").to_numpy(), series.is_null().to_numpy())
+        return TypedColumn(series.to_numpy())
     return from_cells(series.to_list())
 
 
@@ -76,10 +78,11 @@ def _polars_codes(series: Any) -> np.ndarray:
     return (codes.fill_null(-1) if codes.null_count() else codes).to_numpy()
 
 
-def from_arrow(array: Any) -> Raw:
+def from_arrow(array: Any) -> RawColumn:
     """A pyarrow Array or ChunkedArray as a column."""
     pa = sys.modules["pyarrow"]
-    types, dtype = pa.types, array.type
+    types = pa.types
+    dtype = array.type
     if _is_arrow_text(dtype):
         return _from_arrow_text(array)
     if types.is_dictionary(dtype):
@@ -87,14 +90,14 @@ def from_arrow(array: Any) -> Raw:
     if types.is_integer(dtype) or types.is_boolean(dtype):
         if array.null_count:
             zero = False if types.is_boolean(dtype) else 0
-            return Typed(np.asarray(array.fill_null(zero)), np.asarray(array.is_null()))
-        return Typed(np.asarray(array))
+            return TypedColumn(np.asarray(array.fill_null(zero)), np.asarray(array.is_null()))
+        return TypedColumn(np.asarray(array))
     if types.is_timestamp(dtype):
-        return Typed(np.asarray(array), zone=dtype.tz and zone_name(dtype.tz))
+        return TypedColumn(np.asarray(array), zone=dtype.tz and zone_name(dtype.tz))
     if types.is_date(dtype):
-        return Typed(np.asarray(array).astype("M8[D]"))
+        return TypedColumn(np.asarray(array).astype("M8[D]"))
     if types.is_floating(dtype) or types.is_duration(dtype):
-        return Typed(np.asarray(array))
+        return TypedColumn(np.asarray(array))
     return from_cells(array.to_pylist())
 
 
@@ -114,16 +117,16 @@ def _indices(chunk: Any) -> np.ndarray:
     return indices
 
 
-def _from_arrow_text(array: Any) -> Coded:
+def _from_arrow_text(array: Any) -> CodedColumn:
     # Arrow's hashing of string views turns nulls into empty text, and its other kernels refuse them.
     if sys.modules["pyarrow"].types.is_string_view(array.type):
         array = array.cast("large_string")
     chunks = _chunks(array.dictionary_encode())  # which share one dictionary
     codes = _indices(chunks[0]) if len(chunks) == 1 else np.concatenate(list(map(_indices, chunks)))
-    return Coded(codes, chunks[-1].dictionary.to_pylist())
+    return CodedColumn(codes, chunks[-1].dictionary.to_pylist())
 
 
-def _from_dictionary(array: Any) -> Coded:
+def _from_dictionary(array: Any) -> CodedColumn:
     """Each chunk has a dictionary of its own. Arrow cannot unite those if their index type is too narrow."""
     chunks = _chunks(array)
     entries = sys.modules["pyarrow"].chunked_array([chunk.dictionary for chunk in chunks])
@@ -133,4 +136,4 @@ def _from_dictionary(array: Any) -> Coded:
         np.append(own_codes, -1)[_indices(chunk)]
         for own_codes, chunk in zip(np.split(levels.codes, ends[:-1]), chunks, strict=True)
     ]
-    return Coded(np.concatenate(parts), levels.cells, "ordered" if array.type.ordered else "category")
+    return CodedColumn(np.concatenate(parts), levels.cells, "ordered" if array.type.ordered else "category")

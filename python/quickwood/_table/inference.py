@@ -10,58 +10,58 @@ from typing import Any
 import numpy as np
 
 from . import times
-from .cells import PANDAS_GAP_WORDS, TRUTHS, CellError, as_number, clean, is_gap_word, quote
+from .cells import PANDAS_MISSING_WORDS, TRUTHS, CellError, as_number, clean, is_missing_word, quote
 from .column import BOOLEAN, NUMBER, Column
 from .date_text import read_date
 from .levels import find_levels, fold_case, key_of
 from .matrix import has_huge_integers
 from .number_text import read_number
-from .raw import EXACT_INTEGERS, Coded, Raw, Typed, as_coded
-from .text_columns import AS_LABELS, TextColumn, has_leading_zeros
+from .raw import EXACT_INTEGERS, CodedColumn, RawColumn, TypedColumn, as_coded
+from .text_columns import AS_LABELS, TextColumn, TextReading, has_leading_zeros
 
 
-def infer(raw: Raw, categorical: bool | None) -> Column:
+def infer(raw: RawColumn, categorical: bool | None) -> Column:
     """The column that these cells make. `categorical` insists on levels, or forbids them, or is None."""
-    if isinstance(raw, Coded) and raw.declared and categorical is not False:
+    if isinstance(raw, CodedColumn) and raw.declared and categorical is not False:
         if raw.declared == "ordered":
             return with_missing_level(Column("ordered", tuple(find_levels(raw.cells, ordered=True))), raw)
         categorical = True
     if categorical:
         return _category(as_coded(raw))
-    if isinstance(raw, Typed):
+    if isinstance(raw, TypedColumn):
         return _from_typed(raw)
     return _from_cells(raw.used(), allow_levels=categorical is None)
 
 
-def _category(coded: Coded) -> Column:
+def _category(coded: CodedColumn) -> Column:
     labels = find_levels(coded.cells, ordered=False)
     if coded.declared is None:
         labels = fold_case(labels, partial(_rows_by_level, coded))
     return with_missing_level(Column("category", tuple(labels)), coded)
 
 
-def _rows_by_level(coded: Coded) -> Counter[Any]:
+def _rows_by_level(coded: CodedColumn) -> Counter[Any]:
     """The number of rows by `key_of`, and under None those that are missing."""
-    rows = Counter({None: coded.count_gaps()})
+    rows = Counter({None: coded.count_missing()})
     for cell, count in zip(map(clean, coded.cells), coded.counts().tolist(), strict=True):
         rows[None if cell is None else key_of(cell)] += count
     return rows
 
 
-def with_missing_level(column: Column, coded: Coded) -> Column:
+def with_missing_level(column: Column, coded: CodedColumn) -> Column:
     """The column, with the level that missing values will stand for.
 
     polars reads `None` and `NA` in a file as words, and pandas as missing. So if these cells have such a word
     and no missing values, a missing value in later rows is that word. Of several words it is the commonest.
     """
-    words = sorted(cell for cell in coded.cells if type(cell) is str and cell in PANDAS_GAP_WORDS)
+    words = sorted(cell for cell in coded.cells if type(cell) is str and cell in PANDAS_MISSING_WORDS)
     if not words or (rows := _rows_by_level(coded))[None]:
         return column
     word = max(words, key=rows.__getitem__)
     return replace(column, missing_level=(column.labels or ())[int(column.encode_cell(word))])
 
 
-def _from_typed(raw: Typed) -> Column:
+def _from_typed(raw: TypedColumn) -> Column:
     dtype = raw.values.dtype
     if dtype.kind in "Mm":
         return Column(times.kind_of(dtype), zone=raw.zone, origin=_time_origin(*times.split(raw.present())))
@@ -72,9 +72,9 @@ def _from_typed(raw: Typed) -> Column:
     return BOOLEAN if dtype.kind == "b" else NUMBER
 
 
-def _from_cells(coded: Coded, *, allow_levels: bool) -> Column:
+def _from_cells(coded: CodedColumn, *, allow_levels: bool) -> Column:
     cleaned = list(map(clean, coded.cells))
-    cells = [cell for cell in cleaned if cell is not None and not is_gap_word(cell)]
+    cells = [cell for cell in cleaned if cell is not None and not is_missing_word(cell)]
     if not cells:
         return _category(coded) if allow_levels and any(cleaned) else NUMBER
     if all(type(cell) is bool or (type(cell) is str and cell.lower() in TRUTHS) for cell in cells):
@@ -85,13 +85,13 @@ def _from_cells(coded: Coded, *, allow_levels: bool) -> Column:
         return _time(moments, cells)
     counts = Counter[Any]()
     for cell, count in zip(cleaned, coded.counts().tolist(), strict=True):
-        if cell is not None and not is_gap_word(cell):
+        if cell is not None and not is_missing_word(cell):
             counts[cell] += count
     match TextColumn(counts, as_written=dict(zip(cleaned, coded.cells, strict=True))).read():
-        case (True, notation):
+        case TextReading(is_date=True, notation=notation):
             column = _time([read_date(cell, notation) for cell in cells], cells)
             return replace(column, notation=notation)
-        case (False, notation):
+        case TextReading(is_date=False, notation=notation):
             return replace(_number([read_number(cell, notation) for cell in cells]), notation=notation)
     if not allow_levels:
         word = next((cell for cell in cells if as_number(cell) is None), cells[0])
@@ -137,9 +137,9 @@ def _time(moments: list[Any], cells: list[Any]) -> Column:
             "Make them all durations, all times with a zone, or all times without one."
         )
     kinds, seconds, nanoseconds, zones = zip(*moments, strict=True)
-    names = {
-        times.zone_name(zone) for zone in {id(zone): zone for zone in zones}.values() if zone is not None
-    }
+    # By identity, because not every library's zones can be hashed.
+    distinct_zones = {id(zone): zone for zone in zones if zone is not None}.values()
+    names = set(map(times.zone_name, distinct_zones))
     zone = "UTC" if len(names) > 1 else next(iter(names), None)
     kind = "datetime" if "datetime" in kinds else kinds[0]
     return Column(kind, zone=zone, origin=_time_origin(np.array(seconds), np.array(nanoseconds)))
@@ -153,7 +153,8 @@ def _time_origin(seconds: np.ndarray, nanoseconds: np.ndarray) -> int:
     if not (nanoseconds % 1000).any() and np.abs(seconds).max() < 2**33:
         return 0
     order = np.lexsort((nanoseconds, seconds))
-    seconds, nanoseconds = seconds[order], nanoseconds[order]
+    seconds = seconds[order]
+    nanoseconds = nanoseconds[order]
     differ = (np.diff(seconds) != 0) | (np.diff(nanoseconds) != 0)
     merged = differ & (np.diff(times.to_float(seconds, nanoseconds, 0)) == 0)
     return int(seconds[0] + seconds[-1]) // 2 if merged.any() else 0

@@ -14,7 +14,7 @@ from .inference import infer
 from .levels import find_levels
 from .matrix import Matrix, canonical, dense, is_ready, stack
 from .names import each_column, read_names
-from .raw import Raw, as_coded
+from .raw import RawColumn, as_coded
 from .schema import Schema
 
 
@@ -27,11 +27,12 @@ def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tu
     by_dtype = isinstance(categorical_features, str) and categorical_features == "from_dtype"
     unlisted = by_dtype or categorical_features is None
     if unlisted and type(X) is np.ndarray and X.ndim == 2 and X.size and is_ready(X):
-        return Schema(X.shape[1], gappy=find_gappy(X)), X
+        return Schema(X.shape[1], columns_with_missing=find_columns_with_missing(X)), X
 
     table = open_table(X)
     check_shape(table, owner)
-    n_features, names = table.shape[1], read_names(table.labels)
+    n_features = table.shape[1]
+    names = read_names(table.labels)
     listed = set() if unlisted else _listed(categorical_features, n_features, names)
     if listed and sparse.issparse(X):
         raise UnsupportedError(
@@ -41,7 +42,9 @@ def learn(X: Any, categorical_features: Any = "from_dtype", *, owner: str) -> tu
     numbers = None if listed else table.numbers()
     if numbers is not None:
         matrix = canonical(numbers, sparse.csc_array) if sparse.issparse(numbers) else dense(numbers)
-        return Schema(n_features, names, dict.fromkeys(table.booleans(), BOOLEAN), find_gappy(matrix)), matrix
+        return Schema(
+            n_features, names, dict.fromkeys(table.booleans(), BOOLEAN), find_columns_with_missing(matrix)
+        ), matrix
 
     rules = categorical_rules(None if categorical_features is None else listed, n_features, names)
 
@@ -67,7 +70,8 @@ def learn_more(
     names = None if schema.names is None else schema.names.tolist()
 
     def learn_column(index: int) -> tuple[Column, np.ndarray]:
-        raw, column = table.column(index), schema.columns[index]
+        raw = table.column(index)
+        column = schema.columns[index]
         try:
             if column.labels is not None:
                 column = _with_new_levels(column, raw)
@@ -79,13 +83,15 @@ def learn_more(
         return column, column.encode(raw)
 
     wider, matrix = _assemble(names, each_column(schema.n_features, names, learn_column))
-    gappy = [*schema.gappy, *wider.gappy]
-    return wider.with_notes(gappy=gappy, precision=schema.precision, rarities=schema.rarities), matrix
+    columns_with_missing = [*schema.columns_with_missing, *wider.columns_with_missing]
+    return wider.with_notes(
+        columns_with_missing=columns_with_missing, precision=schema.precision, rarities=schema.rarities
+    ), matrix
 
 
-def _with_new_levels(column: Column, raw: Raw) -> Column:
+def _with_new_levels(column: Column, raw: RawColumn) -> Column:
     if column.withheld:
-        return infer(raw, True)
+        return infer(raw, categorical=True)
     coded = as_coded(raw)
     new = [cell for cell in coded.cells if column.codes.find(cell) is None]
     if new and column.kind == "ordered":
@@ -95,17 +101,19 @@ def _with_new_levels(column: Column, raw: Raw) -> Column:
         )
     if column.kind == "ordered":
         return column
-    added = [label for label in infer(coded, True).labels or () if column.codes.match(label) is None]
+    added = [
+        label for label in infer(coded, categorical=True).labels or () if column.codes.match(label) is None
+    ]
     return replace(column, labels=tuple(find_levels([*(column.labels or ()), *added], ordered=False)))
 
 
 def _assemble(names: list[str] | None, learnt: list[tuple[Column, np.ndarray]]) -> tuple[Schema, Matrix]:
     special = {index: column for index, (column, _) in enumerate(learnt) if column != NUMBER}
     matrix = stack([values for _, values in learnt])
-    return Schema(len(learnt), names, special, find_gappy(matrix)), matrix
+    return Schema(len(learnt), names, special, find_columns_with_missing(matrix)), matrix
 
 
-def find_gappy(matrix: Any) -> list[int]:
+def find_columns_with_missing(matrix: Any) -> list[int]:
     """The columns that hold NaN. A minimum finds them with no copy, and over the whole array is quickest."""
     if sparse.issparse(matrix):
         places = np.flatnonzero(np.isnan(matrix.data))
@@ -119,7 +127,7 @@ def categorical_rules(features: Any, n_features: int, names: list[str] | None) -
         return [False] * n_features
     by_dtype = isinstance(features, str) and features == "from_dtype"
     listed = set() if by_dtype else _listed(features, n_features, names)
-    return [index in listed or None for index in range(n_features)]
+    return [True if index in listed else None for index in range(n_features)]
 
 
 def _listed(features: Any, n_features: int, names: list[str] | None) -> set[int]:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .cells import TRUTHS, CellError, builtin, clean, has_plain_case, is_gap_word, parse_number, quote
+from .cells import TRUTHS, CellError, builtin, clean, has_plain_case, is_missing_word, parse_number, quote
 from .times import as_time
 
 # As pandas and polars write the bins of `cut`.
@@ -58,16 +58,20 @@ def as_interval(cell: Any) -> tuple[Any, ...] | None:
     match = _INTERVAL.fullmatch(cell) if type(cell) is str and cell[:1] in "([" else None
     if match is None:
         return None
-    low, high = parse_number(match[2]), parse_number(match[3])
+    low = parse_number(match[2])
+    high = parse_number(match[3])
     return None if low is None or high is None else (low, high, match[1], match[4])
 
 
-def _place(label: Any) -> tuple[Any, ...]:
+def _sort_key(label: Any) -> tuple[Any, ...]:
     """Numbers by size, then times, intervals and words. Digits sort alike as text, and words in any case."""
-    meaning, key = _meaning(label), key_of(label)
+    meaning = _meaning(label)
+    key = key_of(label)
     if meaning is None:
         return math.inf, key.casefold(), key
-    return len(meaning) if isinstance(meaning, tuple) else 0, meaning, str(key)
+    # The tuples of times and of intervals differ in length, which keeps the two apart.
+    group = len(meaning) if isinstance(meaning, tuple) else 0
+    return group, meaning, str(key)
 
 
 def find_levels(cells: Iterable[Any], *, ordered: bool) -> list[Any]:
@@ -84,7 +88,7 @@ def find_levels(cells: Iterable[Any], *, ordered: bool) -> list[Any]:
         # Of several spellings, keep the same one whatever the order of the rows.
         if key not in labels or repr(label) < repr(labels[key]):
             labels[key] = label
-    return list(labels.values()) if ordered else sorted(labels.values(), key=_place)
+    return list(labels.values()) if ordered else sorted(labels.values(), key=_sort_key)
 
 
 def case_twins(labels: Sequence[Any]) -> list[list[str]]:
@@ -94,7 +98,8 @@ def case_twins(labels: Sequence[Any]) -> list[list[str]]:
     `AA`, `Aa` and `aa`, or if two labels differ in a way that no typist's would, as `AaBb` and `AABB` do.
     """
     words = [label for label in labels if type(label) is str]
-    folded, n_others = [key_of(word).casefold() for word in words], len(labels) - len(words)
+    folded = [key_of(word).casefold() for word in words]
+    n_others = len(labels) - len(words)
     if len(set(folded)) == len(words):
         return []
     groups = defaultdict(list)
@@ -103,7 +108,8 @@ def case_twins(labels: Sequence[Any]) -> list[list[str]]:
     twins = [group for group in groups.values() if len(group) > 1]
     if not twins or not all(has_plain_case(label) for group in twins for label in group):
         return []
-    return twins if n_others + sum(not is_gap_word(word) for word in groups) > 1 else []
+    n_levels_when_folded = n_others + sum(not is_missing_word(word) for word in groups)
+    return twins if n_levels_when_folded > 1 else []
 
 
 def fold_case(labels: list[Any], count_rows: Callable[[], Counter[Any]]) -> list[Any]:
@@ -153,7 +159,7 @@ class LevelCodes:
         code = self.match(cell)
         if code is not None:
             return code
-        if is_gap_word(cell):
+        if is_missing_word(cell):
             return self.missing_code
         if self._levels and isinstance(cell, int | float) and not self._has_numbers:
             raise CellError(

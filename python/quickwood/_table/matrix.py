@@ -11,7 +11,8 @@ from .raw import EXACT_INTEGERS
 Matrix: TypeAlias = np.ndarray | sparse.csc_array | sparse.csr_array
 """A 2-D aligned native float32 or float64 array with any strides, or a canonical sparse array of them."""
 
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
 
 
 def is_ready(array: np.ndarray) -> bool:

@@ -33,7 +33,7 @@ def read_names(labels: Sequence[Any]) -> list[str] | None:
 
 
 def check_names(fitted: list[str] | None, given: list[str] | None, owner: str) -> None:
-    """Refuses other names than at fit, in whatever order, and warns if only one side has names."""
+    """Raise unless the names are those of the fit, in any order. Warn if only one side has names."""
     if fitted == given or (fitted is not None and given is not None and set(fitted) == set(given)):
         return
     if fitted is None:
@@ -48,7 +48,8 @@ def check_names(fitted: list[str] | None, given: list[str] | None, owner: str) -
 def mismatch(fitted: list[str], given: list[Any]) -> str:
     """Says how two sets of names differ."""
     message = "The feature names should match those that were passed during fit.\n"
-    unseen, missing = sorted(set(given) - set(fitted), key=str), sorted(set(fitted) - set(given))
+    unseen = sorted(set(given) - set(fitted), key=str)
+    missing = sorted(set(fitted) - set(given))
     if unseen:
         message += f"Feature names unseen at fit time:\n{_bullets(unseen)}"
     if missing:
@@ -61,19 +62,20 @@ def _bullets(names: list[Any]) -> str:
     return "".join(f"- {name}\n" for name in names[:_LISTED]) + more
 
 
-def subject(names: Sequence[str] | None, index: int) -> str:
+def column_name(names: Sequence[str] | None, index: int) -> str:
     """How a message opens when it is about one column."""
     return f"Column {index} of X" if names is None else f"Column {names[index]!r}"
 
 
 def each_column(n_columns: int, names: Sequence[str] | None, read: Callable[[int], T]) -> list[T]:
     """What `read` makes of each column's index. One error names every column whose cells are at fault."""
-    results, errors = [], []
+    results = []
+    errors = []
     for index in range(n_columns):
         try:
             results.append(read(index))
         except CellError as error:
-            errors.append(named(error, subject(names, index)))
+            errors.append(named(error, column_name(names, index)))
     if len(errors) == 1:
         raise errors[0]
     if errors:

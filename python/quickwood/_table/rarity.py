@@ -1,4 +1,4 @@
-"""How rare a column's levels were in training, which foretells how often new rows will bring unseen ones."""
+"""How rare a column's levels were in training, which predicts how often new rows will bring unseen ones."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from .._core import MAX_FREE_LEVELS
 
 # Unseen values are worth a warning once chance would give so many in under this share of batches...
 _SIGNIFICANCE = 0.01
-# ...and they exceed twice the foretold share by this share of the rows, so that a trickle stays quiet.
+# ...and they exceed twice the expected share by this share of the rows, so that a few never warn.
 _MARGIN = 0.02
 
 
@@ -39,7 +39,7 @@ class Rarity(NamedTuple):
         return (self.single_rows + 1) / (self.rows + 2)
 
     def is_surprised_by(self, n_unseen: int, n_rows: int) -> bool:
-        """Whether this is far more unseen values than the training counts foretold."""
+        """Whether this is far more unseen values than the training counts predict."""
         expected = self.unseen_share
         tolerated = min(2 * expected, (1 + expected) / 2) + _MARGIN
         return n_unseen > tolerated * n_rows and bool(bdtrc(n_unseen - 1, n_rows, expected) < _SIGNIFICANCE)

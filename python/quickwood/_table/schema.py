@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from .cells import UnsupportedError, object_array
-from .column import NUMBER, NUMBER_KINDS, Column
-from .containers import Table, check_shape, is_keyed, open_table
+from .column import NUMBER, Column
+from .containers import InputTable, check_shape, is_keyed, open_table
 from .encoding import ALL_COLUMNS, Encoder, Use, report_unseen
 from .matrix import Matrix, canonical, dense
-from .names import check_names, read_names, subject
+from .names import check_names, column_name, read_names
 from .precision import Precision
 from .rarity import Rarity
 
@@ -27,21 +27,21 @@ class Schema:
         n_features: int,
         names: list[str] | None = None,
         special: dict[int, Column] | None = None,
-        gappy: Sequence[int] = (),
+        columns_with_missing: Sequence[int] = (),
         precision: Precision = _NO_NOTES,
         rarities: dict[int, Rarity] | None = None,
     ) -> None:
         """`special` holds the columns that are not plain numbers, by rising index."""
         self._n_features = n_features
         self._names = names
-        self.gappy = tuple(gappy)
-        """The columns that had gaps at fit. It only shapes how trees are worded, so equality ignores it."""
+        self.columns_with_missing = tuple(columns_with_missing)
+        """The columns that had missing values at fit. Only the exports care, so equality ignores it."""
         self.precision = precision
         """How the training data stands to float32. Only other libraries care, so equality ignores it too."""
         self.rarities = rarities or {}
         """How rare each column's levels were at fit, where that is known. Equality ignores it too."""
         self._special = special = special or {}
-        self._numeric = not special or all(c.kind in NUMBER_KINDS and not c.origin for c in special.values())
+        self._numeric = not special or all(column.is_plain_number for column in special.values())
         self._takes_arrays = self._numeric and names is None
 
     def __eq__(self, other: object) -> bool:
@@ -61,7 +61,7 @@ class Schema:
     def with_notes(
         self,
         *,
-        gappy: Iterable[int] | None = None,
+        columns_with_missing: Iterable[int] | None = None,
         precision: Precision | None = None,
         rarities: dict[int, Rarity] | None = None,
     ) -> "Schema":
@@ -70,7 +70,7 @@ class Schema:
             self._n_features,
             self._names,
             self._special,
-            self.gappy if gappy is None else sorted(set(gappy)),
+            self.columns_with_missing if columns_with_missing is None else sorted(set(columns_with_missing)),
             self.precision if precision is None else precision,
             self.rarities if rarities is None else rarities,
         )
@@ -116,7 +116,9 @@ class Schema:
     @property
     def level_counts(self) -> dict[int, int]:
         """The number of levels of each column that has levels, by index."""
-        return {index: len(c.labels) for index, c in self._special.items() if c.labels is not None}
+        return {
+            index: len(column.labels) for index, column in self._special.items() if column.labels is not None
+        }
 
     @property
     def feature_types(self) -> list[str]:
@@ -132,7 +134,8 @@ class Schema:
         """A quick test for the commonest X that the core can take as it is."""
         if type(X) is not np.ndarray or not self._takes_arrays or X.ndim != 2:
             return False
-        dtype, (n_rows, n_features) = X.dtype, X.shape
+        dtype = X.dtype
+        n_rows, n_features = X.shape
         is_float = dtype.char in "fd" and dtype.isnative
         return is_float and n_features == self._n_features and n_rows > 0 and X.flags.aligned
 
@@ -142,11 +145,11 @@ class Schema:
         if self._numeric and (numbers := table.numbers()) is not None:
             return canonical(numbers, sparse.csr_array) if sparse.issparse(numbers) else dense(numbers)
         if sparse.issparse(table.source):
-            index = next(i for i, c in self._special.items() if c.kind not in NUMBER_KINDS or c.origin)
+            index = next(index for index, column in self._special.items() if not column.is_plain_number)
             has_levels = self._special[index].labels is not None
             what = "Categorical features" if has_levels else "Times and huge integers are"
             raise UnsupportedError(
-                f"{what} not supported with sparse inputs. {subject(self._names, index)} was not plain "
+                f"{what} not supported with sparse inputs. {column_name(self._names, index)} was not plain "
                 "numbers at fit, so pass a dense array or a data frame."
             )
         matrix, unseen = self._encoder.encode(table, use)
@@ -170,9 +173,11 @@ class Schema:
         special = {
             i: column.without_levels() if i in unused else column for i, column in self._special.items()
         }
-        return Schema(self._n_features, self._names, special, self.gappy, self.precision, self.rarities)
+        return Schema(
+            self._n_features, self._names, special, self.columns_with_missing, self.precision, self.rarities
+        )
 
-    def open(self, X: Any, owner: str) -> Table:
+    def open(self, X: Any, owner: str) -> InputTable:
         """X as a table of these columns, in this order."""
         if self._names is None and is_keyed(X):
             raise ValueError(

@@ -16,29 +16,31 @@ from .cells import (
     as_number,
     builtin,
     clean,
-    is_gap,
+    is_missing,
     named,
     object_array,
     quote,
 )
 from .column import Column
-from .containers import Table, open_table
+from .containers import InputTable, open_table
 from .levels import find_levels
-from .raw import Coded, Raw, Typed, as_coded, distinct_values, from_numpy
+from .raw import CodedColumn, RawColumn, TypedColumn, as_coded, distinct_values, from_numpy
 from .times import as_time
 
 T = TypeVar("T")
 
 
 def read_labels(y: Any, n_rows: int, *, owner: str) -> tuple[list[np.ndarray], np.ndarray]:
-    """The sorted classes of each output, and each row's place among them: uint32, (n_rows, n_outputs)."""
+    """The sorted classes of each output, and each row's index among them: uint32, (n_rows, n_outputs)."""
     outputs = _each_column(_open_y(y, n_rows, owner), "y", _classes)
     classes = [labels for labels, _ in outputs]
     # NumPy, and so scikit-learn, holds text from a list or a text array at a fixed width.
     if isinstance(y, np.ndarray) and y.dtype.kind in "US":
         classes = [labels.astype(y.dtype.newbyteorder("=")) for labels in classes]
     elif isinstance(y, list | tuple):
-        classes = [np.array(c.tolist()) if isinstance(c[0], str | bytes) else c for c in classes]
+        classes = [
+            np.array(labels.tolist()) if isinstance(labels[0], str | bytes) else labels for labels in classes
+        ]
     return classes, _side_by_side([codes for _, codes in outputs], np.uint32)
 
 
@@ -80,13 +82,13 @@ def label_key(label: Any) -> Any:
     return moment.kind == "duration", moment.seconds, moment.nanoseconds
 
 
-def _open_y(y: Any, n_rows: int, owner: str) -> Table:
+def _open_y(y: Any, n_rows: int, owner: str) -> InputTable:
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     return _open(y, "y", n_rows)
 
 
-def _open(values: Any, name: str, n_rows: int) -> Table:
+def _open(values: Any, name: str, n_rows: int) -> InputTable:
     if sparse.issparse(values):
         raise TypeError(
             f"Sparse data was passed for {name}, but dense data is required. Use {name}.toarray()."
@@ -106,7 +108,7 @@ def _open(values: Any, name: str, n_rows: int) -> Table:
     return table
 
 
-def _each_column(table: Table, name: str, read: Callable[[Raw], T]) -> list[T]:
+def _each_column(table: InputTable, name: str, read: Callable[[RawColumn], T]) -> list[T]:
     done: list[T] = []
     try:
         is_vector = len(table.shape) == 1 and isinstance(table.source, np.ndarray)
@@ -118,7 +120,7 @@ def _each_column(table: Table, name: str, read: Callable[[Raw], T]) -> list[T]:
     return done
 
 
-def _one_column(values: Any, name: str, n_rows: int, read: Callable[[Raw], np.ndarray]) -> np.ndarray:
+def _one_column(values: Any, name: str, n_rows: int, read: Callable[[RawColumn], np.ndarray]) -> np.ndarray:
     table = _open(values, name, n_rows)
     if tuple(table.shape[1:]) not in ((), (1,)):
         raise ValueError(f"{name} must be 1D, with one value for each row, but has shape {table.shape}.")
@@ -126,23 +128,23 @@ def _one_column(values: Any, name: str, n_rows: int, read: Callable[[Raw], np.nd
 
 
 def _side_by_side(columns: list[np.ndarray], dtype: type) -> np.ndarray:
-    table: np.ndarray = np.empty((len(columns[0]), len(columns)), dtype)
+    matrix: np.ndarray = np.empty((len(columns[0]), len(columns)), dtype)
     for index, column in enumerate(columns):
-        table[:, index] = column
-    return table
+        matrix[:, index] = column
+    return matrix
 
 
-def _refuse_rows(bad: np.ndarray, what: str) -> None:
+def _reject_rows(bad: np.ndarray, what: str) -> None:
     if bad.any():
         count = np.count_nonzero(bad)
         raise CellError(
-            f"contains {what} in {count} row{'s' * int(count != 1)}; the first is row {bad.argmax()}, "
+            f"contains {what} in {count} row{'' if count == 1 else 's'}; the first is row {bad.argmax()}, "
             "counting from 0. Correct or drop those rows."
         )
 
 
-def _finite(raw: Raw) -> np.ndarray:
-    if isinstance(raw, Typed) and raw.values.dtype.kind in "biuf":
+def _finite(raw: RawColumn) -> np.ndarray:
+    if isinstance(raw, TypedColumn) and raw.values.dtype.kind in "biuf":
         values = raw.values if raw.masked is None else np.where(raw.masked, np.nan, raw.values)
     else:
         coded = as_coded(raw)
@@ -154,32 +156,32 @@ def _finite(raw: Raw) -> np.ndarray:
             )
         values = coded.spread(numbers, math.nan, np.float64)
     if not np.isfinite(values).all():
-        _refuse_rows(np.isnan(values), "NaN or missing values")
-        _refuse_rows(np.isinf(values), "infinity")
+        _reject_rows(np.isnan(values), "NaN or missing values")
+        _reject_rows(np.isinf(values), "infinity")
     return values
 
 
-def _weights(raw: Raw) -> np.ndarray:
+def _weights(raw: RawColumn) -> np.ndarray:
     weights = _finite(raw)
-    _refuse_rows(weights < 0, "negative values")
+    _reject_rows(weights < 0, "negative values")
     return weights
 
 
-def _group_codes(raw: Raw) -> np.ndarray:
-    if isinstance(raw, Coded):
+def _group_codes(raw: RawColumn) -> np.ndarray:
+    if isinstance(raw, CodedColumn):
         # Groups are told apart exactly: "a1" and "A1" may be two patients.
-        raw = Typed(Column("category", tuple(find_levels(raw.used().cells, ordered=False))).encode(raw))
-    _refuse_rows(raw.gaps(), "NaN or missing values")
+        raw = TypedColumn(Column("category", tuple(find_levels(raw.used().cells, ordered=False))).encode(raw))
+    _reject_rows(raw.missing_mask(), "NaN or missing values")
     return distinct_values(raw.values)[1]
 
 
-def _classes(raw: Raw) -> tuple[np.ndarray, np.ndarray]:
-    if isinstance(raw, Coded):
+def _classes(raw: RawColumn) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(raw, CodedColumn):
         return _object_classes(raw.used())
-    _refuse_rows(raw.gaps(), "NaN or missing labels")
+    _reject_rows(raw.missing_mask(), "NaN or missing labels")
     values = raw.values.astype(raw.values.dtype.newbyteorder("="), copy=False)
     if values.dtype.kind == "f":
-        _refuse_rows(np.isinf(values), "infinity")
+        _reject_rows(np.isinf(values), "infinity")
         fractions = values[values != np.floor(values)]
         if len(fractions):
             raise CellError(
@@ -188,23 +190,23 @@ def _classes(raw: Raw) -> tuple[np.ndarray, np.ndarray]:
             )
     classes, codes = distinct_values(values)
     if raw.zone is not None:
-        return _object_classes(Coded(codes, [builtin(moment) for moment in classes]), zone=UTC)
+        return _object_classes(CodedColumn(codes, [builtin(moment) for moment in classes]), zone=UTC)
     return classes, codes
 
 
-def _object_classes(coded: Coded, zone: Any = None) -> tuple[np.ndarray, np.ndarray]:
-    gaps = list(map(is_gap, coded.cells))
-    _refuse_rows(coded.spread(gaps, True, bool), "NaN, blank or missing labels")
+def _object_classes(coded: CodedColumn, zone: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    missing = list(map(is_missing, coded.cells))
+    _reject_rows(coded.spread(missing, True, bool), "NaN, blank or missing labels")
     labels = [builtin(cell) for cell in coded.cells]
     types = set(map(type, labels))
     if types <= {bool, int, float}:
         numbers = np.array(labels)
         if numbers.dtype.kind != "O" and numbers.tolist() == labels:
-            return _classes(Typed(numbers[coded.codes]))
+            return _classes(TypedColumn(numbers[coded.codes]))
     if not types <= LABEL_TYPES or (len(types) > 1 and not types <= {bool, int, float}):
         examples = " and ".join(map(quote, {type(label): label for label in labels}.values()))
         raise CellError(
-            f"holds {examples}. Unknown label type: labels must be all whole numbers, all text or all dates. "
+            f"holds {examples}. Unknown label type: labels must be all integers, all text or all dates. "
             "Convert them, for example with y.astype(str)."
         )
     if zone is not None:
@@ -214,12 +216,12 @@ def _object_classes(coded: Coded, zone: Any = None) -> tuple[np.ndarray, np.ndar
     except TypeError as error:
         raise CellError(f"cannot be sorted ({error}). Unknown label type: convert it to text.") from None
     if types == {str}:
-        _refuse_padded_twins(classes)
-    place = {label: code for code, label in enumerate(classes)}
-    return object_array(classes), coded.spread(map(place.get, labels), 0, np.uint32)
+        _reject_padded_twins(classes)
+    code_of = {label: code for code, label in enumerate(classes)}
+    return object_array(classes), coded.spread(map(code_of.get, labels), 0, np.uint32)
 
 
-def _refuse_padded_twins(classes: list[str]) -> None:
+def _reject_padded_twins(classes: list[str]) -> None:
     """Labels are never stripped, because predictions must compare equal to the user's own y."""
     seen: dict[str, str] = {}
     for label in classes:

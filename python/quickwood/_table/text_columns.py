@@ -1,4 +1,4 @@
-"""Decides whether text is written numbers, written dates or labels, and refuses what could be misread."""
+"""Decides whether text is written numbers, written dates or labels, and rejects what could be misread."""
 
 import re
 from collections import Counter
@@ -45,7 +45,7 @@ _DIGIT = re.compile(r"\d")
 AS_LABELS = "If its values are labels, name it in categorical_features or give it a category dtype."
 
 
-class Reading(NamedTuple):
+class TextReading(NamedTuple):
     """Text that turned out to be numbers or dates."""
 
     is_date: bool
@@ -63,12 +63,14 @@ class TextColumn:
 
     def __init__(self, counts: Counter[Any], as_written: dict[Any, Any]) -> None:
         """Both are keyed by the clean cell: its number of rows, and the cell as the table has it."""
-        self._counts, self._as_written = counts, as_written
+        self._counts = counts
+        self._as_written = as_written
         self._n_rows = counts.total()
 
-    def read(self) -> Reading | None:
+    def read(self) -> TextReading | None:
         """How the cells are read, or None if they are labels. Raises CellError if that cannot be told."""
-        numbers, dates = dict[Any, WrittenNumber](), dict[Any, WrittenDate | None]()
+        numbers = dict[Any, WrittenNumber]()
+        dates = dict[Any, WrittenDate | None]()
         clocks_and_periods = []
         n_labels = label_rows = 0
         for cell, rows in self._counts.items():
@@ -89,7 +91,7 @@ class TextColumn:
                 ):
                     return None
         if numbers and (notation := self._read_numbers(numbers)):
-            return Reading(is_date=False, notation=notation)
+            return TextReading(is_date=False, notation=notation)
         if len(clocks_and_periods) >= _MANY and self._are_nearly_all([*dates, *clocks_and_periods]):
             raise CellError(
                 f"holds dates or times written as text, such as {self._quote(clocks_and_periods[0])}, that "
@@ -97,9 +99,9 @@ class TextColumn:
                 f"pandas.to_timedelta or polars' .str.to_datetime(...). {AS_LABELS}"
             )
         if dates and self._are_nearly_all(dates):
-            self._refuse_strays(dates, "dates")
+            self._reject_strays(dates, "dates")
             written = {cell: date for cell, date in dates.items() if date is not None}
-            return Reading(is_date=True, notation=self._read_dates(written))
+            return TextReading(is_date=True, notation=self._read_dates(written))
         return None
 
     def _quote(self, cell: Any) -> str:
@@ -113,7 +115,7 @@ class TextColumn:
     def _are_nearly_all(self, cells: Collection[Any]) -> bool:
         return self._is_nearly_all(len(cells), sum(map(self._counts.__getitem__, cells)))
 
-    def _refuse_strays(self, known: Collection[Any], what: str) -> None:
+    def _reject_strays(self, known: Collection[Any], what: str) -> None:
         strays = [self._as_written[cell] for cell in self._counts if cell not in known]
         if strays:
             raise CellError(
@@ -129,7 +131,7 @@ class TextColumn:
         are_measurements = len(numbers) == len(self._counts) - 1 and n_decimals >= _MIN_MEASUREMENTS
         if not (are_measurements or self._are_nearly_all(numbers)) or has_leading_zeros(numbers):
             return None
-        self._refuse_strays(numbers, "numbers")
+        self._reject_strays(numbers, "numbers")
 
         example_of = {number.unit: cell for cell, number in reversed(numbers.items()) if _has_scale(number)}
         unit = max(example_of, default="")

@@ -15,7 +15,8 @@ from .cells import CellError
 
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
-_FIRST_SECOND, _LAST_SECOND = -62_135_510_400, 253_402_214_399  # Python's years, less a day for any zone
+_FIRST_SECOND = -62_135_510_400
+_LAST_SECOND = 253_402_214_399  # Python's years, less a day for any zone
 # Year first is the only order that reads one way everywhere.
 _YEAR_FIRST = re.compile(r"(\d{4})([-/])(\d\d?)\2(\d\d?)(?:[T ](\d\d?)(:\d\d.*))?", re.ASCII)
 _NANOSECONDS = re.compile(r"[.,]\d{6}(\d{1,3})", re.ASCII)
@@ -84,7 +85,8 @@ def kind_of(dtype: np.dtype) -> str:
 
 def split(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whole seconds and nanoseconds of a datetime64 or timedelta64 array. NaT gives arbitrary figures."""
-    kind, unit = values.dtype.kind, np.datetime_data(values.dtype)[0]
+    kind = values.dtype.kind
+    unit = np.datetime_data(values.dtype)[0]
     if kind == "m" and unit in ("Y", "M"):
         raise CellError("holds months or years, which have no fixed length. Convert them to days or numbers.")
     if unit not in ("ms", "us", "ns"):
@@ -118,21 +120,22 @@ def _zone(name: str) -> tzinfo | None:
 
 def show(kind: str, value: float, origin: int, zone: str | None) -> str:
     """An encoded time as text. A date rounds down, which keeps `date <= threshold` true."""
-    whole = math.floor(value)
+    floor = math.floor(value)
     # Only the digits that the float really holds.
     digits = min(9, max(0, -math.ceil(math.log10(math.ulp(value)))))
-    carry, fraction = divmod(round((value - whole) * 10**digits), 10**digits)
-    seconds = whole + origin + carry
+    carry, fraction = divmod(round((value - floor) * 10**digits), 10**digits)
+    seconds = floor + origin + carry
     if kind == "duration":
         ticks = seconds * 10**digits + fraction
         seconds, fraction = divmod(abs(ticks), 10**digits)
         days, rest = divmod(seconds, 86_400)
-        parts = [f"{days} day{'s' * (days != 1)}"] if days else []
+        parts = [f"{days} {'day' if days == 1 else 'days'}"] if days else []
         if rest or fraction or not days:
             parts.append(
                 f"{rest // 3600:02}:{rest // 60 % 60:02}:{rest % 60:02}{_decimals(fraction, digits)}"
             )
-        return "-" * (ticks < 0) + " ".join(parts)
+        sign = "-" if ticks < 0 else ""
+        return sign + " ".join(parts)
     if not _FIRST_SECOND <= seconds <= _LAST_SECOND:
         return str(np.datetime64(seconds // 86_400, "D"))
     moment = _EPOCH + timedelta(seconds=seconds)

@@ -10,7 +10,7 @@ import numpy as np
 from .cells import CellError, named, quote
 from .column import LEVEL_KINDS, NUMBER, NUMBER_KINDS, Column
 from .levels import find_levels, key_of
-from .names import subject
+from .names import column_name
 from .notation import Notation
 from .precision import Precision
 from .rarity import unite_rarities
@@ -22,9 +22,10 @@ def unite_schemas(schemas: Sequence[Schema], is_used: Callable[[int, int], bool]
     """A schema that can stand for each of these, which have the same names.
 
     `is_used(schema, column)` says whether a model depends on that column. If not, its kind may give way: a
-    column that held only gaps, say, was read as numbers.
+    column that held only missing values, say, was read as numbers.
     """
-    names, special = None if schemas[0].names is None else schemas[0].names.tolist(), {}
+    names = None if schemas[0].names is None else schemas[0].names.tolist()
+    special = {}
     for index, columns in enumerate(zip(*(schema.columns for schema in schemas), strict=True)):
         try:
             column = _unite_columns(columns)
@@ -33,7 +34,7 @@ def unite_schemas(schemas: Sequence[Schema], is_used: Callable[[int, int], bool]
             try:
                 column = _unite_columns(used or [next(column for column in columns if column != NUMBER)])
             except CellError as error:
-                raise named(error, subject(names, index)) from None
+                raise named(error, column_name(names, index)) from None
         if column != NUMBER:
             special[index] = column
     return unite_notes(Schema(schemas[0].n_features, names, special), schemas)
@@ -43,7 +44,7 @@ def unite_notes(schema: Schema, parts: Sequence[Schema]) -> Schema:
     """A schema with the notes that hold for the training rows of all these."""
     rarities = unite_rarities(part.rarities for part in parts)
     return schema.with_notes(
-        gappy=itertools.chain(*(part.gappy for part in parts)),
+        columns_with_missing=itertools.chain(*(part.columns_with_missing for part in parts)),
         precision=Precision.unite([part.precision for part in parts]),
         rarities={index: rarities[index] for index in schema.level_counts if index in rarities},
     )
@@ -55,7 +56,7 @@ def _unite_columns(columns: Sequence[Column]) -> Column:
         return columns[0]
     kinds = {column.kind for column in columns}
     if kinds <= set(LEVEL_KINDS):
-        # A level that one model lacks goes the way of its gaps, which no point in an order can express.
+        # A level that one model lacks goes the way of its missing values, which no threshold can express.
         return Column("category", _unite_labels(columns), missing_level=_unite_missing(columns))
     if not any(kinds <= set(family) for family in (NUMBER_KINDS, ("date", "datetime"), ("duration",))):
         raise CellError(
@@ -67,7 +68,12 @@ def _unite_columns(columns: Sequence[Column]) -> Column:
             "is too precise for float64, and the forests measure it from different points. "
             "Fit them with the column rounded to microseconds, or converted to floats."
         )
-    kind = "number" if kinds <= set(NUMBER_KINDS) else "datetime" if "datetime" in kinds else kinds.pop()
+    if kinds <= set(NUMBER_KINDS):
+        kind = "number"
+    elif "datetime" in kinds:
+        kind = "datetime"
+    else:
+        kind = kinds.pop()
     zone = unite_zones({column.zone for column in columns})
     return Column(kind, zone=zone, origin=columns[0].origin, notation=_unite_notations(columns))
 
@@ -146,7 +152,7 @@ def unite_orders(orders: Sequence[Sequence[Any]]) -> list[Any]:
 
 
 def unite_classes(parts: Sequence[np.ndarray]) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The sorted classes of one output, and the places among them of each part's classes."""
+    """The sorted classes of one output, and the indices among them of each part's classes."""
     kinds = {part.dtype.kind for part in parts}
     # NumPy would turn numbers into text to suit their neighbours.
     together = np.concatenate(parts, dtype=None if len(kinds) == 1 or kinds <= set("biuf") else object)

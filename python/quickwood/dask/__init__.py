@@ -13,11 +13,11 @@ from ._sampled import fit_on_samples
 
 __all__ = ["fit", "predict", "predict_proba"]
 
-F = TypeVar("F", bound=Forest)
+ForestT = TypeVar("ForestT", bound=Forest)
 
 
 def fit(
-    forest: F,
+    forest: ForestT,
     X: Any,
     y: Any,
     client: Client | None = None,
@@ -25,14 +25,14 @@ def fit(
     sample_weight: Any = None,
     groups: Any = None,
     sample_rows: int | None = None,
-) -> F:
+) -> ForestT:
     """Fit `forest` on a cluster, and return it. A fit that fails leaves it as it was.
 
     If X is in memory, each worker gets one copy, and the result is exactly that of `forest.fit`.
 
     If X is a Dask array or data frame, its rows stay on the cluster, and each group of trees grows on a
     random sample of all the partitions. `oob_score`, `quantiles`, `n_estimators="auto"`, `max_time`, `groups`
-    and `warm_start` are then refused.
+    and `warm_start` then raise ValueError.
 
     Parameters
     ----------
@@ -44,6 +44,11 @@ def fit(
         By default, the current client.
     sample_rows : int or None
         With a Dask X, the rows in each sample. By default, as many as the workers' memory limit allows.
+
+    Returns
+    -------
+    forest
+        The same object, now an ordinary fitted forest that no longer needs the cluster.
     """
     if not isinstance(forest, Forest):
         raise TypeError(
@@ -51,7 +56,9 @@ def fit(
         )
     client = client or get_client()
     if is_dask_collection(X):
-        fit_on_samples(client, forest, (X, y, sample_weight), groups, sample_rows)
+        fit_on_samples(
+            client, forest, X, y, sample_weight=sample_weight, groups=groups, sample_rows=sample_rows
+        )
         return forest
     for name, value in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
         if is_dask_collection(value):

@@ -85,7 +85,8 @@ def _recut(blocks: list[Delayed], lengths: list[int], wanted: list[int]) -> list
     """The same rows in the same order, in blocks of the wanted lengths."""
     if lengths == wanted:
         return blocks
-    starts, parts = np.cumsum([0, *lengths]), []
+    starts = np.cumsum([0, *lengths])
+    parts = []
     for low, high in itertools.pairwise(np.cumsum([0, *wanted])):
         first = min(int(np.searchsorted(starts, low, "right")) - 1, len(blocks) - 1)
         end = max(int(np.searchsorted(starts, high)), first + 1)

@@ -17,11 +17,13 @@ _MAX_PASSES = 8
 _USABLE = 0.7
 # A worker's imports and buffers. It is a constant so that the plan, and the forest, are the same on each run.
 _IDLE_BYTES = 320_000_000
+# The memory that is assumed of a worker that has no limit.
 _UNSTATED_LIMIT = 4_000_000_000
 # A leaf and its split, with their statistics, and again as they are sent to the client.
 _LEAF_BYTES = 64
 # A thread's bag, row lists and sort buffers, for each row.
 _THREAD_BYTES = 64
+# A bootstrap sample holds 1 - 1/e of the distinct rows.
 _DISTINCT_SHARE = 0.632
 
 
@@ -48,19 +50,20 @@ class Plan:
         """The first tree that grows on a sample, and the first that grows on the next."""
         return [self.n_trees * index // self.n_samples for index in (sample, sample + 1)]
 
-    def share(self, sample: int, place: int) -> int:
+    def share(self, sample: int, partition: int) -> int:
         """How many rows a partition gives a sample: its part of the whole, rounded up or down at random."""
-        phase, end = _phase(self.seed, sample, self.n_rows), self._ends[place]
-        start = end - self.counts[place]
-        return (end * self.sample_rows + phase) // self.n_rows - (
-            start * self.sample_rows + phase
-        ) // self.n_rows
+        phase = _phase(self.seed, sample, self.n_rows)
+        end = self._ends[partition]
+        start = end - self.counts[partition]
+        drawn_before = (start * self.sample_rows + phase) // self.n_rows
+        drawn_after = (end * self.sample_rows + phase) // self.n_rows
+        return drawn_after - drawn_before
 
-    def rows(self, sample: int, place: int) -> np.ndarray:
+    def rows(self, sample: int, partition: int) -> np.ndarray:
         """Which of the partition's rows those are. Samples are windows on one shuffle of them."""
-        n_rows = self.counts[place]
-        shuffled = np.random.default_rng([self.seed, 0, place]).permutation(n_rows)
-        window = np.roll(shuffled, -(sample * n_rows // self.n_samples))[: self.share(sample, place)]
+        n_rows = self.counts[partition]
+        shuffled = np.random.default_rng([self.seed, 0, partition]).permutation(n_rows)
+        window = np.roll(shuffled, -(sample * n_rows // self.n_samples))[: self.share(sample, partition)]
         return np.sort(window)
 
 
@@ -72,7 +75,8 @@ def make_plan(
     forest: Forest, found: Survey, workers: list[Worker], sample_rows: int | None, seed: int
 ) -> Plan:
     """The fewest passes in which a worker holds all the rows or, failing that, the most."""
-    n_rows, n_trees = sum(found.counts), int(forest.n_estimators)
+    n_rows = sum(found.counts)
+    n_trees = int(forest.n_estimators)
     for passes in range(1, _MAX_PASSES + 1):
         n_samples = min(n_trees, passes * len(workers))
         trees = math.ceil(n_trees / n_samples)
@@ -91,8 +95,9 @@ def asked_draws(forest: Forest, n_rows: int) -> float | None:
 
 def _capacity(worker: Worker, forest: Forest, found: Survey, trees: int) -> int:
     """How many rows a worker can hold while it grows this many trees on them."""
-    limit, n_rows = worker.memory or _UNSTATED_LIMIT, sum(found.counts)
-    room = max(_USABLE * limit - _IDLE_BYTES, limit / 10)
+    limit = worker.memory or _UNSTATED_LIMIT
+    n_rows = sum(found.counts)
+    usable_bytes = max(_USABLE * limit - _IDLE_BYTES, limit / 10)
     # Cells are held as pieces for other workers, as pieces for this one, joined, and as a table of distinct
     # values. Each also has a rank by column and a rank by row.
     row_bytes = (4 * found.cell_bytes + 8 * found.n_cells) / n_rows
@@ -101,10 +106,10 @@ def _capacity(worker: Worker, forest: Forest, found: Survey, trees: int) -> int:
     leaf_bytes = trees * (_LEAF_BYTES + 32 * (found.n_outputs - 1))
     leaf_rows = forest.min_samples_leaf if is_int(forest.min_samples_leaf) else math.inf
     leaves_per_row = (_DISTINCT_SHARE if forest.bootstrap and forest.max_samples is None else 1) / leaf_rows
-    most_leaves = min(
+    max_leaves = min(
         forest.max_leaf_nodes or math.inf,
         2.0 ** min(forest.max_depth or 64, 64),
         (asked_draws(forest, n_rows) or n_rows) / leaf_rows,
     )
-    by_rows = room / (row_bytes + leaf_bytes * leaves_per_row)
-    return int(max(by_rows, (room - leaf_bytes * most_leaves) / row_bytes, 1))
+    by_rows = usable_bytes / (row_bytes + leaf_bytes * leaves_per_row)
+    return int(max(by_rows, (usable_bytes - leaf_bytes * max_leaves) / row_bytes, 1))

@@ -10,10 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin, clone
 
-from .._classic.base import MultiwayTree
 from .._core import Model
+from .._model.estimator import Estimator
 from .._table.names import check_names, read_names
-from .._tree.cart import Cart
 from ._cluster import unique
 from ._partitions import by_rows
 
@@ -52,21 +51,26 @@ class _Predictor:
     """One method of a model as it is now, without what the model keeps of its training rows."""
 
     def __init__(self, forest: Any, method: str) -> None:
-        if not isinstance(forest, Cart | MultiwayTree):
+        if not isinstance(forest, Estimator):
             raise TypeError(f"{method} needs a quickwood forest or tree. Got {type(forest).__name__}.")
-        trees, schema = forest._fitted_model(), forest._schema
+        trees = forest._fitted_model()
+        schema = forest._schema
         if isinstance(trees, Model):
             trees = trees.without_origins()
         # One thread, since a worker runs as many tasks at once as it has threads.
-        self.model, self.method = clone(forest).set_params(n_jobs=1), method
+        self.model = clone(forest).set_params(n_jobs=1)
+        self.method = method
         state = {"classes_": forest.classes_} if isinstance(forest, ClassifierMixin) else {}
         self.model._adopt(schema, forest._labels, forest.n_outputs_, _model=trees, **state)
-        gaps = np.full((1, schema.n_features), math.nan)
-        example = self._call(gaps if schema.names is None else pd.DataFrame(gaps, columns=schema.names))
+        missing_row = np.full((1, schema.n_features), math.nan)
+        example = self._call(
+            missing_row if schema.names is None else pd.DataFrame(missing_row, columns=schema.names)
+        )
         self.empty = example[:0]
         # Dask cannot tell from an empty column of objects that it is text, and could not then save it.
         is_text = all(isinstance(cell, str) for cell in example.flat)
-        self.frame_dtype = "string" if is_text else object if example.dtype.kind == "S" else example.dtype
+        dtype = object if example.dtype.kind == "S" else example.dtype
+        self.frame_dtype = "string" if is_text else dtype
 
     def _call(self, X: Any) -> np.ndarray:
         result = getattr(self.model, self.method)(X)
@@ -79,7 +83,9 @@ class _Predictor:
                 f"X must be a Dask array or data frame, but is a {type(X).__name__}. "
                 f"For rows in memory, call the model's own {self.method}."
             )
-        X, schema, owner = by_rows(X, "X"), self.model._schema, type(self.model).__name__
+        X = by_rows(X, "X")
+        schema = self.model._schema
+        owner = type(self.model).__name__
         if isinstance(X, dd.DataFrame) and schema.names is not None:
             check_names(schema.names.tolist(), read_names(X.columns.tolist()), owner)
         if X.ndim != 2:
@@ -104,7 +110,8 @@ def _predict_array(X: Any, predictor: _Predictor) -> np.ndarray:
 
 
 def _predict_frame(X: pd.DataFrame, predictor: _Predictor) -> pd.Series | pd.DataFrame:
-    values, dtype = _predict_array(X, predictor), predictor.frame_dtype
+    values = _predict_array(X, predictor)
+    dtype = predictor.frame_dtype
     if values.ndim == 1:
         return pd.Series(values, X.index, dtype)
     has_classes = predictor.method == "predict_proba" and predictor.model.n_outputs_ == 1

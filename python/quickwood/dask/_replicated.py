@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from distributed import Client, Future
@@ -28,7 +28,8 @@ class Rows:
     """The training rows on one worker, ranked by the first task that needs them."""
 
     def __init__(self, forest: Forest, problem: Problem) -> None:
-        self.forest, self.problem = forest, problem
+        self.forest = forest
+        self.problem = problem
         self._lock = threading.Lock()
         self._training: Training | None = None
 
@@ -44,30 +45,40 @@ class Rows:
                     matrix.data = aligned(matrix.data)
                 else:
                     matrix = aligned(matrix)
-                y, weights = aligned(self.problem.y), aligned(self.problem.weights)
+                y = aligned(self.problem.y)
+                weights = aligned(self.problem.weights)
                 self.problem = replace(self.problem, matrix=matrix, y=y, weights=weights)
                 # The worker's other tasks are waiting for the lock, so their threads are free.
                 self._training = clone(self.forest).set_params(n_jobs=own_threads())._rank(self.problem)
             return self._training
 
 
-Recipe = tuple[dict[str, Any], dict[str, Any] | None, int]
-"""The options of growth, those of drawing rows, and the seed."""
+@dataclass
+class Recipe:
+    """How each tree is grown."""
 
+    growth: dict[str, Any]
+    draws: dict[str, Any] | None
+    seed: int
 
-def _readable(recipe: Recipe) -> Recipe:
-    growth, draws, seed = recipe
-    return growth, draws and {**draws, "groups": aligned(draws["groups"])}, seed
+    def aligned_draws(self) -> dict[str, Any] | None:
+        """The options of drawing rows, as the core can read them after they have crossed the network."""
+        return None if self.draws is None else {**self.draws, "groups": aligned(self.draws["groups"])}
 
 
 def _grow(trees: range, rows: Rows, recipe: Recipe) -> Model:
     # One thread, since a worker runs as many tasks at once as it has threads.
-    return rows.training().fit_forest(*_readable(recipe), [trees.start, trees.stop], 1, lambda trees: None)
+    return rows.training().fit_forest(
+        recipe.growth, recipe.aligned_draws(), recipe.seed, [trees.start, trees.stop], 1, lambda trees: None
+    )
 
 
 def _grow_until_steady(rows: Rows, recipe: Recipe) -> Model:
-    training, matrix = rows.training(), native(rows.problem.by_row)
-    return training.fit_steady_forest(*_readable(recipe), matrix, own_threads(), lambda trees: None)
+    training = rows.training()
+    matrix = native(rows.problem.by_row)
+    return training.fit_steady_forest(
+        recipe.growth, recipe.aligned_draws(), recipe.seed, matrix, own_threads(), lambda trees: None
+    )
 
 
 def _fingerprint(rows: Rows) -> int:
@@ -104,24 +115,27 @@ class RemoteTraining:
         progress: Callable[[int], Any],
     ) -> Model:
         """The trees from `trees[0]` up to `trees[1]`, or as many from the first on as `max_time` allows."""
-        recipe, indices = send(self._client, "recipe", (growth, draws, seed)), range(*trees)
+        recipe = send(self._client, "recipe", Recipe(growth, draws, seed))
+        indices = range(*trees)
         n_tasks = _TASKS_PER_THREAD * sum(worker.threads for worker in workers(self._client))
-        size, deadline = math.ceil(len(indices) / n_tasks), None
+        size = math.ceil(len(indices) / n_tasks)
+        deadline = None
         if growth["max_time"] is not None:
-            size, deadline = min(size, _MAX_TIMED_TREES), time.monotonic() + growth["max_time"]
+            size = min(size, _MAX_TIMED_TREES)
+            deadline = time.monotonic() + growth["max_time"]
         ranges = (indices[start : start + size] for start in range(0, len(indices), size))
         models: list[Model] = []
         while batch := list(itertools.islice(ranges, n_tasks)):
             with cancelling(self._client, self._submit(batch, recipe)) as futures:
                 while futures:
                     # A task's own clock starts after this one, so trees that arrive in time are whole.
-                    left = None if deadline is None or not models else deadline - time.monotonic()
-                    if left is not None and left <= 0:
+                    seconds_left = None if deadline is None or not models else deadline - time.monotonic()
+                    if seconds_left is not None and seconds_left <= 0:
                         return models[0]
                     try:
-                        models = [Model.join([*models, futures[0].result(left)])]
+                        models = [Model.join([*models, futures[0].result(seconds_left)])]
                     except TimeoutError:
-                        if left is None:
+                        if seconds_left is None:
                             raise
                         return models[0]
                     del futures[0]
@@ -144,7 +158,7 @@ class RemoteTraining:
         progress: Callable[[int], Any],
     ) -> Model:
         """Trees until the out-of-bag loss is steady. Each step needs the last, so one worker does all."""
-        recipe = send(self._client, "recipe", (growth, draws, seed))
+        recipe = send(self._client, "recipe", Recipe(growth, draws, seed))
         future = self._client.submit(_grow_until_steady, self._rows, recipe, key=unique("trees"))
         model: Model = future.result()
         return model

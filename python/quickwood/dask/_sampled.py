@@ -18,14 +18,14 @@ from .._model.checks import NONE, check, integers, seed_from
 from .._model.predictions import Classifier
 from .._model.problem import Problem
 from .._table import Matrix, Schema
-from .._table.learning import find_gappy
+from .._table.learning import find_columns_with_missing
 from .._table.precision import Precision
 from .._table.targets import read_some_weights
 from .._table.union import unite_notes
 from ._cluster import Sealed, Worker, cancelling, own_threads, unique, workers
 from ._partitions import partitions
 from ._plan import Plan, asked_draws, make_plan
-from ._survey import Reading, in_partition, survey
+from ._survey import ReadOptions, in_partition, survey
 
 Piece = tuple[Any, np.ndarray, np.ndarray | None]
 """Encoded rows, with their targets and weights."""
@@ -49,15 +49,22 @@ class Job:
 
 
 def fit_on_samples(
-    client: Client, forest: Forest, data: tuple[Any, Any, Any], groups: Any, sample_rows: int | None
+    client: Client,
+    forest: Forest,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any,
+    groups: Any,
+    sample_rows: int | None,
 ) -> None:
     """Fit `forest` on X, y and weights that are Dask collections."""
     forest._check_params()
     check("quickwood.dask.fit", "sample_rows", sample_rows, (NONE, integers(1)))
-    _refuse_options(forest, groups)
-    parts = partitions(client, *data)
-    reading = Reading(type(forest).__name__, isinstance(forest, Classifier), forest.categorical_features)
-    found, schema = survey(client, parts, reading)
+    _reject_options(forest, groups)
+    parts = partitions(client, X, y, sample_weight)
+    options = ReadOptions(type(forest).__name__, isinstance(forest, Classifier), forest.categorical_features)
+    found, schema = survey(client, parts, options)
     plan = make_plan(forest, found, workers(client), sample_rows, seed_from(forest.random_state))
     job = Job(_for_samples(forest, plan), schema, found.labels, plan)
     shared = dask.delayed(Sealed(job), name=unique("job"), traverse=False)
@@ -74,13 +81,14 @@ def fit_on_samples(
                     schemas.append(noted)
                     report(sum(map(len, models)))
     state = {"_seed": plan.seed, "_next_tree": plan.n_trees, "_fingerprint": None}
-    model, schema = Model.join(models), unite_notes(schema, schemas)
+    model = Model.join(models)
+    schema = unite_notes(schema, schemas)
     forest._adopt(schema, found.labels, found.n_outputs, _model=model, n_estimators_=len(model), **state)
 
 
-def _refuse_options(forest: Forest, groups: Any) -> None:
+def _reject_options(forest: Forest, groups: Any) -> None:
     held_out = "Judge the forest on rows that you hold out."
-    refusals = [
+    unsupported = [
         (forest.oob_score, "oob_score", f"it keeps a prediction for every training row. {held_out}"),
         (
             getattr(forest, "quantiles", False),
@@ -108,7 +116,7 @@ def _refuse_options(forest: Forest, groups: Any) -> None:
             "the classes and levels are agreed afresh. Fit another forest, and join the two with merge.",
         ),
     ]
-    for is_asked, option, reason in refusals:
+    for is_asked, option, reason in unsupported:
         if is_asked:
             raise ValueError(f"{option} cannot be used when X is a Dask collection: {reason}")
 
@@ -131,43 +139,47 @@ def _start_pass(
     client: Client, parts: list[Delayed], job: Delayed, plan: Plan, samples: dict[int, Worker]
 ) -> list[Future]:
     """Read the partitions once, and grow trees on one sample for each worker."""
-    encoded = [dask.delayed(_encode)(part, place, job) for place, part in enumerate(parts)]
+    encoded = [dask.delayed(_encode)(part, partition, job) for partition, part in enumerate(parts)]
     draws = [
         [
-            dask.delayed(_draw)(rows, sample, place, job)
-            for place, rows in enumerate(encoded)
-            if plan.share(sample, place)
+            dask.delayed(_draw)(rows, sample, partition, job)
+            for partition, rows in enumerate(encoded)
+            if plan.share(sample, partition)
         ]
         for sample in samples
     ]
     shared, *pieces = client.compute([job, *(piece for sample in draws for piece in sample)])
     futures = []
     for (sample, worker), wanted in zip(samples.items(), draws, strict=True):
-        own, pieces = pieces[: len(wanted)], pieces[len(wanted) :]
+        own = pieces[: len(wanted)]
+        pieces = pieces[len(wanted) :]
         where = {"workers": [worker.address], "allow_other_workers": True}
         futures.append(client.submit(_grow, sample, shared, *own, key=unique("trees"), **where))
     return futures
 
 
-def _encode(part: tuple[Any, ...], place: int, sealed: Sealed) -> Piece:
-    job, (X, y, *weights) = sealed.open(), part
-    with in_partition(place):
-        owner, has_classes = type(job.forest).__name__, job.labels is not None
+def _encode(part: tuple[Any, ...], partition: int, sealed: Sealed) -> Piece:
+    job = sealed.open()
+    X, y, *weights = part
+    with in_partition(partition):
+        owner = type(job.forest).__name__
+        has_classes = job.labels is not None
         read = Problem.read(
             X, y, None, owner=owner, has_classes=has_classes, learn_table=job.encode, labels=job.labels
         )
         return read.by_row, read.y, read_some_weights(weights[0], len(read.y)) if weights else None
 
 
-def _draw(rows: Piece, sample: int, place: int, sealed: Sealed) -> Piece:
-    plan, (matrix, y, weights) = sealed.open().plan, rows
+def _draw(rows: Piece, sample: int, partition: int, sealed: Sealed) -> Piece:
+    plan = sealed.open().plan
+    matrix, y, weights = rows
     counted = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
-    if len(counted) != plan.counts[place]:
+    if len(counted) != plan.counts[partition]:
         raise ValueError(
-            f"Partition {place} had {plan.counts[place]} rows, and now has {len(counted)}. A fit reads the "
-            "data several times, so it must not change meanwhile: save it, or call .persist()."
+            f"Partition {partition} had {plan.counts[partition]} rows, and now has {len(counted)}. A fit "
+            "reads the data several times, so it must not change meanwhile: save it, or call .persist()."
         )
-    drawn = counted[plan.rows(sample, place)]
+    drawn = counted[plan.rows(sample, partition)]
     return matrix[drawn], y[drawn], None if weights is None else weights[drawn]
 
 
@@ -182,14 +194,18 @@ def _grow(sample: int, sealed: Sealed, *pieces: Piece) -> tuple[Model, Schema]:
         if draws is not None and is_plain and job.plan.sample_rows < job.plan.n_rows:
             # A bootstrap of the sample would repeat rows far more often than as many draws from the whole.
             draws["replace"] = False
-        growth, training = forest._growth(problem), forest._rank(problem)
+        growth = forest._growth(problem)
+        training = forest._rank(problem)
         trees = job.plan.trees(sample)
         model = training.fit_forest(growth, draws, job.plan.seed, trees, forest.n_jobs, lambda trees: None)
         precision = Precision(
             problem.matrix.dtype == np.float32, tuple(training.merged_splits(model, forest.n_jobs))
         )
         notes = Schema(
-            job.schema.n_features, None, None, find_gappy(problem.matrix), precision, problem.rarities
+            job.schema.n_features,
+            columns_with_missing=find_columns_with_missing(problem.matrix),
+            precision=precision,
+            rarities=problem.rarities,
         )
         # The rows that each tree drew were numbered within the sample.
         return model.without_origins(), notes

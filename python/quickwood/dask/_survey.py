@@ -26,7 +26,7 @@ _NARROW = frozenset(["float32", "float16", "int16", "uint16", "int8", "uint8", "
 
 
 @dataclass
-class Reading:
+class ReadOptions:
     """How a forest reads its rows."""
 
     owner: str
@@ -51,11 +51,13 @@ class Survey:
     def add(self, other: "Survey") -> None:
         """Take in the partitions that follow."""
         self.counts += other.counts
-        self.cell_bytes, self.n_cells = self.cell_bytes + other.cell_bytes, self.n_cells + other.n_cells
+        self.cell_bytes = self.cell_bytes + other.cell_bytes
+        self.n_cells = self.n_cells + other.n_cells
         if other.columns is None:
             return
         if self.columns is None:
-            self.columns, self.labels = copy.deepcopy(other.columns), other.labels
+            self.columns = copy.deepcopy(other.columns)
+            self.labels = other.labels
             self.n_outputs = other.n_outputs
             return
         if isinstance(self.columns, Digests) and isinstance(other.columns, Digests):
@@ -66,28 +68,30 @@ class Survey:
             self.labels = [unite_classes(pair)[0] for pair in zip(self.labels, other.labels, strict=True)]
 
 
-def survey(client: Client, parts: list[Delayed], reading: Reading) -> tuple[Survey, Schema]:
+def survey(client: Client, parts: list[Delayed], options: ReadOptions) -> tuple[Survey, Schema]:
     """Read every partition once, or twice if a column is all numbers in some and has levels in others."""
-    found = _gather(client, parts, reading, ())
+    found = _gather(client, parts, options, ())
     if found.columns is None:
-        raise ValueError(f"X has no rows, while a minimum of 1 is required by {reading.owner}.")
+        raise ValueError(f"X has no rows, while a minimum of 1 is required by {options.owner}.")
     if not any(found.counts):
-        raise ValueError("Every sample_weight is zero. Give at least one row a positive weight.")
+        raise ValueError("Every sample_weight is zero. Give start least one row a positive weight.")
     if isinstance(found.columns, Schema):
         return found, found.columns
     schema = found.columns.schema()
     if unfinished := found.columns.unfinished(schema):
-        again = _gather(client, parts, reading, unfinished).columns
+        again = _gather(client, parts, options, unfinished).columns
         assert isinstance(again, Digests)
         schema = again.schema()
     return found, schema
 
 
-def _gather(client: Client, parts: list[Delayed], reading: Reading, whole: Collection[int]) -> Survey:
-    job = Sealed((reading, whole))
-    found = [dask.delayed(_inspect)(part, place, job) for place, part in enumerate(parts)]
+def _gather(client: Client, parts: list[Delayed], options: ReadOptions, in_full: Collection[int]) -> Survey:
+    job = Sealed((options, in_full))
+    found = [dask.delayed(_inspect)(part, partition, job) for partition, part in enumerate(parts)]
     while len(found) > 1:
-        found = [dask.delayed(_combine)(*found[at : at + _FAN_IN]) for at in range(0, len(found), _FAN_IN)]
+        found = [
+            dask.delayed(_combine)(*found[start : start + _FAN_IN]) for start in range(0, len(found), _FAN_IN)
+        ]
     with cancelling(client, client.compute(found)) as (future,):
         result: Survey = future.result()
     return result
@@ -101,27 +105,29 @@ def _combine(*surveys: Survey) -> Survey:
 
 
 @contextlib.contextmanager
-def in_partition(place: int) -> Iterator[None]:
+def in_partition(partition: int) -> Iterator[None]:
     """Says where bad input was found, since messages count rows from the start of the partition."""
     try:
         yield
     except (ValueError, TypeError) as error:
         kind = ValueError if isinstance(error, ValueError) else TypeError
-        raise kind(f"In partition {place}: {error}") from None
+        raise kind(f"In partition {partition}: {error}") from None
 
 
-def _inspect(part: tuple[Any, ...], place: int, job: Sealed) -> Survey:
-    (X, y, *weights), (reading, whole) = part, job.open()
-    with in_partition(place):
+def _inspect(part: tuple[Any, ...], partition: int, job: Sealed) -> Survey:
+    X, y, *weights = part
+    options, in_full = job.open()
+    with in_partition(partition):
         table = open_table(X)
         n_rows = table.shape[0]
         if n_rows == 0 and y.shape[0] == 0:
             return Survey([0])
-        check_shape(table, reading.owner)
-        if reading.has_classes:
-            labels, targets = read_labels(y, n_rows, owner=reading.owner)
+        check_shape(table, options.owner)
+        if options.has_classes:
+            labels, targets = read_labels(y, n_rows, owner=options.owner)
         else:
-            labels, targets = None, read_numbers(y, n_rows, owner=reading.owner)
+            labels = None
+            targets = read_numbers(y, n_rows, owner=options.owner)
         counted = int(np.count_nonzero(read_some_weights(weights[0], n_rows))) if weights else n_rows
         for name, other in zip(("y", "sample_weight"), (y, *weights), strict=False):
             if hasattr(X, "iloc") and hasattr(other, "iloc") and not X.index.equals(other.index):
@@ -131,15 +137,14 @@ def _inspect(part: tuple[Any, ...], place: int, job: Sealed) -> Survey:
                 )
         columns: Digests | Schema
         if sparse.issparse(X):
-            columns, n_cells, width = (
-                learn(X, reading.categorical_features, owner=reading.owner)[0],
-                X.nnz,
-                16,
-            )
+            columns = learn(X, options.categorical_features, owner=options.owner)[0]
+            n_cells = X.nnz
+            bytes_per_cell = 16
         else:
-            columns = Digests.of(table, reading.categorical_features, whole)
+            columns = Digests.of(table, options.categorical_features, in_full)
             dtypes = X.dtypes if hasattr(X, "iloc") else [X.dtype]
             is_narrow = all(dtype.name in _NARROW for dtype in dtypes)
-            n_cells, width = n_rows * table.shape[1], 4 if is_narrow else 8
+            n_cells = n_rows * table.shape[1]
+            bytes_per_cell = 4 if is_narrow else 8
     n_cells = n_cells * counted // n_rows
-    return Survey([counted], n_cells * width, n_cells, columns, labels, targets.shape[1])
+    return Survey([counted], n_cells * bytes_per_cell, n_cells, columns, labels, targets.shape[1])

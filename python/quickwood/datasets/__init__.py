@@ -33,5 +33,6 @@ def load_churn(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     if as_frame:
         import pandas as pd
 
-        data, target = pd.DataFrame(data), pd.Series(target, name=outcome)
+        data = pd.DataFrame(data)
+        target = pd.Series(target, name=outcome)
     return (data, target) if return_X_y else Bunch(data=data, target=target, feature_names=names)
