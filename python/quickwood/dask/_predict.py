@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import ClassifierMixin, clone
 
 from .._core import Model
+from .._forest import Forest
 from .._model.estimator import Estimator
 from .._table.names import check_names, read_names
 from ._cluster import unique
@@ -61,6 +62,10 @@ class _Predictor:
         self.model = clone(forest).set_params(n_jobs=1)
         self.method = method
         state = {"classes_": forest.classes_} if isinstance(forest, ClassifierMixin) else {}
+        if isinstance(forest, Forest):
+            state.update(
+                _seed=vars(forest)["_seed"], _next_tree=vars(forest)["_next_tree"], _fingerprint=None
+            )
         self.model._adopt(schema, forest._labels, forest.n_outputs_, _model=trees, **state)
         missing_row = np.full((1, schema.n_features), math.nan)
         example = self._call(
