@@ -171,6 +171,13 @@ def test_shap_refuses_values_that_float32_merges(kind, shap):
             shap.TreeExplainer(model, background)
 
 
+def test_shap_warns_of_a_few_values_that_float32_merges(shap):
+    X = np.r_[np.zeros(5000), 2**25 - 0.5, 2**25 + 0.5][:, None]
+    model = qw.DecisionTreeRegressor().fit(X, X[:, 0] > 2**25)
+    with pytest.warns(UserWarning, match="shap rounds X to float32"):
+        shap.TreeExplainer(model)
+
+
 def test_shap_on_votes_and_several_outputs(shap):
     X, y = load_iris(return_X_y=True)
     two = np.stack([y, y > 0], axis=1)

@@ -70,7 +70,8 @@ def _tree_for_shap(estimator: Any, tree: Any) -> Any:
     else:
         thresholds, is_doubtful = _thresholds_for_doubles(tree.threshold)
         # A random threshold all but never lies on a value, as the midpoint of two other values often does.
-        if is_doubtful.any() and not estimator._splits_at_random():
+        may_lie_on_value = is_doubtful.any() and not estimator._splits_at_random()
+        if may_lie_on_value or merged_split(schema, tree._model):
             warn(
                 "shap rounds X to float32, but this model was fitted on float64 values. A row that lies on a "
                 "threshold, as rescaled integers often do, may be explained on the wrong side of it. "
