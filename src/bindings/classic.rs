@@ -1,4 +1,4 @@
-//! Fits and reads the trees of the other families.
+//! `Multiway`: fits and reads the trees of ID3, C4.5, CHAID, QUEST, CRUISE and M5.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::OnceLock;
@@ -19,26 +19,37 @@ use crate::data::Binning;
 use crate::support::error::Result;
 use crate::support::parallel::Control;
 
-/// The tree, and the features that it reads, once something has asked.
+/// A fitted tree whose splits may have any number of children.
 #[pyclass(frozen, module = "quickwood._core")]
-pub(super) struct Multiway(Tree, OnceLock<HashSet<usize>>);
+pub(super) struct Multiway {
+    tree: Tree,
+    used_features: OnceLock<HashSet<usize>>,
+}
 
 impl From<Tree> for Multiway {
     fn from(tree: Tree) -> Self {
-        Self(tree, OnceLock::new())
+        Self { tree, used_features: OnceLock::new() }
     }
 }
 
 /// A family with its options.
 enum Family {
-    Id3((Vec<usize>, Binning)),
+    Id3(Bins),
     C45(C45),
-    Chaid(Chaid, (Vec<usize>, Binning)),
+    Chaid(Chaid, Bins),
     Quest(Quest, Sizing),
     Cruise(Cruise, Sizing),
     M5(M5),
 }
 
+/// How a family that splits only categories turns numbers into them.
+struct Bins {
+    /// The most bins for each column.
+    counts: Vec<usize>,
+    method: Binning,
+}
+
+/// One entry of a dict of options.
 fn get<'py, T: FromPyObjectOwned<'py>>(options: &Bound<'py, PyAny>, name: &str) -> PyResult<T> {
     options.get_item(name)?.extract().map_err(Into::into)
 }
@@ -46,7 +57,10 @@ fn get<'py, T: FromPyObjectOwned<'py>>(options: &Bound<'py, PyAny>, name: &str) 
 impl Family {
     fn new(name: &str, options: &Bound<PyAny>) -> PyResult<Self> {
         let number = |name: &str| get::<f64>(options, name);
-        let bins = || PyResult::Ok((get(options, "bins")?, binning(&get::<String>(options, "binning")?)?));
+        let bins = || {
+            let method = binning(&get::<String>(options, "binning")?)?;
+            PyResult::Ok(Bins { counts: get(options, "bins")?, method })
+        };
         let sizing = || {
             PyResult::Ok(match get::<Option<Vec<[PyReadonlyArray1<usize>; 2]>>>(options, "folds")? {
                 Some(folds) => Sizing::Validated(read_folds(&folds)?, number("std_errors")?),
@@ -61,9 +75,13 @@ impl Family {
                 raises_subtrees: get(options, "subtree_raising")?,
             }),
             "chaid" => {
-                let (alpha_merge, alpha_split) = (number("alpha_merge")?, number("alpha_split")?);
-                let (bonferroni, min_leaf) = (get(options, "bonferroni")?, number("min_leaf")?);
-                Self::Chaid(Chaid { alpha_merge, alpha_split, bonferroni, min_leaf }, bins()?)
+                let chaid = Chaid {
+                    alpha_merge: number("alpha_merge")?,
+                    alpha_split: number("alpha_split")?,
+                    bonferroni: get(options, "bonferroni")?,
+                    min_leaf: number("min_leaf")?,
+                };
+                Self::Chaid(chaid, bins()?)
             }
             "quest" => Self::Quest(Quest { alpha: number("alpha")? }, sizing()?),
             "cruise 1d" => Self::Cruise(Cruise::OneD { alpha: number("alpha")? }, sizing()?),
@@ -75,9 +93,9 @@ impl Family {
 
     fn fit(self, data: Data, limits: Limits, control: Control) -> Result<Pruned> {
         let tree = match self {
-            Self::Id3((bins, binning)) => Id3.fit(&data.binned(&bins, binning), limits, control),
+            Self::Id3(bins) => Id3.fit(&data.binned(&bins.counts, bins.method), limits, control),
             Self::C45(c45) => c45.fit(&data, limits, control),
-            Self::Chaid(chaid, (bins, binning)) => chaid.fit(&data.binned(&bins, binning), limits, control),
+            Self::Chaid(chaid, bins) => chaid.fit(&data.binned(&bins.counts, bins.method), limits, control),
             Self::Quest(quest, sizing) => return quest.fit(&data, limits, &sizing, control),
             Self::Cruise(cruise, sizing) => return cruise.fit(&data, limits, &sizing, control),
             Self::M5(m5) => m5.fit(&data, limits, control),
@@ -87,13 +105,13 @@ impl Family {
 }
 
 impl Multiway {
-    fn at(&self, index: usize) -> PyResult<&Node> {
-        self.0.nodes().get(index).ok_or_else(|| PyIndexError::new_err(format!("there is no node {index}")))
+    fn node_at(&self, index: usize) -> PyResult<&Node> {
+        self.tree.nodes().get(index).ok_or_else(|| PyIndexError::new_err(format!("there is no node {index}")))
     }
 
     /// About how many steps it takes to predict some rows.
-    fn steps(&self, [n_rows, _]: [usize; 2]) -> usize {
-        n_rows.saturating_mul(100 + self.0.width())
+    fn steps(&self, n_rows: usize) -> usize {
+        n_rows.saturating_mul(100 + self.tree.width())
     }
 }
 
@@ -106,13 +124,13 @@ impl Multiway {
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyType>, (Bound<'py, PyBytes>,))> {
-        let data = run_alone(py, || self.0.to_bytes())?;
+        let data = run_alone(py, || self.tree.to_bytes())?;
         Ok((py.get_type::<Self>(), (python_bytes(py, &data)?,)))
     }
 
     /// Whether any split or equation reads this column.
     fn uses(&self, feature: usize) -> bool {
-        self.1.get_or_init(|| self.0.used_features()).contains(&feature)
+        self.used_features.get_or_init(|| self.tree.used_features()).contains(&feature)
     }
 
     /// The tree and, where cost-complexity prunes it, the price of a leaf and any table of its sizes.
@@ -123,7 +141,8 @@ impl Multiway {
         options: &Bound<PyAny>,
         n_jobs: Option<isize>,
     ) -> PyResult<(Self, f64, Vec<TableRow>)> {
-        let (family, Training { features, targets, weights, .. }) = (Family::new(family, options)?, training);
+        let family = Family::new(family, options)?;
+        let Training { features, targets, weights } = training;
         let max_depth = get::<Option<usize>>(options, "max_depth")?.unwrap_or(usize::MAX);
         let limits = Limits { max_depth, min_split: get(options, "min_split")? };
         // Folds and pairs of features make even a small table slow, so all but the tiniest can be interrupted.
@@ -136,35 +155,40 @@ impl Multiway {
     }
 
     fn __len__(&self) -> usize {
-        self.0.nodes().len()
+        self.tree.nodes().len()
     }
 
     /// The numbers of features and outputs, and of the one output's classes if it has any.
     fn shape(&self) -> (usize, usize, Vec<usize>) {
-        (self.0.n_features(), 1, Some(self.0.n_classes()).into_iter().filter(|&count| count > 0).collect())
+        (
+            self.tree.n_features(),
+            1,
+            Some(self.tree.n_classes()).into_iter().filter(|&count| count > 0).collect(),
+        )
     }
 
     /// Fails if a split or an equation names a level beyond these counts, which are by column.
     fn check_levels(&self, counts: BTreeMap<usize, usize>) -> PyResult<()> {
-        Ok(self.0.check_levels(&counts)?)
+        Ok(self.tree.check_levels(&counts)?)
     }
 
     /// The leaves and the depth of a node's subtree.
     fn size(&self, index: usize) -> PyResult<(usize, usize)> {
-        self.at(index).map(|_| self.0.size(index))
+        self.node_at(index).map(|_| self.tree.size(index))
     }
 
     /// The fields of a node that apply to it.
     fn node<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyDict>> {
-        let (node, fields) = (self.at(index)?, PyDict::new(py));
-        let mut value = vec![node.mean; self.0.width()];
+        let node = self.node_at(index)?;
+        let fields = PyDict::new(py);
+        let mut value = vec![node.mean; self.tree.width()];
         node.classes.iter().for_each(|&(class, weight)| value[class as usize] = weight / node.weight);
         fields.set_item("value", value.into_pyarray(py))?;
         fields.set_item("weight", node.weight)?;
         fields.set_item("impurity", node.impurity)?;
         fields.set_item("children", &node.children)?;
         if let Some(equation) = &node.equation {
-            let term = |&(input, coefficient): &(u32, f64)| match &self.0.inputs()[input as usize] {
+            let term = |&(input, coefficient): &(u32, f64)| match &self.tree.inputs()[input as usize] {
                 classic::Input::Number { feature, .. } => (coefficient, feature, None),
                 classic::Input::Among { feature, levels } => (coefficient, feature, Some(levels)),
             };
@@ -181,12 +205,12 @@ impl Multiway {
                 fields.set_item("levels", lists)?;
             }
         }
-        let gaps = match split.gaps {
+        let missing_value_branches = match split.gaps {
             Gaps::Follow(branch) => branch as usize..branch as usize + 1,
             Gaps::Spread => 0..node.children.len(),
             Gaps::Stay => 0..0,
         };
-        fields.set_item("gaps", gaps.collect::<Vec<_>>())?;
+        fields.set_item("gaps", missing_value_branches.collect::<Vec<_>>())?;
         if let Some(test) = split.test {
             fields.set_item("statistic", test.statistic)?;
             fields.set_item(
@@ -199,17 +223,16 @@ impl Multiway {
     }
 
     fn feature_importances<'py>(&self, py: Python<'py>) -> Array1<'py, f64> {
-        self.0.importances().to_vec().into_pyarray(py)
+        self.tree.importances().to_vec().into_pyarray(py)
     }
 
     fn predict<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Array2<'py, f64>> {
-        let values = with_matrix!(x, x => run(py, n_jobs, self.steps(x.shape()), |control| self.0.predict(x, control))?);
-        Ok(array2(py, values, self.0.width()))
+        let values = with_matrix!(x, x => run(py, n_jobs, self.steps(x.shape()[0]), |control| self.tree.predict(x, control))?);
+        Ok(array2(py, values, self.tree.width()))
     }
 
     fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Array1<'py, usize>> {
-        let nodes =
-            with_matrix!(x, x => run(py, n_jobs, self.steps(x.shape()), |control| self.0.apply(x, control))?);
+        let nodes = with_matrix!(x, x => run(py, n_jobs, self.steps(x.shape()[0]), |control| self.tree.apply(x, control))?);
         Ok(nodes.into_pyarray(py))
     }
 }

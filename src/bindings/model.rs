@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyType};
+use pyo3::types::{PyBytes, PyType};
 
 use super::file::gather_bytes;
 use super::input::{Array1, Array2, Input, array2, with_matrix};
@@ -346,7 +346,7 @@ impl Model {
         py: Python<'py>,
         is_hard: bool,
         first_codes: HashMap<usize, u32>,
-    ) -> PyResult<Vec<(Bound<'py, PyDict>, Option<Array2<'py, f64>>)>> {
+    ) -> PyResult<Vec<onnx::Operator<'py>>> {
         let ensemble = self.ensemble_with(voting(is_hard));
         let operators =
             run(py, None, self.node_steps(30), |control| ensemble.onnx_operators(&first_codes, control))?;

@@ -8,11 +8,10 @@ use super::input::{Array2, array2};
 use crate::ensemble::onnx::TreeOperator;
 
 /// An operator's attributes by their names in ONNX, and its table of leaves with a column for each channel.
-pub(super) fn to_python(
-    py: Python,
-    operator: TreeOperator,
-    channels: usize,
-) -> PyResult<(Bound<PyDict>, Option<Array2<f64>>)> {
+pub(super) type Operator<'py> = (Bound<'py, PyDict>, Option<Array2<'py, f64>>);
+
+/// Hands over the arrays without a copy.
+pub(super) fn to_python(py: Python, operator: TreeOperator, channels: usize) -> PyResult<Operator> {
     let attributes = PyDict::new(py);
     attributes.set_item("n_targets", operator.n_targets)?;
     macro_rules! set_arrays {

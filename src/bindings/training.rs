@@ -221,7 +221,15 @@ impl Training {
         let weights = self.weights.as_deref();
         let folds = read_folds(&folds)?;
         run(py, n_jobs, self.steps(&params) * (1 + folds.len()), |control| {
-            let (tree, table) = Tree::fit_with_table(self.data(), weights, (&params, seed), &folds, control)?;
+            let (tree, table) = forest::fit_with_pruning_table(
+                &self.features,
+                &self.targets,
+                weights,
+                &params,
+                seed,
+                &folds,
+                control,
+            )?;
             let alpha = table.choose(std_errors).alpha;
             Ok((tree.pruned(alpha)?.into(), alpha, table_rows(&table)))
         })

@@ -49,11 +49,8 @@ impl Nodes {
     /// The name of the impurity in `stats`.
     fn impurity_name(&self) -> &'static str {
         match self.tree.criterion() {
-            Criterion::Gini => "gini",
-            Criterion::Entropy | Criterion::GainRatio => "entropy",
-            Criterion::SquaredError => "squared_error",
-            Criterion::AbsoluteError => "absolute_error",
-            Criterion::Poisson => "poisson",
+            Criterion::GainRatio => Criterion::Entropy.name(),
+            criterion => criterion.name(),
         }
     }
 

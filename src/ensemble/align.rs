@@ -14,7 +14,7 @@ use crate::tree::{LeafKind, Levels, Rule, Shape, Summary, Tree, TreeBuilder};
 #[derive(Debug, Clone)]
 pub struct Alignment {
     /// For each column whose codes change, its levels as `(old, new)` codes. A new code that is not listed
-    /// goes the way of a gap. Every split of such a column becomes a split into sets.
+    /// goes the way of a missing value. Every split of such a column becomes a split into sets.
     pub levels: HashMap<usize, Vec<(u32, u32)>>,
     /// The new shape of a prediction.
     pub outputs: Outputs,
@@ -24,53 +24,53 @@ pub struct Alignment {
 
 impl Ensemble {
     /// The ensemble that predicts the same from the new codes.
+    ///
+    /// Any ensemble's levels can be renumbered, but only classes whose leaves are shares. A class that is new to a
+    /// forest has the share zero, but there is no such natural score for it in a booster.
     pub fn aligned(&self, mut alignment: Alignment, control: Control) -> Result<Self> {
+        let n_channels = self.shape.outputs.channels();
+        ensure!(alignment.channels.len() == n_channels, Model, "each class needs one new place");
+        let keeps_channels = alignment.outputs == self.shape.outputs
+            && alignment.channels.iter().copied().eq(0..n_channels as u32);
         ensure!(
-            alignment.channels.len() == self.shape().outputs.channels(),
-            Model,
-            "each class needs one new place"
-        );
-        alignment.levels.values_mut().for_each(|pairs| pairs.sort_unstable());
-        let keeps_channels = alignment.outputs == self.shape().outputs
-            && alignment.channels.iter().copied().eq(0..alignment.channels.len() as u32);
-        ensure!(
-            keeps_channels || self.shape().leaf_kind == LeafKind::Shares,
+            keeps_channels || self.shape.leaf_kind == LeafKind::Shares,
             Model,
             "only class shares can be renumbered"
         );
         if keeps_channels && alignment.levels.is_empty() {
             return Ok(self.clone());
         }
-        let members = control.map(self.members(), |member| {
-            Ok(Member { tree: Arc::new(alignment.tree(&member.tree)?), first_channel: member.first_channel })
+        alignment.levels.values_mut().for_each(|pairs| pairs.sort_unstable());
+        let shape = Arc::new(Shape { outputs: alignment.outputs.clone(), ..self.shape().clone() });
+        let members = control.map(self.members(), |Member { tree, first_channel }| {
+            // In a sum of scores, each tree has a shape of its own.
+            let tree_shape = if keeps_channels { tree.shape() } else { &shape };
+            let tree = alignment.tree(tree, Arc::clone(tree_shape))?;
+            Ok(Member { tree: Arc::new(tree), first_channel: *first_channel })
         })?;
-        Self::new(Arc::new(alignment.shape(self.shape())), members, self.head().clone())
+        Self::new(shape, members, self.head.clone())
     }
 }
 
 impl Alignment {
-    /// The new shape of a tree or an ensemble. Only shares are renumbered, since a class has no natural score.
-    fn shape(&self, old: &Shape) -> Shape {
-        let outputs = if old.leaf_kind == LeafKind::Shares { &self.outputs } else { &old.outputs };
-        Shape { outputs: outputs.clone(), ..old.clone() }
-    }
-
-    fn tree(&self, tree: &Tree) -> Result<Tree> {
-        let mut summaries = with_capacity(tree.n_nodes());
-        tree.replay(|_, summary| summaries.push(summary.map(|summary| self.summary(summary))));
-        let shape = self.shape(tree.shape());
-        let (mut builder, mut waiting) = (TreeBuilder::new(Arc::new(shape), tree.criterion()), vec![0]);
+    /// Builds the tree again, since a split whose sides change places changes the order of the nodes.
+    fn tree(&self, old: &Tree, shape: Arc<Shape>) -> Result<Tree> {
+        let mut summaries = with_capacity(old.n_nodes());
+        old.replay(|_, summary| summaries.push(summary.map(|summary| self.summary(summary))));
+        let mut builder = TreeBuilder::new(shape, old.criterion());
+        let mut waiting = vec![0];
         while let Some(node) = waiting.pop() {
             let summary = summaries[node].as_ref();
-            if let (Some(rule), Some([left, right])) = (tree.rule(node), tree.children(node)) {
-                let (rule, is_swapped) = self.rule(rule);
+            if let (Some(rule), Some([left, right])) = (old.rule(node), old.children(node)) {
+                let (rule, swaps_sides) = self.rule(rule);
                 builder.split(&rule, summary);
-                waiting.extend(if is_swapped { [left, right] } else { [right, left] });
+                // The child that is pushed last is built first, and so becomes the left one.
+                waiting.extend(if swaps_sides { [left, right] } else { [right, left] });
             } else if let Some(summary) = summary {
                 builder.leaf(summary);
             }
         }
-        builder.finish(tree.weight_unit())
+        builder.finish(old.weight_unit())
     }
 
     fn summary(&self, old: &Summary) -> Summary {
@@ -80,25 +80,30 @@ impl Alignment {
         new
     }
 
-    /// The new rule, and whether its sides have changed places: a split into sets sends gaps right.
-    fn rule(&self, rule: Rule) -> (Rule, bool) {
-        let feature = rule.feature();
-        let Some(pairs) = self.levels.get(&feature) else { return (rule, false) };
-        let (mut left, is_swapped): (Levels, _) = match rule {
-            Rule::Threshold { threshold, missing_left, .. } => {
+    /// The new rule, and whether its sides have changed places. They do if the old rule sent missing values left,
+    /// because a split into sets always sends them right. The pairs of codes must be sorted.
+    fn rule(&self, old: Rule) -> (Rule, bool) {
+        let feature = old.feature();
+        let Some(pairs) = self.levels.get(&feature) else { return (old, false) };
+        debug_assert!(pairs.is_sorted());
+        let new_code = |&(_, new): &(u32, u32)| new;
+        let swaps_sides = matches!(old, Rule::Threshold { missing_left: true, .. });
+        let mut left: Levels = match old {
+            Rule::Threshold { threshold, .. } => {
                 let (low, high) =
-                    pairs.split_at(pairs.partition_point(|pair| f64::from(pair.0) <= threshold));
-                (if missing_left { high } else { low }.iter().map(|pair| pair.1).collect(), missing_left)
+                    pairs.split_at(pairs.partition_point(|&(old, _)| f64::from(old) <= threshold));
+                if swaps_sides { high } else { low }.iter().map(new_code).collect()
             }
             Rule::Levels { left, .. } => {
-                let pairs_of = |old: u32| {
-                    let from = &pairs[pairs.partition_point(|pair| pair.0 < old)..];
-                    from.iter().take_while(move |pair| pair.0 == old)
+                // One old level may have become several new ones.
+                let pairs_of = |level: u32| {
+                    let from_level = &pairs[pairs.partition_point(|&(old, _)| old < level)..];
+                    from_level.iter().take_while(move |&&(old, _)| old == level)
                 };
-                (left.into_iter().flat_map(pairs_of).map(|pair| pair.1).collect(), false)
+                left.into_iter().flat_map(pairs_of).map(new_code).collect()
             }
         };
         left.sort_unstable();
-        (Rule::Levels { feature, left }, is_swapped)
+        (Rule::Levels { feature, left }, swaps_sides)
     }
 }

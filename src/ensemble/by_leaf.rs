@@ -4,6 +4,7 @@ use crate::support::memory::zeros;
 
 /// Rows, grouped by the leaf that they reach in one tree.
 pub(crate) struct ByLeaf {
+    /// Node `i` has the rows `rows[starts[i]..starts[i + 1]]`.
     starts: Vec<u32>,
     rows: Vec<u32>,
 }
@@ -11,7 +12,9 @@ pub(crate) struct ByLeaf {
 impl ByLeaf {
     /// Groups `(leaf, row)` pairs. A leaf's rows keep their order.
     pub fn new(n_nodes: usize, pairs: &[(u32, u32)]) -> Self {
-        let (mut starts, mut rows) = (zeros(n_nodes + 1), zeros(pairs.len()));
+        // A counting sort: each node's start begins at its end, and moves down as its rows are placed.
+        let mut starts = zeros(n_nodes + 1);
+        let mut rows = zeros(pairs.len());
         pairs.iter().for_each(|&(leaf, _)| starts[leaf as usize] += 1);
         (1..=n_nodes).for_each(|node| starts[node] += starts[node - 1]);
         for &(leaf, row) in pairs.iter().rev() {

@@ -1,8 +1,9 @@
 //! How the sum of an ensemble's leaves becomes its prediction: `link(bias + sum / divisor)`.
 
+use super::{Voting, first_highest};
 use crate::data::Outputs;
 use crate::support::error::{Result, ensure};
-use crate::tree::{LeafKind, Shape, Tree};
+use crate::tree::{LeafKind, Shape};
 
 /// The last step of a prediction. Any weights of the trees are folded into their leaves.
 #[derive(Debug, Clone, PartialEq)]
@@ -50,7 +51,11 @@ impl Head {
         );
         if shape.leaf_kind != LeafKind::Scores {
             let mean = Self { voting: self.voting, ..Self::mean_of(n_trees) };
-            ensure!(*self == mean, Model, "only scores can be combined by other than their mean");
+            ensure!(
+                *self == mean,
+                Model,
+                "shares and means can only be averaged: a sum needs a shape of scores"
+            );
         }
         ensure!(
             self.divisor.is_finite() && self.divisor > 0.0,
@@ -68,13 +73,14 @@ impl Head {
         Ok(())
     }
 
-    /// Scales sums over the trees, such as those of SHAP values, which take no bias.
+    /// Divides sums over the trees. SHAP values are differences, so they take this step but no bias.
     pub(crate) fn divide(&self, sums: &mut [f64]) {
         sums.iter_mut().for_each(|sum| *sum /= self.divisor);
     }
 
     /// Turns sums over the trees into raw scores. They hold all the channels of each row in turn.
     pub(crate) fn to_raw_scores(&self, sums: &mut [f64]) {
+        debug_assert!(self.bias.is_empty() || sums.len().is_multiple_of(self.bias.len()));
         self.divide(sums);
         sums.iter_mut().zip(self.bias.iter().cycle()).for_each(|(score, bias)| *score += bias);
     }
@@ -82,6 +88,8 @@ impl Head {
 
 impl Link {
     /// Turns raw scores into predictions. They hold all the channels of each row in turn.
+    ///
+    /// The exponential is that of `libm`, whose results are the same on every platform.
     pub(crate) fn apply(self, scores: &mut [f64], outputs: &Outputs) {
         match self {
             Self::Identity => {}
@@ -95,60 +103,10 @@ impl Link {
     }
 }
 
-/// Uses `libm`, whose results are the same on every platform.
 fn softmax(scores: &mut [f64]) {
     // Measured from the highest score, no exponential overflows.
     let highest = scores[first_highest(scores)];
     scores.iter_mut().for_each(|score| *score = libm::exp(*score - highest));
     let total: f64 = scores.iter().sum();
     scores.iter_mut().for_each(|score| *score /= total);
-}
-
-/// How trees' class predictions are combined.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Voting {
-    /// Average the leaves' class shares.
-    #[default]
-    Soft,
-    /// Each tree casts one vote, for its leaf's commonest class.
-    Hard,
-}
-
-impl Voting {
-    /// Adds a leaf's prediction to the sum of each channel.
-    #[inline(always)]
-    pub(crate) fn add(self, tree: &Tree, leaf: usize, sums: &mut [f64]) {
-        self.cast(tree, leaf, |channel, value| sums[channel] += value);
-    }
-
-    /// Gives `visit` a leaf's prediction as `(channel, value)` pairs. Other channels are zero.
-    #[inline(always)]
-    pub(crate) fn cast(self, tree: &Tree, leaf: usize, mut visit: impl FnMut(usize, f64)) {
-        if self == Self::Soft || tree.shape().leaf_kind != LeafKind::Shares {
-            return tree.leaf_values(leaf, visit);
-        }
-        // A leaf's channels rise, so one pass meets each output's in turn.
-        let mut spans = tree.shape().outputs.spans();
-        let Some(mut span) = spans.next() else { return };
-        let mut best = (0, 0.0);
-        tree.leaf_values(leaf, |channel, share| {
-            while channel >= span.end
-                && let Some(next) = spans.next()
-            {
-                visit(best.0, 1.0);
-                best = (next.start, 0.0);
-                span = next;
-            }
-            if share > best.1 {
-                best = (channel, share);
-            }
-        });
-        visit(best.0, 1.0);
-        spans.for_each(|span| visit(span.start, 1.0));
-    }
-}
-
-/// The index of the first of the highest values.
-pub(crate) fn first_highest(values: &[f64]) -> usize {
-    (0..values.len()).fold(0, |best, index| if values[index] > values[best] { index } else { best })
 }

@@ -2,6 +2,19 @@
 //!
 //! An [`Ensemble`] is all that prediction, SHAP values, partial dependence, proximity and the exports read. It
 //! knows nothing of how its trees were grown.
+//!
+//! A prediction has one number for each *channel*: each output of a regression, or each class of each output. Every
+//! [`Member`] adds the values in the row's leaf to some of the channels, and the [`Head`] then computes
+//! `link(bias + sum / divisor)`. The value before the link is the *raw score*.
+//!
+//! | Model | Leaves | A tree adds to | Head |
+//! |---|---|---|---|
+//! | Forest | Shares or means | Every channel | [`Head::mean_of`], with soft or hard [`Voting`] |
+//! | Boosted regression | Scores | The one channel | [`Head::sum`], with [`Link::Identity`] or [`Link::Exp`] |
+//! | Boosted, two classes | Scores | The second class | [`Head::sum`], with [`Link::Softmax`] |
+//! | Boosted, more classes | Scores | One class | [`Head::sum`], with [`Link::Softmax`] |
+//!
+//! This crate trains only forests. `tests/ensemble.rs` builds each of the others by hand.
 
 mod align;
 mod by_leaf;
@@ -11,6 +24,7 @@ pub mod onnx;
 mod predict;
 mod proximity;
 mod shap;
+mod voting;
 pub(crate) mod walk;
 
 use std::collections::HashSet;
@@ -19,14 +33,18 @@ use std::sync::Arc;
 
 pub use align::Alignment;
 pub(crate) use by_leaf::ByLeaf;
-pub(crate) use head::first_highest;
-pub use head::{Head, Link, Voting};
+pub use head::{Head, Link};
 pub use proximity::Neighbours;
+pub use voting::Voting;
+use voting::first_highest;
 
 use crate::support::error::{Result, ensure};
 use crate::support::memory::{CollectFallibly, zeros};
 use crate::support::parallel::Control;
 use crate::tree::{LeafKind, Shape, Tree};
+
+/// Each tree in progress has a number for every feature. More at once share the work more evenly, and take more memory.
+const IMPORTANCE_TREES_PER_THREAD: usize = 16;
 
 /// A tree of an ensemble.
 #[derive(Debug, Clone, PartialEq)]
@@ -36,6 +54,27 @@ pub struct Member {
     /// The ensemble's channel to which the tree's first channel is added. It is zero in a forest. A booster has one
     /// tree for each class, which adds to that class's channel alone.
     pub first_channel: usize,
+}
+
+impl Member {
+    /// Refuses a tree that cannot be part of an ensemble of this shape.
+    fn check(&self, shape: &Shape) -> Result<()> {
+        let own = &**self.tree.shape();
+        let fits = match shape.leaf_kind {
+            LeafKind::Scores => own.n_features == shape.n_features,
+            LeafKind::Shares | LeafKind::Means => own == shape,
+        };
+        ensure!(fits, Model, "the trees differ in their features, outputs or classes");
+        let end = self.first_channel.saturating_add(own.outputs.channels());
+        let channels = shape.outputs.channels();
+        ensure!(
+            end <= channels,
+            Model,
+            "a tree adds to the channels {}..{end}, but the ensemble has {channels}",
+            self.first_channel
+        );
+        Ok(())
+    }
 }
 
 /// One or more trees, and the [`Head`] that turns the sum of their leaves into a prediction. Cloning is cheap.
@@ -55,15 +94,13 @@ impl Ensemble {
     /// must take their mean. So a prediction of shares is always a probability.
     pub fn new(shape: Arc<Shape>, members: Vec<Member>, head: Head) -> Result<Self> {
         ensure!(!members.is_empty(), Model, "an ensemble needs at least one tree");
+        ensure!(
+            shape.outputs.spans().all(|span| !span.is_empty()),
+            Model,
+            "each output needs at least one class"
+        );
         head.check(&shape, members.len())?;
-        let fits = |Member { tree, first_channel }: &Member| match shape.leaf_kind {
-            LeafKind::Scores => {
-                let end = first_channel.saturating_add(tree.shape().outputs.channels());
-                tree.shape().n_features == shape.n_features && end <= shape.outputs.channels()
-            }
-            LeafKind::Shares | LeafKind::Means => *first_channel == 0 && *tree.shape() == shape,
-        };
-        ensure!(members.iter().all(fits), Model, "the trees differ in their features, outputs or classes");
+        members.iter().try_for_each(|member| member.check(&shape))?;
         let n_nodes = members.iter().map(|member| member.tree.n_nodes()).sum();
         let total_depth = members.iter().map(|member| member.tree.depth()).sum();
         Ok(Self { shape, members: Arc::new(members), head, n_nodes, total_depth })
@@ -131,7 +168,7 @@ impl Ensemble {
 
     /// The features that any tree splits.
     pub fn split_features(&self) -> HashSet<usize> {
-        // By slot, so that a leaf needs no branch.
+        // Indexed by slot, which is 0 at a leaf and otherwise one more than the feature, so that a leaf needs no branch.
         let mut is_split = vec![false; 1 + self.shape().n_features];
         let mut features = HashSet::new();
         for member in self.members() {
@@ -147,19 +184,30 @@ impl Ensemble {
         features
     }
 
-    /// Each feature's share of the fall in impurity, averaged over the trees. All zero if nothing fell.
+    /// Each feature's share of the decrease in impurity. All are zero if no split decreased it.
+    ///
+    /// The trees of a forest count equally. In a sum of scores they count by their decreases, since a booster's late
+    /// trees fit residuals that are far smaller than the first tree's.
     pub fn feature_importances(&self, control: Control) -> Result<Vec<f64>> {
-        let normalised = |mut values: Vec<f64>| {
-            let total: f64 = values.iter().sum();
-            values.iter_mut().filter(|_| total > 0.0).for_each(|value| *value /= total);
-            values
+        let importances_in = |member: &Member| {
+            let decreases = member.tree.impurity_decreases();
+            Ok(if self.shape.leaf_kind == LeafKind::Scores { decreases } else { as_shares(decreases) })
         };
-        let mut sums = zeros(self.shape().n_features);
-        for members in self.members().chunks(16 * control.threads()) {
-            for shares in control.map(members, |member| Ok(normalised(member.tree.impurity_decreases())))? {
-                sums.iter_mut().zip(shares).for_each(|(sum, share)| *sum += share);
+        let mut sums = zeros(self.shape.n_features);
+        for members in self.members.chunks(IMPORTANCE_TREES_PER_THREAD * control.threads()) {
+            for importances in control.map(members, importances_in)? {
+                sums.iter_mut().zip(importances).for_each(|(sum, importance)| *sum += importance);
             }
         }
-        Ok(normalised(sums))
+        Ok(as_shares(sums))
     }
+}
+
+/// Scales values that are not negative to sum to one, unless they are all zero.
+fn as_shares(mut values: Vec<f64>) -> Vec<f64> {
+    let total: f64 = values.iter().sum();
+    if total > 0.0 {
+        values.iter_mut().for_each(|value| *value /= total);
+    }
+    values
 }

@@ -1,4 +1,4 @@
-//! An ensemble's predictions. Each row sums its trees in order, whatever the number of threads.
+//! An ensemble's predictions. Each row adds its trees in order, so no result depends on the number of threads.
 
 use super::walk::{self, Block};
 use super::{Ensemble, Member, Voting, first_highest};
@@ -8,11 +8,14 @@ use crate::support::memory::GrowFallibly;
 use crate::support::parallel::Control;
 use crate::tree::Node;
 
+/// While `apply` takes a block through one tree, it writes to one cache line of each row's results.
+const APPLY_BYTES_PER_ROW: usize = 64;
+
 impl Ensemble {
     /// For each row in turn, each channel's prediction: numbers, or class probabilities.
     pub fn predict<T: Float>(&self, matrix: Matrix<T>, control: Control) -> Result<Vec<f64>> {
         let channels = self.shape.outputs.channels();
-        self.tabulate(matrix, (channels, channels), control, |block, predictions| {
+        self.fill_by_block(matrix, channels, channels * size_of::<f64>(), control, |block, predictions| {
             self.score(block, predictions, control)?;
             self.head.link.apply(predictions, &self.shape.outputs);
             Ok(())
@@ -22,24 +25,24 @@ impl Ensemble {
     /// For each row in turn, each channel's raw score: the prediction before the link.
     pub fn raw_scores<T: Float>(&self, matrix: Matrix<T>, control: Control) -> Result<Vec<f64>> {
         let channels = self.shape.outputs.channels();
-        self.tabulate(matrix, (channels, channels), control, |block, scores| {
+        self.fill_by_block(matrix, channels, channels * size_of::<f64>(), control, |block, scores| {
             self.score(block, scores, control)
         })
     }
 
-    /// For each row in turn, the most probable class of each output.
+    /// For each row in turn, the most probable class of each output. Of classes with equal raw scores, the first wins.
     pub fn predict_classes<T: Float>(&self, matrix: Matrix<T>, control: Control) -> Result<Vec<u32>> {
-        let (outputs, channels) = (&self.shape().outputs, self.shape().outputs.channels());
         ensure!(self.shape.has_classes(), Model, "this model predicts numbers, not classes");
-        self.tabulate(matrix, (outputs.count(), channels), control, |block, classes: &mut [u32]| {
+        let outputs = &self.shape.outputs;
+        let channels = outputs.channels();
+        self.fill_by_block(matrix, outputs.count(), channels * size_of::<f64>(), control, |block, classes| {
             let mut scores = vec![0.0; block.n_rows() * channels];
             // No link changes which class is highest.
             self.score(block, &mut scores, control)?;
             for (classes, scores) in classes.chunks_mut(outputs.count()).zip(scores.chunks(channels)) {
-                classes
-                    .iter_mut()
-                    .zip(outputs.spans())
-                    .for_each(|(class, span)| *class = first_highest(&scores[span]) as u32);
+                for (class, span) in classes.iter_mut().zip(outputs.spans()) {
+                    *class = first_highest(&scores[span]) as u32;
+                }
             }
             Ok(())
         })
@@ -47,14 +50,13 @@ impl Ensemble {
 
     /// For each row in turn, its leaf in each tree.
     pub fn apply<T: Float>(&self, matrix: Matrix<T>, control: Control) -> Result<Vec<u32>> {
-        let n_trees = self.members.len();
-        self.tabulate(matrix, (n_trees, 8), control, |block, out| {
-            block.walk_all((n_trees, |tree| self.tree(tree)), control, |tree, start, leaves| {
-                out[start * n_trees..]
-                    .chunks_mut(n_trees)
-                    .zip(leaves)
-                    .for_each(|(out, &leaf)| out[tree] = leaf);
-            })
+        let n_trees = self.n_trees();
+        self.fill_by_block(matrix, n_trees, APPLY_BYTES_PER_ROW, control, |block, results| {
+            let record = |tree: usize, start: usize, leaves: &[u32]| {
+                let rows = results[start * n_trees..].chunks_mut(n_trees);
+                rows.zip(leaves).for_each(|(row, &leaf)| row[tree] = leaf);
+            };
+            block.walk_all(n_trees, |tree| self.tree(tree), control, record)
         })
     }
 
@@ -65,66 +67,68 @@ impl Ensemble {
         matrix: Matrix<T>,
         control: Control,
     ) -> Result<(Vec<usize>, Vec<usize>)> {
-        let (leaves, mut starts, mut nodes) = (self.apply(matrix, control)?, vec![0], Vec::new());
-        for leaves in leaves.chunks(self.members.len()) {
+        let leaves = self.apply(matrix, control)?;
+        let mut starts = vec![0];
+        let mut nodes = Vec::new();
+        for leaves in leaves.chunks(self.n_trees()) {
             control.check()?;
             nodes.reserve_fallibly(self.total_depth + leaves.len());
-            let mut first = 0;
+            let mut root = 0;
             for (member, &leaf) in self.members.iter().zip(leaves) {
-                // A left subtree's nodes all come before the right child.
-                let towards = |&node: &usize| {
+                // A left subtree's nodes all come before the right child, so the leaf's number shows the way.
+                let towards_leaf = |&node: &usize| {
                     member.tree.children(node).map(|pair| pair[usize::from(leaf as usize >= pair[1])])
                 };
-                nodes.extend(std::iter::successors(Some(0), towards).map(|node| first + node));
-                first += member.tree.n_nodes();
+                nodes.extend(std::iter::successors(Some(0), towards_leaf).map(|node| root + node));
+                root += member.tree.n_nodes();
             }
             starts.push_fallibly(nodes.len());
         }
         Ok((starts, nodes))
     }
 
-    /// How many rows to predict together, when each has this many sums in use.
+    /// Checks a matrix, and says how many of its rows to predict together. `busy_bytes` is the size of the results
+    /// that each row has in use while its block goes through a tree.
     pub(crate) fn block_rows<T: Float>(
         &self,
         matrix: &Matrix<T>,
-        sums: usize,
+        busy_bytes: usize,
         control: Control,
     ) -> Result<usize> {
         walk::check(matrix, self.shape())?;
-        let tree_bytes = self.n_nodes / self.members.len() * size_of::<Node>();
-        Ok(walk::block_rows(matrix, sums * size_of::<f64>(), tree_bytes, control))
+        let tree_bytes = self.n_nodes / self.n_trees() * size_of::<Node>();
+        Ok(walk::block_rows(matrix, busy_bytes, tree_bytes, control))
     }
 
-    /// A table with `width` results for each row, which `work` fills block by block.
-    fn tabulate<T: Float, R: Clone + Default + Send>(
+    /// A table with `width` results for each row, which start at zero and which `work` fills block by block.
+    /// `busy_bytes` is as for [`block_rows`](Self::block_rows).
+    fn fill_by_block<T: Float, R: Clone + Default + Send>(
         &self,
         matrix: Matrix<T>,
-        (width, sums): (usize, usize),
+        width: usize,
+        busy_bytes: usize,
         control: Control,
         work: impl Fn(&Block<T>, &mut [R]) -> Result<()> + Sync,
     ) -> Result<Vec<R>> {
-        let block_rows = self.block_rows(&matrix, sums, control)?;
+        let block_rows = self.block_rows(&matrix, busy_bytes, control)?;
         let mut results = table(matrix.shape()[0], width, R::default())?;
-        walk::for_each_block(
-            matrix,
-            block_rows,
-            results.chunks_mut(block_rows * width),
-            control,
-            |block, _, out| work(block, out),
-        )?;
+        let parts = results.chunks_mut(block_rows * width);
+        walk::for_each_block(matrix, block_rows, parts, control, |block, _, part| work(block, part))?;
         Ok(results)
     }
 
     /// Fills `sums`, which start at zero, with the raw scores of a block's rows.
     fn score<T: Float>(&self, block: &Block<T>, sums: &mut [f64], control: Control) -> Result<()> {
         let channels = self.shape.outputs.channels();
+        debug_assert_eq!(sums.len(), block.n_rows() * channels);
         let members = self.members();
         block.walk_all(
-            (members.len(), |tree| &*members[tree].tree),
+            members.len(),
+            |index| &*members[index].tree,
             control,
             #[inline(always)]
-            |tree, start, leaves| {
-                let Member { tree, first_channel } = &members[tree];
+            |index, start, leaves| {
+                let Member { tree, first_channel } = &members[index];
                 let sums = &mut sums[start * channels + first_channel..];
                 match self.head.voting {
                     Voting::Soft => tree.add_leaf_values(leaves, sums, channels),

@@ -37,7 +37,7 @@ pub struct Sampling {
     pub replace: bool,
     /// The number of draws. With `classes`, it scales each class's.
     pub size: SampleSize,
-    /// Draw each class apart.
+    /// Draw from each class separately.
     pub classes: Option<ClassSampling>,
     /// Each row's group, numbered from 0. Groups are drawn whole.
     pub groups: Option<Vec<u32>>,
@@ -56,9 +56,10 @@ impl Default for Sampling {
 pub struct Bagging {
     /// The number of training rows.
     pub n_rows: usize,
-    /// Where rows are drawn one by one, their chances; otherwise their weights in the tree.
+    /// The rows' weights. They are chances of being drawn or weights in the tree: see
+    /// [`draws_by_weight`](Self::draws_by_weight).
     pub weights: Option<Vec<f64>>,
-    /// Each row's class, if classes are drawn apart.
+    /// Each row's class, if classes are drawn separately.
     pub labels: Option<Vec<u32>>,
     /// `None` gives every tree every row.
     pub sampling: Option<Sampling>,
@@ -67,9 +68,10 @@ pub struct Bagging {
 impl Bagging {
     /// The plan for rows with these targets and weights.
     pub fn new(targets: &Targets, weights: Option<&[f64]>, sampling: Option<Sampling>) -> Result<Self> {
-        let (n_rows, outputs) = (targets.n_rows(), targets.outputs());
-        let (is_by_class, is_balanced) =
-            sampling.as_ref().map_or((false, false), |s| (s.classes.is_some(), s.balance_bags));
+        let n_rows = targets.n_rows();
+        let outputs = targets.outputs();
+        let is_by_class = sampling.as_ref().is_some_and(|sampling| sampling.classes.is_some());
+        let is_balanced = sampling.as_ref().is_some_and(|sampling| sampling.balance_bags);
         ensure!(
             matches!(outputs, Outputs::Classes(_)) || !(is_by_class || is_balanced),
             Data,
@@ -83,6 +85,7 @@ impl Bagging {
         let labels =
             is_by_class.then(|| (0..n_rows).map(|row| targets.row(row)[0] as u32).collect_fallibly());
         let bagging = Self { n_rows, weights: weights.map(copied), labels, sampling };
+        // Preparing a sampler is what checks a plan.
         Sampler::new(&bagging)?;
         Ok(bagging)
     }
@@ -93,7 +96,8 @@ impl Bagging {
         self.weights.is_some() || self.labels.is_some() || has_groups
     }
 
-    /// Whether weights are chances of being drawn, rather than weights in the tree.
+    /// Whether weights are chances of being drawn, rather than weights in the tree. They are if rows are drawn one by
+    /// one, and not if a tree gets every row or whole groups.
     pub fn draws_by_weight(&self) -> bool {
         self.sampling.as_ref().is_some_and(|sampling| sampling.groups.is_none() || sampling.classes.is_some())
     }

@@ -1,4 +1,8 @@
 //! Random forests and extra trees: an ensemble of independent trees, and the rows that each one drew.
+//!
+//! A [`Forest`] predicts through its [`Ensemble`]. This module adds what needs the trees' *bags*, the rows that they
+//! were grown on: out-of-bag predictions, importances and quantiles. A bag is not stored. It is drawn again from the
+//! tree's [`Origin`].
 
 mod bagging;
 mod curve;
@@ -6,9 +10,10 @@ mod fit;
 mod importance;
 mod out_of_bag;
 mod precision;
+mod pruning_table;
 mod quantiles;
 mod sampler;
-mod validated;
+mod stratum;
 mod weights;
 
 use std::sync::Arc;
@@ -16,9 +21,9 @@ use std::sync::Arc;
 pub use bagging::{Bagging, ClassSampling, SampleSize, Sampling};
 pub use curve::Assessment;
 pub use importance::{Importance, Importances};
-pub(crate) use out_of_bag::Drawn;
 pub use out_of_bag::OutOfBag;
 pub use precision::merged_splits;
+pub use pruning_table::fit_with_pruning_table;
 pub use quantiles::{HeldOut, LeafTargets};
 pub use sampler::{Bag, Sampler};
 
@@ -51,6 +56,7 @@ pub struct BaggedTree {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Forest {
     ensemble: Ensemble,
+    /// One for each tree.
     origins: Vec<Option<Origin>>,
 }
 
@@ -68,22 +74,25 @@ impl Forest {
         Ok(Self { ensemble, origins: trees.into_iter().map(|bagged| bagged.origin).collect_fallibly() })
     }
 
-    /// The forest of all these forests' trees. Neighbours that were drawn by equal plans share one copy.
+    /// The forest of all these forests' trees.
+    ///
+    /// A plan may hold a weight for every row, so trees that follow each other and have equal plans share one copy.
     pub fn join<'a>(forests: impl IntoIterator<Item = &'a Self>) -> Result<Self> {
         let mut trees: Vec<_> = forests.into_iter().flat_map(Self::trees).collect_fallibly();
-        let mut plans: Vec<_> =
+        let mut origins: Vec<_> =
             trees.iter_mut().filter_map(|bagged| bagged.origin.as_mut()).collect_fallibly();
-        let mut last: Option<Arc<Bagging>> = None;
-        for run in plans.chunk_by_mut(|a, b| Arc::ptr_eq(&a.bagging, &b.bagging)) {
-            let own = &run[0].bagging;
-            let shared = last.filter(|last| Arc::ptr_eq(last, own) || last == own).unwrap_or(Arc::clone(own));
-            run.iter_mut().for_each(|origin| origin.bagging = Arc::clone(&shared));
-            last = Some(shared);
+        let mut previous: Option<Arc<Bagging>> = None;
+        for origins in origins.chunk_by_mut(|a, b| Arc::ptr_eq(&a.bagging, &b.bagging)) {
+            let own = &origins[0].bagging;
+            let equal_plan = previous.filter(|previous| Arc::ptr_eq(previous, own) || previous == own);
+            let shared = equal_plan.unwrap_or(Arc::clone(own));
+            origins.iter_mut().for_each(|origin| origin.bagging = Arc::clone(&shared));
+            previous = Some(shared);
         }
         Self::new(trees)
     }
 
-    /// What predicts.
+    /// The trees, and the head that takes their mean.
     pub fn ensemble(&self) -> &Ensemble {
         &self.ensemble
     }
@@ -130,14 +139,14 @@ impl Forest {
         let origins = self.origins.iter().cloned().collect_fallibly();
         Ok(Self { ensemble: self.ensemble.aligned(alignment, control)?, origins })
     }
-}
 
-/// Refuses rows and targets that cannot be the ones that a forest was trained on.
-fn check_training<T: Float>(forest: &Forest, matrix: &Matrix<T>, targets: &Targets) -> Result<()> {
-    ensure!(
-        targets.n_rows() == matrix.shape()[0] && *targets.outputs() == forest.shape().outputs,
-        Data,
-        "these are not the targets of these rows and trees"
-    );
-    walk::check(matrix, forest.shape())
+    /// Refuses rows and targets that cannot be the ones that the forest was trained on.
+    fn check_training_data<T: Float>(&self, matrix: &Matrix<T>, targets: &Targets) -> Result<()> {
+        ensure!(
+            targets.n_rows() == matrix.shape()[0] && *targets.outputs() == self.shape().outputs,
+            Data,
+            "these are not the targets of these rows and trees"
+        );
+        walk::check(matrix, self.shape())
+    }
 }

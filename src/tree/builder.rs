@@ -2,25 +2,31 @@
 
 use std::sync::Arc;
 
-use super::{Criterion, LeafKind, MAX_FEATURES, Node, Packed, Rule, Shape, Tree};
+use super::{Criterion, LeafKind, MAX_FEATURES, Node, Packed, Rule, Shape, Summary, Tree};
 use crate::data::Outputs;
 use crate::support::error::{Result, ensure};
 use crate::support::memory::{GrowFallibly, copied};
 
-/// What the training rows in a node come to.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Summary {
-    /// The number of distinct rows.
-    pub rows: u32,
-    /// Their weight, in the tree's [`weight_unit`](Tree::weight_unit).
-    pub weight: f64,
-    /// Their impurity, averaged over the outputs.
-    pub impurity: f64,
-    /// The prediction, as `(channel, value)` pairs by rising channel. Other channels are zero.
-    pub values: Vec<(u32, f64)>,
-}
-
-/// Collects nodes in depth-first order. One builder can make many trees in turn.
+/// Collects nodes in depth-first order: a split, then its left subtree, then its right subtree.
+///
+/// Adding a node never fails. A fault is remembered, and [`finish`](Self::finish) reports it. One builder can make many
+/// trees in turn, and keeps its buffers from one to the next.
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use quickwood::data::Outputs;
+/// use quickwood::tree::{Criterion, Rule, Shape, Summary, TreeBuilder};
+///
+/// let shape = Arc::new(Shape::of_targets(1, Outputs::Numbers(1)));
+/// let leaf = |value| Summary { rows: 1, weight: 1.0, impurity: 0.0, values: vec![(0, value)] };
+/// let mut builder = TreeBuilder::new(shape, Criterion::SquaredError);
+/// builder.split(&Rule::Threshold { feature: 0, threshold: 2.5, missing_left: false }, None);
+/// builder.leaf(&leaf(10.0));
+/// builder.leaf(&leaf(20.0));
+/// assert_eq!(builder.finish(1.0)?.node_values()?, [15.0, 10.0, 20.0]);
+/// # Ok::<(), quickwood::Error>(())
+/// ```
 #[derive(Debug, Clone)]
 pub struct TreeBuilder {
     shape: Arc<Shape>,
@@ -33,16 +39,24 @@ pub struct TreeBuilder {
     leaf_weights: Vec<f64>,
     leaf_impurities: Vec<f64>,
     split_stats: Vec<f64>,
-    /// The splits that still lack a right child, with that child's depth.
-    open: Vec<(usize, usize)>,
+    /// The splits whose left subtree is not yet complete, from the root down.
+    open_splits: Vec<OpenSplit>,
+    /// The depth of the next node to be added.
     next_depth: usize,
-    depth: usize,
-    /// The sum of the rows' depths.
-    steps: f64,
-    /// How many whole trees the nodes so far make.
-    complete: usize,
+    max_depth: usize,
+    /// The sum, over the training rows, of the depth of their leaves.
+    total_row_depth: f64,
+    /// How many whole trees the nodes so far make. Anything but one is a fault.
+    n_complete_trees: usize,
     has_category_splits: bool,
-    is_sound: bool,
+    /// False once a node has been faulty.
+    is_valid: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct OpenSplit {
+    node: usize,
+    child_depth: usize,
 }
 
 impl TreeBuilder {
@@ -59,13 +73,13 @@ impl TreeBuilder {
             leaf_weights: Vec::new(),
             leaf_impurities: Vec::new(),
             split_stats: Vec::new(),
-            open: Vec::new(),
+            open_splits: Vec::new(),
             next_depth: 0,
-            depth: 0,
-            steps: 0.0,
-            complete: 0,
+            max_depth: 0,
+            total_row_depth: 0.0,
+            n_complete_trees: 0,
             has_category_splits: false,
-            is_sound: true,
+            is_valid: true,
         }
     }
 
@@ -73,34 +87,31 @@ impl TreeBuilder {
     /// In a tree of [scores](LeafKind::Scores), every split has one.
     #[inline]
     pub fn split(&mut self, rule: &Rule, summary: Option<&Summary>) {
-        let is_sound = rule.feature() < self.shape.n_features.min(MAX_FEATURES)
+        let is_valid = rule.feature() < self.shape.n_features.min(MAX_FEATURES)
             && match rule {
                 Rule::Threshold { threshold, .. } => !threshold.is_nan(),
                 Rule::Levels { left, .. } => left.is_sorted_by(|a, b| a < b),
             };
-        if !is_sound || summary.is_some_and(|summary| !self.fits(summary)) {
-            self.is_sound = false;
+        if !is_valid || summary.is_some_and(|summary| !self.has_valid_channels(summary)) {
+            self.is_valid = false;
             return;
         }
         if let Some(summary) = summary {
             let start = self.split_stats.len();
             self.split_stats.resize_fallibly(start + 1 + self.channels, 0.0);
             self.split_stats[start] = summary.impurity;
-            summary
-                .values
-                .iter()
-                .for_each(|&(channel, value)| self.split_stats[start + 1 + channel as usize] = value);
+            summary.write_values(&mut self.split_stats[start + 1..]);
         }
         self.has_category_splits |= matches!(rule, Rule::Levels { .. });
         self.next_depth += 1;
-        self.open.push_fallibly((self.nodes.len(), self.next_depth));
+        self.open_splits.push_fallibly(OpenSplit { node: self.nodes.len(), child_depth: self.next_depth });
         self.nodes.push_fallibly(Node::split(rule, &mut self.sets));
     }
 
     /// Adds a leaf.
     #[inline]
     pub fn leaf(&mut self, summary: &Summary) {
-        self.is_sound &= self.fits(summary);
+        self.is_valid &= self.has_valid_channels(summary);
         self.nodes.push_fallibly(match (&self.shape.outputs, summary.values.as_slice()) {
             (Outputs::Numbers(1), &[(_, value)]) => Node::leaf(value.to_bits()),
             (Outputs::Classes(_), &[(channel, 1.0)]) => Node::leaf(channel.into()),
@@ -112,14 +123,16 @@ impl TreeBuilder {
         self.leaf_rows.push_fallibly(summary.rows.into());
         self.leaf_weights.push_fallibly(summary.weight);
         self.leaf_impurities.push_fallibly(summary.impurity);
-        self.depth = self.depth.max(self.next_depth);
-        self.steps += f64::from(summary.rows) * self.next_depth as i64 as f64;
-        if let Some((split, depth)) = self.open.pop() {
-            let jump = self.nodes.len() - split;
-            self.nodes[split].set_jump(jump);
-            self.next_depth = depth;
+        self.max_depth = self.max_depth.max(self.next_depth);
+        // A signed integer becomes a float in one instruction, and an unsigned one may not.
+        self.total_row_depth += f64::from(summary.rows) * self.next_depth as i64 as f64;
+        // A leaf ends the left subtree of the last open split, so that split's right child comes next.
+        if let Some(split) = self.open_splits.pop() {
+            let jump = self.nodes.len() - split.node;
+            self.nodes[split.node].set_jump(jump);
+            self.next_depth = split.child_depth;
         } else {
-            self.complete += 1;
+            self.n_complete_trees += 1;
         }
     }
 
@@ -132,21 +145,23 @@ impl TreeBuilder {
         });
     }
 
+    /// Whether a summary has at least one value, and its channels exist and are in increasing order.
     #[inline]
-    fn fits(&self, summary: &Summary) -> bool {
+    fn has_valid_channels(&self, summary: &Summary) -> bool {
         summary.values.is_sorted_by(|a, b| a.0 < b.0)
             && summary.values.last().is_some_and(|last| (last.0 as usize) < self.channels)
     }
 
     /// Gives the tree, in which a unit of weight stands for `weight_unit`, and starts the next.
     pub fn finish(&mut self, weight_unit: f64) -> Result<Tree> {
-        let kept = self.nodes.len() / 2 * (1 + self.channels);
-        let is_whole = self.complete == 1 && self.open.is_empty();
-        let has_scores = self.shape.leaf_kind == LeafKind::Scores;
-        let is_sound = self.is_sound
-            && (self.split_stats.len() == kept || (self.split_stats.is_empty() && !has_scores))
-            && self.criterion.is_for_classes() == self.shape.has_classes()
-            && (self.shape.leaf_kind == LeafKind::Shares) == self.shape.has_classes();
+        let has_valid_nodes = self.is_valid;
+        let is_whole = self.n_complete_trees == 1 && self.open_splits.is_empty();
+        let has_classes = self.shape.has_classes();
+        let suits_outputs = self.criterion.is_for_classes() == has_classes
+            && (self.shape.leaf_kind == LeafKind::Shares) == has_classes;
+        let n_splits = self.nodes.len() / 2;
+        let has_split_stats = self.split_stats.len() == n_splits * (1 + self.channels)
+            || (self.split_stats.is_empty() && self.shape.leaf_kind != LeafKind::Scores);
         let is_small = self.nodes.len().max(self.sets.len()).max(self.entries.len()) <= u32::MAX as usize;
         let tree = Tree {
             shape: Arc::clone(&self.shape),
@@ -159,13 +174,15 @@ impl TreeBuilder {
             leaf_impurities: Packed::new(&self.leaf_impurities),
             weight_unit,
             split_stats: copied(&self.split_stats).into(),
-            depth: self.depth,
-            usual_depth: (self.steps / self.leaf_rows.iter().sum::<f64>()).ceil() as usize,
+            depth: self.max_depth,
+            mean_depth: (self.total_row_depth / self.leaf_rows.iter().sum::<f64>()).ceil() as usize,
             has_category_splits: self.has_category_splits,
         };
         self.clear();
-        ensure!(is_sound, Model, "a node of the tree names a feature, level or class that cannot be");
+        ensure!(has_valid_nodes, Model, "a node of the tree names a feature, level or class that cannot be");
         ensure!(is_whole, Model, "the nodes do not make one whole tree");
+        ensure!(suits_outputs, Model, "the tree's criterion or kind of leaf does not suit its outputs");
+        ensure!(has_split_stats, Model, "either every split has a summary or none, and scores need them all");
         ensure!(is_small, Model, "the tree has more than {} nodes, levels or leaf values", u32::MAX);
         Ok(tree)
     }
@@ -179,8 +196,12 @@ impl TreeBuilder {
         self.leaf_weights.clear();
         self.leaf_impurities.clear();
         self.split_stats.clear();
-        self.open.clear();
-        (self.next_depth, self.depth, self.steps, self.complete) = (0, 0, 0.0, 0);
-        (self.has_category_splits, self.is_sound) = (false, true);
+        self.open_splits.clear();
+        self.next_depth = 0;
+        self.max_depth = 0;
+        self.total_row_depth = 0.0;
+        self.n_complete_trees = 0;
+        self.has_category_splits = false;
+        self.is_valid = true;
     }
 }

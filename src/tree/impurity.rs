@@ -21,6 +21,18 @@ pub enum Criterion {
 }
 
 impl Criterion {
+    /// The value of Python's `criterion` parameter that stands for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Gini => "gini",
+            Self::Entropy => "entropy",
+            Self::GainRatio => "gain_ratio",
+            Self::SquaredError => "squared_error",
+            Self::AbsoluteError => "absolute_error",
+            Self::Poisson => "poisson",
+        }
+    }
+
     /// Whether the targets are classes rather than numbers.
     pub fn is_for_classes(self) -> bool {
         matches!(self, Self::Gini | Self::Entropy | Self::GainRatio)

@@ -1,62 +1,30 @@
-//! A fitted binary tree. It knows nothing of training data, and its builder alone makes one.
+//! A fitted binary tree. It knows nothing of training data.
+//!
+//! A [`TreeBuilder`] is the only way to make a [`Tree`], whether it is grown or read from a file. Prediction reads
+//! nodes without bounds checks, and relies on what the builder has checked.
 
 mod builder;
 mod impurity;
 mod node;
 mod packed;
+mod rule;
+mod shape;
 mod stats;
+mod summary;
 
 use std::sync::Arc;
 
-pub use builder::{Summary, TreeBuilder};
+pub use builder::TreeBuilder;
 pub use impurity::Criterion;
-pub use node::{Levels, MAX_FEATURES, Rule};
-pub(crate) use node::{Node, Nodes};
+pub(crate) use node::{Node, NodeLanes};
 use packed::Packed;
+pub use rule::{Levels, Rule};
+pub use shape::{LeafKind, Shape};
 pub use stats::NodeStats;
+pub use summary::Summary;
 
-use crate::data::Outputs;
+pub use crate::data::MAX_FEATURES;
 use crate::support::memory::zeros;
-
-/// What a tree, or an ensemble of trees, takes and gives.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Shape {
-    /// The number of columns in a row.
-    pub n_features: usize,
-    /// The shape of a prediction.
-    pub outputs: Outputs,
-    /// What the leaves hold.
-    pub leaf_kind: LeafKind,
-}
-
-/// What the values in a tree's leaves are.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum LeafKind {
-    /// Each class's share of the leaf's training weight.
-    Shares,
-    /// The mean or median of the leaf's training targets.
-    Means,
-    /// Any numbers, such as a booster's penalised steps. A split's value does not follow from its leaves', so the
-    /// tree keeps one for each split.
-    Scores,
-}
-
-impl Shape {
-    /// The shape of a CART tree, whose leaves describe their training targets.
-    pub fn of_targets(n_features: usize, outputs: Outputs) -> Self {
-        let leaf_kind = match outputs {
-            Outputs::Classes(_) => LeafKind::Shares,
-            Outputs::Numbers(_) => LeafKind::Means,
-        };
-        Self { n_features, outputs, leaf_kind }
-    }
-
-    /// Whether a prediction is a probability for each class.
-    #[inline]
-    pub fn has_classes(&self) -> bool {
-        matches!(self.outputs, Outputs::Classes(_))
-    }
-}
 
 /// A tree whose nodes are numbered depth first: a split's left child follows it, and then its right subtree.
 #[derive(Debug, Clone, PartialEq)]
@@ -64,20 +32,20 @@ pub struct Tree {
     shape: Arc<Shape>,
     criterion: Criterion,
     pub(crate) nodes: Box<[Node]>,
-    /// The category sets that do not fit in their nodes.
+    /// The pool of the category sets that do not fit in their nodes.
     pub(crate) sets: Box<[u32]>,
-    /// The `(channel, value)` pairs of the leaves that do not fit in their nodes.
+    /// The pool of the `(channel, value)` pairs of the leaves that do not fit in their nodes.
     entries: Box<[(u32, f64)]>,
-    /// Leaves' statistics, in node order. Those of splits are rebuilt from them on demand.
+    /// The leaves' statistics, from left to right. Those of splits are rebuilt from them on demand.
     leaf_rows: Packed,
     leaf_weights: Packed,
     leaf_impurities: Packed,
     weight_unit: f64,
-    /// The impurity and the channels of each split in turn, where they do not follow from the leaves'.
+    /// The impurity and the channels of each split in turn, where they do not follow from the leaves'. Otherwise empty.
     split_stats: Box<[f64]>,
     depth: usize,
-    /// The training rows' mean depth.
-    pub(crate) usual_depth: usize,
+    /// The mean depth of the training rows' leaves, rounded up: what a walk is expected to cost.
+    pub(crate) mean_depth: usize,
     pub(crate) has_category_splits: bool,
 }
 
@@ -112,7 +80,7 @@ impl Tree {
         self.weight_unit
     }
 
-    /// Whether splits have statistics of their own, as with medians and monotonic constraints.
+    /// Whether splits have statistics of their own, as with medians, monotonic constraints and scores.
     pub fn keeps_split_stats(&self) -> bool {
         !self.split_stats.is_empty()
     }
@@ -185,7 +153,7 @@ impl Tree {
         })
     }
 
-    /// Gives `visit` a leaf's `(channel, value)` pairs, by rising channel. Other channels are zero.
+    /// Gives `visit` a leaf's `(channel, value)` pairs, in increasing order of channel. Other channels are zero.
     #[inline(always)]
     pub fn leaf_values(&self, leaf: usize, mut visit: impl FnMut(usize, f64)) {
         let node = &self.nodes[leaf];
@@ -198,10 +166,12 @@ impl Tree {
         }
     }
 
-    /// Adds the values of each leaf in turn to the next `channels` sums.
+    /// Adds the values of `leaves[i]` to the sums from `sums[i * channels]` on. This is [`leaf_values`](Self::leaf_values)
+    /// for many rows, with the commonest kinds of leaf in loops of their own.
     #[inline(always)]
     pub(crate) fn add_leaf_values(&self, leaves: &[u32], sums: &mut [f64], channels: usize) {
         let nodes = &*self.nodes;
+        // A tree of numbers has either all its leaves in the pool or none, so below, a leaf outside it is a class.
         if self.shape.leaf_kind != LeafKind::Shares && self.entries.is_empty() {
             let add = |(sum, &leaf): (&mut f64, &u32)| *sum += f64::from_bits(nodes[leaf as usize].payload);
             return match channels {
@@ -222,17 +192,17 @@ impl Tree {
     /// Gives `visit` each node in turn, with its rule if it is a split, and its summary if the tree stores one.
     /// Pushing these to a [`TreeBuilder`] makes the same tree.
     pub fn replay(&self, mut visit: impl FnMut(Option<&Rule>, Option<&Summary>)) {
-        let (mut summary, mut leaves) = (Summary::default(), 0);
+        let mut summary = Summary::default();
+        let mut leaves_before = 0;
         for node in 0..self.n_nodes() {
             let rule = self.rule(node);
-            let is_stored = match rule {
-                Some(_) => self.read_split(node - leaves, &mut summary),
-                None => {
-                    self.read_leaf(node, leaves, &mut summary);
-                    leaves += 1;
-                    true
-                }
-            };
+            if rule.is_none() {
+                self.read_leaf(node, leaves_before, &mut summary);
+                leaves_before += 1;
+            } else if self.keeps_split_stats() {
+                self.read_split(node - leaves_before, &mut summary);
+            }
+            let is_stored = rule.is_none() || self.keeps_split_stats();
             visit(rule.as_ref(), is_stored.then_some(&summary));
         }
     }
@@ -246,15 +216,12 @@ impl Tree {
         self.leaf_values(node, |channel, value| summary.values.push((channel as u32, value)));
     }
 
-    /// Reads the impurity and values of the split that has `index` splits before it, if they are kept.
-    fn read_split(&self, index: usize, summary: &mut Summary) -> bool {
-        if self.keeps_split_stats() {
-            let width = 1 + self.shape.outputs.channels();
-            let stats = &self.split_stats[index * width..][..width];
-            summary.impurity = stats[0];
-            summary.values.clear();
-            summary.values.extend((0..).zip(stats[1..].iter().copied()));
-        }
-        self.keeps_split_stats()
+    /// Reads the impurity and values of the split that has `index` splits before it. The tree must keep them.
+    fn read_split(&self, index: usize, summary: &mut Summary) {
+        let width = 1 + self.shape.outputs.channels();
+        let stats = &self.split_stats[index * width..][..width];
+        summary.impurity = stats[0];
+        summary.values.clear();
+        summary.values.extend((0..).zip(stats[1..].iter().copied()));
     }
 }

@@ -1,153 +1,158 @@
 //! A node in 16 bytes, and the step that takes a row, or eight at once, from a split to a child.
+//!
+//! Prediction spends its time on that step, so a node is laid out to need no branch. It has two words:
+//!
+//! ```text
+//! link     | jump: 32 bits | slot: 29 bits | POOLED | CATEGORY | VARIANT |
+//! payload  | 64 bits, as in the table below                             |
+//! ```
+//!
+//! The *jump* is the distance to the right child; the left child is always the next node. The *slot* is one more
+//! than the feature tested. A leaf has slot 0 and jump 0, so a walk that has reached a leaf can go on stepping, and
+//! stays there.
+//!
+//! | Node | Flags | Payload |
+//! |---|---|---|
+//! | Threshold | `VARIANT` if missing values go left | The threshold's bits |
+//! | Set of low levels | `CATEGORY` | A bit for each level that goes left |
+//! | Other set | `CATEGORY`, `POOLED`, and `VARIANT` for a bitmap | A range of the tree's pool of sets |
+//! | Leaf of one number or class | none | The number's bits, or the class's channel |
+//! | Other leaf | `POOLED` | A range of the tree's pool of leaf values |
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, mask64x8, u32x16, u64x2, u64x8};
 
+use super::{Levels, MAX_FEATURES, Rule};
 use crate::support::memory::GrowFallibly;
 use crate::support::real::{Real, TWO_52};
 
-/// A node packs its feature with three flags into 32 bits.
-pub const MAX_FEATURES: usize = 1 << 28;
-
-/// The codes of a category's levels, rising.
-pub type Levels = Vec<u32>;
-
-/// How a split divides rows.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Rule {
-    /// Values at or below the threshold go left. An infinite threshold parts gaps from the rest.
-    Threshold {
-        /// The column tested.
-        feature: usize,
-        /// The highest value that goes left.
-        threshold: f64,
-        /// Whether gaps go left.
-        missing_left: bool,
-    },
-    /// The listed levels go left. Gaps and all other levels, seen or not, go right.
-    Levels {
-        /// The column tested.
-        feature: usize,
-        /// The levels that go left.
-        left: Levels,
-    },
-}
-
-impl Rule {
-    /// The column tested.
-    pub fn feature(&self) -> usize {
-        let (Self::Threshold { feature, .. } | Self::Levels { feature, .. }) = *self;
-        feature
-    }
-}
-
-/// At a threshold, gaps go left. At a pooled set, the pool holds bits rather than a list.
+/// At a threshold, missing values go left. At a pooled set, the pool holds a bitmap rather than a list.
 const VARIANT: u32 = 1;
+/// The split tests whether a level is in a set.
 const CATEGORY: u32 = 2;
 /// The payload is a range of one of the tree's pools.
 const POOLED: u32 = 4;
 const FLAG_BITS: u32 = 3;
-/// A set of levels below this fits in a node. The next bit, always clear, answers for gaps and higher levels.
+const _: () = assert!(MAX_FEATURES < 1 << (u32::BITS - FLAG_BITS), "the highest slot must fit in a node");
+
+/// A set of levels below this fits in a payload. Bit 61 is always clear, and answers for missing values and for all
+/// higher levels.
 const INLINE_LEVELS: u32 = 61;
-/// The bits above those. They make the set a negative number or NaN, so no code passes it as a threshold.
+/// The top two bits of such a payload. Read as a float it is then at most -2, or NaN, so `level <= payload` is false
+/// for every level. That lets one expression test thresholds and sets alike.
 const NO_THRESHOLD: u64 = 0b11 << 62;
 
-/// A leaf is a split that tests slot 0, which holds NaN, and so "goes right" by a jump of zero: a walk
-/// needs no branch to stay on it.
+/// A split or a leaf, laid out as the [module](self) describes.
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[repr(C, align(16))]
 pub(crate) struct Node {
-    /// A threshold, the bits of a set of levels, a leaf's number or class, or a range of a pool.
     pub payload: u64,
-    /// The distance to the right child in the high half, and in the low half the slot above the flags.
     pub link: u64,
 }
 
+/// A range of a pool as a payload: its start in the high half, and its length in the low half.
 fn pack(range: Range<usize>) -> u64 {
     (range.start as u64) << 32 | range.len() as u64
 }
 
+/// The payload and flags of a split that sends these levels left. A set that does not fit goes to the pool.
+#[inline]
+fn encode_set(left: &[u32], pool: &mut Vec<u32>) -> (u64, u32) {
+    let Some(&highest) = left.last().filter(|&&highest| highest >= INLINE_LEVELS) else {
+        return (left.iter().fold(NO_THRESHOLD, |bits, level| bits | 1 << level), CATEGORY);
+    };
+    let start = pool.len();
+    let bitmap_words = highest as usize / 32 + 1;
+    // A bitmap answers in one read and a list needs a search, so the bitmap may take about twice the memory.
+    if bitmap_words <= 2 * left.len() + 4 {
+        pool.resize_fallibly(start + bitmap_words, 0);
+        left.iter().for_each(|&level| pool[start + level as usize / 32] |= 1 << (level % 32));
+        (pack(start..pool.len()), CATEGORY | POOLED | VARIANT)
+    } else {
+        pool.extend_fallibly(left.iter().copied());
+        (pack(start..pool.len()), CATEGORY | POOLED)
+    }
+}
+
+/// The levels whose bits are set.
+fn decode_bitmap(words: &[u32]) -> Levels {
+    (0..32 * words.len() as u32)
+        .filter(|level| words[*level as usize / 32] >> (level % 32) & 1 == 1)
+        .collect()
+}
+
 impl Node {
+    /// A leaf that holds its number's bits or its class's channel.
     pub fn leaf(payload: u64) -> Self {
         Self { payload, link: 0 }
     }
 
+    /// A leaf whose values are this range of the tree's pool.
     pub fn pooled_leaf(entries: Range<usize>) -> Self {
         Self { payload: pack(entries), link: POOLED.into() }
     }
 
-    /// A split whose jump is not yet known.
+    /// A split whose jump is not yet known. `sets` is the tree's pool of sets.
     #[inline]
     pub fn split(rule: &Rule, sets: &mut Vec<u32>) -> Self {
         let (payload, flags) = match rule {
             Rule::Threshold { threshold, missing_left, .. } => {
-                (threshold.to_bits(), u32::from(*missing_left))
+                (threshold.to_bits(), u32::from(*missing_left) * VARIANT)
             }
-            Rule::Levels { left, .. } => {
-                let (start, words) = (sets.len(), left.last().map_or(0, |&last| last as usize / 32 + 1));
-                if left.last().is_none_or(|&last| last < INLINE_LEVELS) {
-                    (left.iter().fold(NO_THRESHOLD, |bits, level| bits | 1 << level), CATEGORY)
-                } else if words <= 2 * left.len() + 4 {
-                    sets.resize_fallibly(start + words, 0);
-                    left.iter().for_each(|&level| sets[start + level as usize / 32] |= 1 << (level % 32));
-                    (pack(start..sets.len()), CATEGORY | POOLED | VARIANT)
-                } else {
-                    sets.extend_fallibly(left.iter().copied());
-                    (pack(start..sets.len()), CATEGORY | POOLED)
-                }
-            }
+            Rule::Levels { left, .. } => encode_set(left, sets),
         };
-        Self { payload, link: ((rule.feature() as u32 + 1) << FLAG_BITS | flags).into() }
+        let slot = rule.feature() as u32 + 1;
+        Self { payload, link: (slot << FLAG_BITS | flags).into() }
     }
 
     #[inline(always)]
-    fn code(&self) -> u32 {
+    fn slot_and_flags(&self) -> u32 {
         self.link as u32
     }
 
-    /// The distance to the right child; 0 at a leaf.
+    #[inline(always)]
+    fn has_flags(&self, flags: u32) -> bool {
+        self.slot_and_flags() & flags == flags
+    }
+
+    /// The distance to the right child, or 0 at a leaf.
     #[inline(always)]
     pub fn jump(&self) -> usize {
         (self.link >> 32) as usize
     }
 
-    /// Completes a split.
+    /// Completes a split, once its left subtree is known.
     #[inline(always)]
     pub fn set_jump(&mut self, jump: usize) {
+        debug_assert!(self.slot() > 0 && self.jump() == 0, "only a split gets a jump, and only once");
         self.link |= (jump as u64) << 32;
     }
 
-    /// One more than the feature tested; 0 at a leaf.
+    /// One more than the feature tested, or 0 at a leaf.
     #[inline(always)]
     pub fn slot(&self) -> usize {
-        (self.code() >> FLAG_BITS) as usize
+        (self.slot_and_flags() >> FLAG_BITS) as usize
     }
 
+    /// The node's range of the pool of sets, or of leaf values, if it has one.
     #[inline(always)]
     pub fn pooled(&self) -> Option<Range<usize>> {
         let start = (self.payload >> 32) as usize;
-        (self.code() & POOLED != 0).then_some(start..start + self.payload as u32 as usize)
+        self.has_flags(POOLED).then_some(start..start + self.payload as u32 as usize)
     }
 
+    /// The rule that the split was made from, or `None` at a leaf.
     pub fn rule(&self, sets: &[u32]) -> Option<Rule> {
-        let (feature, variant) = (self.slot().checked_sub(1)?, self.code() & VARIANT != 0);
-        if self.code() & CATEGORY == 0 {
-            return Some(Rule::Threshold {
-                feature,
-                threshold: f64::from_bits(self.payload),
-                missing_left: variant,
-            });
+        let feature = self.slot().checked_sub(1)?;
+        if !self.has_flags(CATEGORY) {
+            let threshold = f64::from_bits(self.payload);
+            return Some(Rule::Threshold { feature, threshold, missing_left: self.has_flags(VARIANT) });
         }
-        let set_bits = |words: &[u32]| {
-            (0..32 * words.len() as u32)
-                .filter(|level| words[*level as usize / 32] >> (level % 32) & 1 == 1)
-                .collect()
-        };
         let left = match self.pooled() {
-            None => set_bits(&[self.payload as u32, ((self.payload ^ NO_THRESHOLD) >> 32) as u32]),
-            Some(range) if variant => set_bits(&sets[range]),
+            None => decode_bitmap(&[self.payload as u32, ((self.payload ^ NO_THRESHOLD) >> 32) as u32]),
+            Some(range) if self.has_flags(VARIANT) => decode_bitmap(&sets[range]),
             Some(range) => sets[range].to_vec(),
         };
         Some(Rule::Levels { feature, left })
@@ -156,44 +161,45 @@ impl Node {
     /// At a category split, one more than the highest level that goes left.
     #[inline]
     pub fn level_end(&self, sets: &[u32]) -> Option<usize> {
-        (self.code() & CATEGORY != 0).then(|| match self.pooled().map(|range| &sets[range]) {
-            Some(words @ [.., last]) if self.code() & VARIANT != 0 => {
-                32 * words.len() - last.leading_zeros() as usize
+        self.has_flags(CATEGORY).then(|| match self.pooled().map(|range| &sets[range]) {
+            Some(bitmap @ [.., last]) if self.has_flags(VARIANT) => {
+                32 * bitmap.len() - last.leading_zeros() as usize
             }
-            Some(levels) => levels.last().map_or(0, |&last| last as usize + 1),
+            Some(list) => list.last().map_or(0, |&last| last as usize + 1),
             None => 64 - (self.payload ^ NO_THRESHOLD).leading_zeros() as usize,
         })
     }
 
-    /// Whether this value goes left. `SETS` may be false if the tree has no category splits.
+    /// Whether this value goes left. `HAS_SETS` may be false if the tree has no category splits.
     #[inline(always)]
-    pub fn goes_left<const SETS: bool>(&self, value: f64, sets: &[u32]) -> bool {
-        if SETS && self.code() & (CATEGORY | POOLED) == CATEGORY | POOLED {
+    pub fn goes_left<const HAS_SETS: bool>(&self, value: f64, sets: &[u32]) -> bool {
+        if HAS_SETS && self.has_flags(CATEGORY | POOLED) {
             return self.pool_holds(value, sets);
         }
-        let is_listed = self.payload.wrapping_shr(inline_level(value).to_bits() as u32) as u32
-            & (self.code() / CATEGORY)
-            & 1
-            == 1;
+        // All three tests are made, and those that do not apply to this kind of split come out false.
+        let level_bit = self.payload.wrapping_shr(inline_level(value).to_bits() as u32) as u32;
+        let category_bit = self.slot_and_flags() / CATEGORY;
+        let is_in_set = level_bit & category_bit & 1 == 1;
         (value <= f64::from_bits(self.payload))
-            | (value.is_nan() & (self.code() & VARIANT != 0))
-            | (SETS & is_listed)
+            | (value.is_nan() & self.has_flags(VARIANT))
+            | (HAS_SETS & is_in_set)
     }
 
-    /// For a split whose set is in the pool: one with all levels or none, which sends this value the same way.
+    /// Stands in for a split whose set is pooled, which [`NodeLanes::steps`] cannot test. The result has all levels or
+    /// none in its payload, and so sends this value the same way.
     #[inline(always)]
     pub fn answered(self, value: f64, sets: &[u32]) -> Self {
-        let payload = NO_THRESHOLD | 0u64.wrapping_sub(self.pool_holds(value, sets).into());
-        Self { payload, link: self.link & !u64::from(VARIANT) }
+        let all_or_none = 0u64.wrapping_sub(self.pool_holds(value, sets).into());
+        Self { payload: NO_THRESHOLD | all_or_none, link: self.link & !u64::from(VARIANT) }
     }
 
     #[inline]
     fn pool_holds(&self, value: f64, sets: &[u32]) -> bool {
+        // Adding 2^52 leaves a level in the low bits. A missing or negative value gives more than any `u32`.
         let level = (value + TWO_52).to_bits().wrapping_sub(TWO_52.to_bits());
-        let (set, Ok(level)) = (&sets[self.pooled().unwrap_or_default()], u32::try_from(level)) else {
-            return false;
-        };
-        if self.code() & VARIANT != 0 {
+        let set = &sets[self.pooled().unwrap_or_default()];
+        let Ok(level) = u32::try_from(level) else { return false };
+        if self.has_flags(VARIANT) {
             set.get(level as usize / 32).is_some_and(|word| word >> (level % 32) & 1 == 1)
         } else {
             set.binary_search(&level).is_ok()
@@ -201,20 +207,20 @@ impl Node {
     }
 }
 
-/// A number whose low bits are the value's level in a set that fits in its node.
+/// A number whose low bits say which bit of a payload answers for this value.
 #[inline(always)]
 fn inline_level<R: Real>(value: R) -> R {
     value.smaller(value.like(INLINE_LEVELS.into())) + TWO_52
 }
 
-/// A node in each lane.
+/// Eight nodes, one in each lane of a vector.
 #[derive(Clone, Copy)]
-pub(crate) struct Nodes<S: Simd> {
+pub(crate) struct NodeLanes<S: Simd> {
     pub payloads: u64x8<S>,
     pub links: u64x8<S>,
 }
 
-impl<S: Simd> Nodes<S> {
+impl<S: Simd> NodeLanes<S> {
     /// From each node's two words.
     #[inline(always)]
     pub fn load([a, b, c, d, e, f, g, h]: [u64x2<S>; 8]) -> Self {
@@ -233,24 +239,27 @@ impl<S: Simd> Nodes<S> {
         (self.links >> 32).simd_eq(0)
     }
 
+    /// Which of the nodes with these links have their sets in the pool.
     #[inline(always)]
-    pub fn have_pooled_sets(self) -> mask64x8<S> {
-        (self.links & u64::from(CATEGORY | POOLED)).simd_eq(u64::from(CATEGORY | POOLED))
+    pub fn have_pooled_sets(links: u64x8<S>) -> mask64x8<S> {
+        (links & u64::from(CATEGORY | POOLED)).simd_eq(u64::from(CATEGORY | POOLED))
     }
 
-    /// How far these values go by [`Node::goes_left`]. No set may be in a pool, and none at all unless `has_sets`.
+    /// The distance to the child that each value goes to: [`Node::goes_left`] for eight nodes at once.
+    ///
+    /// Pooled sets must have been [answered](Node::answered), and there may be no sets at all unless `has_sets`.
     #[inline(always)]
     pub fn steps(self, values: f64x8<S>, has_sets: bool) -> u64x8<S> {
-        let are_gaps_left = (self.links & u64::from(VARIANT)).simd_eq(u64::from(VARIANT));
-        let mut left =
-            values.simd_le(self.payloads.bitcast::<f64x8<S>>()) | (values.is_nan() & are_gaps_left);
+        let missing_left = (self.links & u64::from(VARIANT)).simd_eq(u64::from(VARIANT));
+        let mut goes_left =
+            values.simd_le(self.payloads.bitcast::<f64x8<S>>()) | (values.is_nan() & missing_left);
         if has_sets {
-            let is_listed = self.payloads >> (inline_level(values).bitcast::<u64x8<S>>() & 63);
-            left |= (is_listed & self.links >> CATEGORY.ilog2() & 1).simd_eq(1);
+            let level_bits = self.payloads >> (inline_level(values).bitcast::<u64x8<S>>() & 63);
+            goes_left |= (level_bits & self.links >> CATEGORY.ilog2() & 1).simd_eq(1);
         }
-        // Whatever the value, a leaf stays where it is.
+        // Going left is a step of `min(jump, 1)`, so a leaf stays where it is, whatever the value.
         let jumps = self.links >> 32;
-        left.select(jumps.bitcast::<u32x16<S>>().min(1).bitcast(), jumps)
+        goes_left.select(jumps.bitcast::<u32x16<S>>().min(1).bitcast(), jumps)
     }
 }
 
@@ -262,7 +271,8 @@ mod tests {
     fn every_form_of_set_knows_its_highest_level() {
         for last in (0..400).chain([100_000]) {
             for left in [vec![last], (0..=last).collect()] {
-                let (rule, mut sets) = (Rule::Levels { feature: 0, left }, vec![7]);
+                let rule = Rule::Levels { feature: 0, left };
+                let mut sets = vec![7];
                 assert_eq!(Node::split(&rule, &mut sets).level_end(&sets), Some(last as usize + 1));
             }
         }

@@ -2,6 +2,7 @@
 
 use crate::support::memory::{CollectFallibly, copied};
 
+/// Most leaves have few rows, a weight that is a small integer, and no impurity, so this saves much of a tree's memory.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Packed {
     U8(Box<[u8]>),

@@ -1,10 +1,11 @@
-//! Rebuilds the statistics of every node from those of the leaves.
+//! The statistics of every node of a tree, rebuilt from those that it stores.
+//!
+//! To stay small, a tree stores statistics for its leaves alone, unless its splits' [do not follow from
+//! them](Tree::keeps_split_stats).
 
 use super::{Summary, Tree, TreeBuilder};
 use crate::support::error::{Result, table};
 use crate::support::memory::{CollectFallibly, GrowFallibly, filled, zeros};
-use crate::support::real::Real;
-use crate::tree::Criterion;
 
 /// The statistics of each node of a tree.
 #[derive(Debug, Clone, PartialEq)]
@@ -28,50 +29,12 @@ impl NodeStats {
     }
 }
 
-impl Summary {
-    /// The impurity of the class shares in `values`, which are those of `n_outputs` outputs.
-    pub fn class_impurity(&self, criterion: Criterion, n_outputs: usize) -> f64 {
-        let term = |&(_, share): &(u32, f64)| match criterion {
-            Criterion::Gini => share * (1.0 - share),
-            _ => -share * share.portable_ln() * std::f64::consts::LOG2_E,
-        };
-        (self.values.iter().map(term).sum::<f64>() / n_outputs as f64).max(0.0) + 0.0
-    }
-
-    /// Becomes the summary of two nodes' rows together, for a criterion that predicts means.
-    fn merge(&mut self, left: &Self, right: &Self, criterion: Criterion, n_outputs: usize) {
-        (self.rows, self.weight) = (left.rows.saturating_add(right.rows), left.weight + right.weight);
-        let (left_share, right_share) = (left.weight / self.weight, right.weight / self.weight);
-        let (mut lefts, mut rights) = (left.values.iter().peekable(), right.values.iter().peekable());
-        let mut between = 0.0;
-        self.values.clear();
-        while let Some(channel) =
-            [lefts.peek(), rights.peek()].into_iter().flatten().map(|entry| entry.0).min()
-        {
-            let [a, b] =
-                [&mut lefts, &mut rights].map(|side| side.next_if(|e| e.0 == channel).map_or(0.0, |e| e.1));
-            let mean = if a == b { a } else { (a * left.weight + b * right.weight) / self.weight };
-            self.values.push((channel, mean));
-            between += match criterion {
-                Criterion::Poisson if mean > 0.0 => {
-                    a * left_share * (a / mean).portable_ln() + b * right_share * (b / mean).portable_ln()
-                }
-                _ => left_share * right_share * (a - b) * (a - b),
-            };
-        }
-        self.impurity = if criterion.is_for_classes() {
-            self.class_impurity(criterion, n_outputs)
-        } else {
-            left_share * left.impurity + right_share * right.impurity + between.max(0.0) / n_outputs as f64
-        };
-    }
-}
-
 impl Tree {
-    /// Gives `visit` the summary of every node, from the last to the root, so children before their parent.
+    /// Gives `visit` the summary of every node, from the last to the root, so children come before their parent.
     pub fn summaries(&self, mut visit: impl FnMut(usize, &Summary)) {
-        // The first `waiting` summaries await their parents; the rest only lend their buffers.
-        let (mut stack, mut waiting) = (Vec::<Summary>::new(), 0);
+        // The first `waiting` summaries await their parents. The rest are kept only to reuse their buffers.
+        let mut stack = Vec::<Summary>::new();
+        let mut waiting = 0;
         let mut leaves_before = self.n_leaves();
         for node in (0..self.n_nodes()).rev() {
             if stack.len() == waiting {
@@ -81,10 +44,13 @@ impl Tree {
                 leaves_before -= 1;
                 self.read_leaf(node, leaves_before, &mut stack[waiting]);
                 waiting += 1;
-            } else if let [right, left, merged] = &mut stack[waiting - 2..=waiting] {
-                merged.merge(left, right, self.criterion, self.shape.outputs.count());
-                self.read_split(node - leaves_before, merged);
-                std::mem::swap(right, merged);
+            } else if let [right, left, parent] = &mut stack[waiting - 2..=waiting] {
+                parent.merge(left, right, self.criterion, self.shape.outputs.count());
+                if self.keeps_split_stats() {
+                    self.read_split(node - leaves_before, parent);
+                }
+                // The parent takes the place of its two children.
+                std::mem::swap(right, parent);
                 waiting -= 1;
             }
             visit(node, &stack[waiting - 1]);
@@ -93,8 +59,9 @@ impl Tree {
 
     /// The rows, weight and impurity of every node.
     pub fn node_stats(&self) -> NodeStats {
-        let n = self.n_nodes();
-        let mut stats = NodeStats { rows: zeros(n), weights: zeros(n), impurities: zeros(n) };
+        let n_nodes = self.n_nodes();
+        let mut stats =
+            NodeStats { rows: zeros(n_nodes), weights: zeros(n_nodes), impurities: zeros(n_nodes) };
         self.summaries(|node, summary| {
             stats.rows[node] = summary.rows;
             stats.weights[node] = summary.weight;
@@ -123,20 +90,17 @@ impl Tree {
     pub fn node_values(&self) -> Result<Vec<f64>> {
         let channels = self.shape.outputs.channels();
         let mut values = table(self.n_nodes(), channels, 0.0)?;
-        self.summaries(|node, summary| {
-            summary
-                .values
-                .iter()
-                .for_each(|&(channel, value)| values[node * channels + channel as usize] = value);
-        });
+        self.summaries(|node, summary| summary.write_values(&mut values[node * channels..]));
         Ok(values)
     }
 
-    /// The fall in the tree's weighted impurity that is owed to each feature.
+    /// The decrease in the tree's weighted impurity that each feature's splits bring.
     pub fn impurity_decreases(&self) -> Vec<f64> {
-        let (costs, mut decreases) = (self.node_stats().costs(), zeros(self.shape.n_features));
+        let costs = self.node_stats().costs();
+        let mut decreases = zeros(self.shape.n_features);
         for node in 0..self.n_nodes() {
             if let (Some(feature), Some([left, right])) = (self.feature(node), self.children(node)) {
+                // Rounding can put a split that gains nothing just below zero.
                 decreases[feature] += (costs[node] - costs[left] - costs[right]).max(0.0);
             }
         }
@@ -145,7 +109,8 @@ impl Tree {
 
     /// A copy in which the splits that `collapses` picks are leaves.
     pub fn collapsed(&self, collapses: impl Fn(usize) -> bool) -> Result<Self> {
-        let (mut is_kept, parents) = (filled(self.n_nodes(), true), self.parents());
+        let parents = self.parents();
+        let mut is_kept = filled(self.n_nodes(), true);
         for node in 1..self.n_nodes() {
             is_kept[node] = is_kept[parents[node]] && !collapses(parents[node]);
         }

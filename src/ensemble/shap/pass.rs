@@ -1,14 +1,21 @@
-//! Takes many rows, one in each lane, round one tree.
+//! Takes many rows, one in each lane, round one tree. The [parent module](super) defines `s`, `z`, `u` and `g`.
 //!
-//! On a path, let `z` be the product of the ratios of a feature's edges, and `s` be 1 if the row follows them
-//! all and otherwise 0. With `u(t) = s t + z (1 - t)` and `g(t) = (s - z) / u(t)` for each feature, a leaf
-//! gives a feature its value times the integral from 0 to 1 of that feature's `g` times every feature's `u`.
-//! The product is built on the way down. The leaves' sum is built on the way up, where each edge credits its
-//! feature with the change that it made to `g`.
+//! On the way down, each edge changes its feature's `u`, and so multiplies the product of every `u` by the new value
+//! over the old. A leaf multiplies that product by its value. On the way up, those terms are summed over the leaves
+//! below each edge, and the edge credits its feature with that sum times the change that it made to `g`. Along a path
+//! a feature's changes add up to its last `g`, which is the one that the leaf calls for.
+//!
+//! At an edge a row is in one of three cases, and only the choice among them depends on the row:
+//!
+//! | Case | `s` before and after | Factor on the product | New `g` |
+//! |---|---|---|---|
+//! | It follows this edge and the feature's earlier ones | 1, 1 | `(t + z (1 - t)) / old u` | `(1 - z) / u` |
+//! | It strays here | 1, 0 | `z (1 - t) / old u` | `-1 / (1 - t)` |
+//! | It strayed at an earlier edge on the feature | 0, 0 | The edge's share | Unchanged |
 
 use std::ops::Range;
 
-use super::plan::{Edge, Plan};
+use super::plan::{Edge, Plan, Stop};
 use super::rows::{LANES, Rows};
 use crate::data::{Float, Matrix};
 use crate::support::cpu::{Cpu, vectorised};
@@ -16,47 +23,65 @@ use crate::support::error::{Result, table};
 use crate::support::lanes::each;
 use crate::support::parallel::Control;
 
-/// What an edge does at one point, to a row that has followed the feature's earlier edges.
+/// What an edge does at one quadrature point, to a row that has followed the feature's earlier edges.
 #[derive(Clone, Copy, Default)]
 struct Effect {
-    /// The factors on the product if the row follows this edge too, and if it strays.
+    /// The factor on the product if the row follows this edge too, and if it strays here.
     factors: [f64; 2],
-    /// The changes in `g` in those cases, times the point's weight.
+    /// The change in `g` in the same two cases, times the point's weight.
     credits: [f64; 2],
-    /// `1 / u` and `g` if it follows.
-    over_u: f64,
+    /// `1 / u` if the row follows, for the feature's next edge.
+    reciprocal_u: f64,
+    /// `g` if the row follows, for the same.
     g: f64,
 }
 
-/// The state at each level of the path in hand. Level 0, the root, also stands for a feature not yet tested.
-struct Pass<'a> {
-    plan: &'a Plan<'a>,
-    vectors: usize,
-    /// By column and vector.
-    cells: Vec<Rows>,
-    /// By level: the edge and its `z`.
-    path: Vec<(Edge, f64)>,
-    /// By level and point.
-    effects: Vec<Effect>,
-    /// By level and vector: `s`.
-    follows: Vec<Rows>,
-    /// By level, vector and point: the product of every `u`, and the sum over the leaves so far below.
-    products: Vec<Rows>,
-    sums: Vec<Rows>,
+/// An edge of the current path.
+#[derive(Clone, Copy)]
+struct PathEdge {
+    edge: Edge,
+    z: f64,
 }
 
-/// In each lane: the first choice if the row follows, the second if it strays here, or else `otherwise`.
-#[inline(always)]
-fn choose(follows: &Rows, followed: &Rows, choices: [Rows; 2], otherwise: f64) -> Rows {
-    Rows(each(|lane| {
-        let strays = if followed.0[lane] > 0.0 { choices[1].0[lane] } else { otherwise };
-        if follows.0[lane] > 0.0 { choices[0].0[lane] } else { strays }
-    }))
+/// For each row of a vector, its feature's `s` before an edge and after it.
+struct Following {
+    before: Rows,
+    after: Rows,
+}
+
+impl Following {
+    /// In each lane, the choice for that row's case.
+    #[inline(always)]
+    fn choose(&self, follows: Rows, strays_here: Rows, strayed_earlier: f64) -> Rows {
+        Rows(each(|lane| {
+            let strays = if self.before.0[lane] > 0.0 { strays_here.0[lane] } else { strayed_earlier };
+            if self.after.0[lane] > 0.0 { follows.0[lane] } else { strays }
+        }))
+    }
+}
+
+/// The state at each depth of the current path. Depth 0, the root, also stands for a feature not yet tested, for
+/// which `s`, `z` and `u` are 1 and `g` is 0.
+struct Pass<'a> {
+    plan: &'a Plan<'a>,
+    n_vectors: usize,
+    /// The rows' values, by column and vector.
+    cells: Vec<Rows>,
+    /// By depth.
+    path: Vec<PathEdge>,
+    /// By depth and point.
+    effects: Vec<Effect>,
+    /// `s`, by depth and vector.
+    follows: Vec<Rows>,
+    /// The product of every `u`, by depth, vector and point.
+    products: Vec<Rows>,
+    /// The sum of the terms of the leaves that have been visited below, by depth, vector and point.
+    sums: Vec<Rows>,
 }
 
 impl Plan<'_> {
     /// The bytes that a pass needs for each vector of rows.
-    pub fn vector_bytes(&self) -> usize {
+    pub fn bytes_per_vector(&self) -> usize {
         (self.tree.depth() + 1) * (2 * self.points.len() + 1) * size_of::<Rows>()
     }
 
@@ -67,149 +92,178 @@ impl Plan<'_> {
         rows: Range<usize>,
         control: Control,
     ) -> Result<Vec<Rows>> {
-        let (vectors, levels, m) = (rows.len().div_ceil(LANES), self.tree.depth() + 1, self.points.len());
+        let n_vectors = rows.len().div_ceil(LANES);
+        let n_depths = self.tree.depth() + 1;
+        let n_points = self.points.len();
+        // The spare lanes of the last vector repeat the last row.
         let vector = |feature: usize, start: usize| {
             Rows(each(|lane| matrix.get((start + lane).min(rows.end - 1), feature)))
         };
         let column = |&feature: &usize| rows.clone().step_by(LANES).map(move |start| vector(feature, start));
         let mut pass = Pass {
             plan: self,
-            vectors,
+            n_vectors,
             cells: self.features.iter().flat_map(column).collect(),
-            path: vec![(Edge::default(), 1.0); levels],
-            effects: table(levels, m, Effect { over_u: 1.0, ..Effect::default() })?,
-            follows: table(levels, vectors, Rows::splat(1.0))?,
-            products: table(levels, vectors * m, Rows::splat(1.0))?,
-            sums: table(levels, vectors * m, Rows::ZERO)?,
+            path: vec![PathEdge { edge: Edge::default(), z: 1.0 }; n_depths],
+            effects: table(n_depths, n_points, Effect { reciprocal_u: 1.0, ..Effect::default() })?,
+            follows: table(n_depths, n_vectors, Rows::splat(1.0))?,
+            products: table(n_depths, n_vectors * n_points, Rows::splat(1.0))?,
+            sums: table(n_depths, n_vectors * n_points, Rows::ZERO)?,
         };
-        let width = self.features.len() * vectors;
+        let width = self.features.len() * n_vectors;
         let mut values = table(self.tours.len(), width, Rows::ZERO)?;
         for (tour, values) in self.tours.iter().zip(values.chunks_mut(width.max(1))) {
-            match self.tree.has_category_splits {
-                true => vectorised!(Cpu::default(), pass.tour::<true>(&tour.stops, values, control)),
-                false => {
-                    vectorised!(Cpu::default(), pass.tour::<false>(&tour.stops, values, control))
-                }
-            }?;
+            if self.tree.has_category_splits {
+                vectorised!(Cpu::default(), pass.tour::<true>(&tour.stops, values, control))?;
+            } else {
+                vectorised!(Cpu::default(), pass.tour::<false>(&tour.stops, values, control))?;
+            }
         }
         Ok(values)
     }
 }
 
 impl Pass<'_> {
+    /// Adds one channel's SHAP values to `values`, which are by column and vector.
     #[inline(always)]
-    fn tour<const SETS: bool>(
+    fn tour<const HAS_SETS: bool>(
         &mut self,
-        stops: &[(u32, f64)],
+        stops: &[Stop],
         values: &mut [Rows],
         control: Control,
     ) -> Result<()> {
-        let mut open = 0;
-        for (index, &(node, value)) in stops.iter().enumerate() {
+        // The depth of the deepest split that the tour is inside.
+        let mut open_depth = 0;
+        for (index, &Stop { node, value }) in stops.iter().enumerate() {
             control.check()?;
             let edge = self.plan.edges[node as usize];
-            self.enter::<SETS>(node, edge);
+            debug_assert_eq!(
+                edge.depth as usize,
+                open_depth + 1,
+                "a tour lists every ancestor of its leaves"
+            );
+            self.enter::<HAS_SETS>(node, edge);
             if self.plan.tree.children(node as usize).is_some() {
                 self.descend(edge);
-                open += 1;
+                open_depth += 1;
                 continue;
             }
             self.visit_leaf(edge, value, values);
-            let next = stops.get(index + 1).map_or(1, |stop| self.plan.edges[stop.0 as usize].level as usize);
-            while open >= next {
-                self.ascend(self.path[open].0, values);
-                open -= 1;
+            let next_depth =
+                stops.get(index + 1).map_or(1, |next| self.plan.edges[next.node as usize].depth as usize);
+            while open_depth >= next_depth {
+                self.ascend(self.path[open_depth].edge, values);
+                open_depth -= 1;
             }
         }
         Ok(())
     }
 
-    /// Finds an edge's effects, and which rows follow it.
+    /// Finds the effects of the edge into a node, and which rows follow it.
     #[inline(always)]
-    fn enter<const SETS: bool>(&mut self, node: u32, edge: Edge) {
-        let (level, earlier, m) = (edge.level as usize, edge.earlier as usize, self.plan.points.len());
-        let z = self.path[earlier].1 * edge.ratio;
-        self.path[level] = (edge, z);
-        let (above, own) = self.effects.split_at_mut(level * m);
-        for ((effect, before), point) in own.iter_mut().zip(&above[earlier * m..]).zip(&self.plan.points) {
-            let (strayed, u) = (z * point.rest, point.t + z * point.rest);
-            let (over_u, g) = (1.0 / u, (1.0 - z) * (1.0 / u));
-            let credits = [(g - before.g) * point.weight, (-point.over_rest - before.g) * point.weight];
-            *effect = Effect { factors: [u * before.over_u, strayed * before.over_u], credits, over_u, g };
+    fn enter<const HAS_SETS: bool>(&mut self, node: u32, edge: Edge) {
+        let depth = edge.depth as usize;
+        let earlier = edge.earlier_depth as usize;
+        let n_points = self.plan.points.len();
+        let z = self.path[earlier].z * edge.share;
+        self.path[depth] = PathEdge { edge, z };
+        let (above, own) = self.effects.split_at_mut(depth * n_points);
+        for ((effect, old), point) in own.iter_mut().zip(&above[earlier * n_points..]).zip(&self.plan.points)
+        {
+            let u_if_strays = z * point.complement;
+            let u = point.t + u_if_strays;
+            let reciprocal_u = 1.0 / u;
+            let g = (1.0 - z) * reciprocal_u;
+            let g_if_strays = -point.reciprocal_complement;
+            *effect = Effect {
+                factors: [u * old.reciprocal_u, u_if_strays * old.reciprocal_u],
+                credits: [(g - old.g) * point.weight, (g_if_strays - old.g) * point.weight],
+                reciprocal_u,
+                g,
+            };
         }
-        let (tree, is_left) = (self.plan.tree, node == edge.split + 1);
+        let tree = self.plan.tree;
+        let is_left = node == edge.split + 1;
         let split = tree.nodes[edge.split as usize];
-        let (above, own) = self.follows.split_at_mut(level * self.vectors);
-        let cells = &self.cells[edge.column as usize * self.vectors..][..self.vectors];
-        for ((follows, followed), cells) in own.iter_mut().zip(&above[earlier * self.vectors..]).zip(cells) {
-            *follows = Rows(each(
+        let (above, own) = self.follows.split_at_mut(depth * self.n_vectors);
+        let cells = &self.cells[edge.column as usize * self.n_vectors..][..self.n_vectors];
+        for ((after, before), cells) in own.iter_mut().zip(&above[earlier * self.n_vectors..]).zip(cells) {
+            *after = Rows(each(
                 #[inline(always)]
                 |lane| {
-                    let takes = split.goes_left::<SETS>(cells.0[lane], &tree.sets) == is_left;
-                    if takes { followed.0[lane] } else { 0.0 }
+                    let takes_edge = split.goes_left::<HAS_SETS>(cells.0[lane], &tree.sets) == is_left;
+                    if takes_edge { before.0[lane] } else { 0.0 }
                 },
             ));
         }
     }
 
-    /// A vector's `s` after an edge, and before it.
     #[inline(always)]
-    fn marks(&self, edge: Edge, vector: usize) -> (Rows, Rows) {
-        let at = |level: u32| self.follows[level as usize * self.vectors + vector];
-        (at(edge.level), at(edge.earlier))
+    fn following(&self, edge: Edge, vector: usize) -> Following {
+        let at = |depth: u32| self.follows[depth as usize * self.n_vectors + vector];
+        Following { after: at(edge.depth), before: at(edge.earlier_depth) }
     }
 
-    /// Extends the products to a split.
+    /// Extends the products down an edge to a split.
     #[inline(always)]
     fn descend(&mut self, edge: Edge) {
-        let (level, m, vectors) = (edge.level as usize, self.plan.points.len(), self.vectors);
-        for vector in 0..vectors {
-            let ((follows, followed), start) = (self.marks(edge, vector), (level * vectors + vector) * m);
+        let depth = edge.depth as usize;
+        let n_points = self.plan.points.len();
+        let n_vectors = self.n_vectors;
+        for vector in 0..n_vectors {
+            let following = self.following(edge, vector);
+            let start = (depth * n_vectors + vector) * n_points;
             let (above, own) = self.products.split_at_mut(start);
-            let pairs = own.iter_mut().zip(&above[start - vectors * m..]);
-            for ((product, parent), effect) in pairs.zip(&self.effects[level * m..][..m]) {
-                let [kept, lost] = effect.factors;
-                *product =
-                    *parent * choose(&follows, &followed, [Rows::splat(kept), Rows::splat(lost)], edge.ratio);
+            let pairs = own.iter_mut().zip(&above[start - n_vectors * n_points..]);
+            for ((product, parent), effect) in pairs.zip(&self.effects[depth * n_points..][..n_points]) {
+                let [follows, strays] = effect.factors;
+                *product = *parent * following.choose(Rows::splat(follows), Rows::splat(strays), edge.share);
             }
         }
     }
 
-    /// Goes down to a leaf and back.
+    /// Goes down an edge to a leaf, and back up.
     #[inline(always)]
     fn visit_leaf(&mut self, edge: Edge, value: f64, values: &mut [Rows]) {
-        let (level, m, vectors) = (edge.level as usize, self.plan.points.len(), self.vectors);
-        for vector in 0..vectors {
-            let ((follows, followed), start) =
-                (self.marks(edge, vector), ((level - 1) * vectors + vector) * m);
+        let depth = edge.depth as usize;
+        let n_points = self.plan.points.len();
+        let n_vectors = self.n_vectors;
+        for vector in 0..n_vectors {
+            let following = self.following(edge, vector);
+            let parent_start = ((depth - 1) * n_vectors + vector) * n_points;
             let mut credits = [Rows::ZERO; 2];
-            let pairs = self.sums[start..].iter_mut().zip(&self.products[start..]);
-            for ((sum, parent), effect) in pairs.zip(&self.effects[level * m..][..m]) {
-                let factors =
-                    [Rows::splat(effect.factors[0] * value), Rows::splat(effect.factors[1] * value)];
-                let own = *parent * choose(&follows, &followed, factors, edge.ratio * value);
-                credits = [credits[0] + own * effect.credits[0], credits[1] + own * effect.credits[1]];
-                *sum += own;
+            let pairs = self.sums[parent_start..].iter_mut().zip(&self.products[parent_start..]);
+            for ((sum, product), effect) in pairs.zip(&self.effects[depth * n_points..][..n_points]) {
+                let follows = Rows::splat(effect.factors[0] * value);
+                let strays = Rows::splat(effect.factors[1] * value);
+                let term = *product * following.choose(follows, strays, edge.share * value);
+                credits = [credits[0] + term * effect.credits[0], credits[1] + term * effect.credits[1]];
+                *sum += term;
             }
-            values[edge.column as usize * vectors + vector] += choose(&follows, &followed, credits, 0.0);
+            values[edge.column as usize * n_vectors + vector] +=
+                following.choose(credits[0], credits[1], 0.0);
         }
     }
 
-    /// Goes back up from a split, and leaves its sums at zero for the next.
+    /// Goes back up an edge from a split, and leaves that depth's sums at zero for the next split there.
     #[inline(always)]
     fn ascend(&mut self, edge: Edge, values: &mut [Rows]) {
-        let (level, m, vectors) = (edge.level as usize, self.plan.points.len(), self.vectors);
-        for vector in 0..vectors {
-            let ((follows, followed), start) = (self.marks(edge, vector), (level * vectors + vector) * m);
+        let depth = edge.depth as usize;
+        let n_points = self.plan.points.len();
+        let n_vectors = self.n_vectors;
+        for vector in 0..n_vectors {
+            let following = self.following(edge, vector);
+            let start = (depth * n_vectors + vector) * n_points;
             let mut credits = [Rows::ZERO; 2];
             let (above, own) = self.sums.split_at_mut(start);
-            let pairs = own.iter_mut().zip(&mut above[start - vectors * m..]);
-            for ((sum, parent), effect) in pairs.zip(&self.effects[level * m..][..m]) {
-                let own = std::mem::replace(sum, Rows::ZERO);
-                credits = [credits[0] + own * effect.credits[0], credits[1] + own * effect.credits[1]];
-                *parent += own;
+            let pairs = own.iter_mut().zip(&mut above[start - n_vectors * n_points..]);
+            for ((sum, parent), effect) in pairs.zip(&self.effects[depth * n_points..][..n_points]) {
+                let terms = std::mem::replace(sum, Rows::ZERO);
+                credits = [credits[0] + terms * effect.credits[0], credits[1] + terms * effect.credits[1]];
+                *parent += terms;
             }
-            values[edge.column as usize * vectors + vector] += choose(&follows, &followed, credits, 0.0);
+            values[edge.column as usize * n_vectors + vector] +=
+                following.choose(credits[0], credits[1], 0.0);
         }
     }
 }

@@ -1,40 +1,65 @@
 //! Gauss-Legendre quadrature on the interval from 0 to 1.
+//!
+//! A weighted sum of a polynomial's values at `m` well chosen points is exactly its integral, if its degree is below
+//! `2 m`. The points are the roots of the Legendre polynomial of degree `m`, moved from `-1..1` to `0..1`.
 
-/// A place at which to read the integrand.
+/// The first guess at a root is good to a few digits, and each step of Newton's method doubles them. A fixed number of
+/// steps, with some to spare, needs no tolerance.
+const NEWTON_STEPS: usize = 6;
+/// The first guess is rounded to a multiple of one over this, so that the last bits of the platform's cosine do not
+/// reach the result.
+const GUESS_GRID: f64 = 1e10;
+
+/// A point at which to read the integrand.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Point {
     pub t: f64,
-    /// `1 - t`, and its reciprocal.
-    pub rest: f64,
-    pub over_rest: f64,
+    /// `1 - t`.
+    pub complement: f64,
+    /// `1 / (1 - t)`.
+    pub reciprocal_complement: f64,
     pub weight: f64,
 }
 
-/// The points that integrate a product of fewer than `factors` lines, each between 0 and 1.
+/// The points that integrate a product of fewer than `factors` linear functions, each between 0 and 1.
 ///
-/// `factors / 2` points are exact. The error of `m` points is also below about `exp(-4 m^2 / factors)`, by
-/// the product's bound on a Bernstein ellipse, so from 64 factors on fewer reach 1e-27, far below rounding.
+/// `factors / 2` points are exact. The error of `m` points is also below about `exp(-4 m^2 / factors)`, by the
+/// product's bound on a Bernstein ellipse. So `4 sqrt(factors)` points reach `exp(-64)`, or about 1e-28, which is far
+/// below rounding. From about 64 factors on, that is fewer.
 pub(super) fn points(factors: usize) -> Vec<Point> {
-    let count = factors.div_ceil(2).min((16 * factors).isqrt() + 1);
-    let m = count as f64;
-    // The Legendre polynomial of that degree and its slope, by Bonnet's recurrence.
-    let legendre = |x: f64| {
-        let next = |(p, before): (f64, f64), n: f64| (((2.0 * n + 1.0) * x * p - n * before) / (n + 1.0), p);
-        let (p, before) = (0..count).map(|n| n as f64).fold((1.0, 0.0), next);
-        (p, m * (x * p - before) / (x * x - 1.0))
-    };
+    let n_points = factors.div_ceil(2).min((16 * factors).isqrt() + 1);
     let point = |index: usize| {
-        // Rounding the guess keeps the platform's cosine out of the result.
-        let guess = (std::f64::consts::PI * (index as f64 + 0.75) / (m + 0.5)).cos();
-        let newton = |x: f64, _| {
-            let (p, slope) = legendre(x);
-            x - p / slope
-        };
-        let x = (0..6).fold((guess * 1e10).round() / 1e10, newton);
-        let (slope, t, rest) = (legendre(x).1, (1.0 + x) / 2.0, (1.0 - x) / 2.0);
-        Point { t, rest, over_rest: 1.0 / rest, weight: 1.0 / (4.0 * t * rest * slope * slope) }
+        let root = legendre_root(n_points, index);
+        let (_, slope) = legendre(n_points, root);
+        let t = (1.0 + root) / 2.0;
+        let complement = (1.0 - root) / 2.0;
+        let weight = 1.0 / (4.0 * t * complement * slope * slope);
+        Point { t, complement, reciprocal_complement: 1.0 / complement, weight }
     };
-    (0..count).map(point).collect()
+    (0..n_points).map(point).collect()
+}
+
+/// A root of the Legendre polynomial, counting from the highest.
+fn legendre_root(degree: usize, index: usize) -> f64 {
+    let guess = (std::f64::consts::PI * (index as f64 + 0.75) / (degree as f64 + 0.5)).cos();
+    let mut root = (guess * GUESS_GRID).round() / GUESS_GRID;
+    for _ in 0..NEWTON_STEPS {
+        let (value, slope) = legendre(degree, root);
+        root -= value / slope;
+    }
+    root
+}
+
+/// The Legendre polynomial's value and slope at `x`, by Bonnet's recurrence.
+fn legendre(degree: usize, x: f64) -> (f64, f64) {
+    let mut value = 1.0;
+    let mut previous = 0.0;
+    for n in (0..degree).map(|n| n as f64) {
+        let next = ((2.0 * n + 1.0) * x * value - n * previous) / (n + 1.0);
+        previous = value;
+        value = next;
+    }
+    (value, degree as f64 * (x * value - previous) / (x * x - 1.0))
 }
 
 #[cfg(test)]
@@ -44,10 +69,9 @@ mod tests {
         for factors in [1, 2, 3, 10, 63, 64, 65, 100, 1000, 20_000] {
             let points = super::points(factors);
             let integral: f64 = points.iter().map(|p| p.weight * p.t.powi(factors as i32 - 1)).sum();
-            assert!(
-                (integral * factors as f64 - 1.0).abs() < 1e-14 * factors as f64,
-                "{factors}: {integral}"
-            );
+            // The power multiplies the rounding error of a point by its exponent.
+            let tolerance = 1e-14 * factors as f64;
+            assert!((integral * factors as f64 - 1.0).abs() < tolerance, "{factors}: {integral}");
         }
     }
 }

@@ -1,4 +1,8 @@
 //! A number for each of the rows that are explained together, in a form that the compiler vectorises.
+//!
+//! This is not a [`Real`](crate::support::real::Real). That trait lets one formula serve a number and a vector of eight,
+//! which carries a token for its CPU and so cannot be stored as plain numbers. A pass has no form for one number, needs
+//! only sums and products, and keeps tables of sixteen lanes that are read back as `f64`.
 
 use std::ops::{Add, AddAssign, Mul};
 

@@ -1,31 +1,36 @@
-//! A copy of some rows, laid out to be taken through trees.
+//! A copy of some rows, laid out to be taken through trees, and the choice of how to take them.
 
 use std::ops::Range;
 
-use super::dense::{WALKS, Walks};
+use super::dense::{MAX_WALKS, Walks, node_index};
 use super::small;
 use super::wide::WideRows;
-use crate::data::{Float, Matrix};
+use crate::data::{Compressed, Float, Matrix};
 use crate::support::cpu::Cpu;
 use crate::support::error::Result;
 use crate::support::memory::filled;
 use crate::support::parallel::Control;
-use crate::tree::{Node, Tree};
+use crate::tree::Tree;
 
-/// A private copy of some rows. Each starts with the NaN that leaves test.
+/// A private copy of some rows, which no other thread can change while it is read without checks.
+///
+/// A row has a cell for each *slot* that a node can test. Slot 0, which leaves test, holds NaN. Feature `f` is in
+/// slot `f + 1`.
 pub(crate) struct Block<T> {
     cells: Vec<T>,
+    /// The number of cells in a row.
     slots: usize,
     n_rows: usize,
-    /// Holds the rows instead, if they are nearly all zeros.
+    /// Holds the rows instead of `cells`, if they are nearly all zeros.
     wide: Option<WideRows>,
 }
 
 impl<T: Float> Block<T> {
-    pub fn new(most_rows: usize, n_features: usize, is_wide: bool) -> Self {
-        let mut cells = filled(if is_wide { 0 } else { most_rows * (n_features + 1) }, T::default());
-        cells.iter_mut().step_by(n_features + 1).for_each(|cell| *cell = T::NAN);
-        Self { cells, slots: n_features + 1, n_rows: 0, wide: is_wide.then(WideRows::default) }
+    pub fn new(max_rows: usize, n_features: usize, is_wide: bool) -> Self {
+        let slots = n_features + 1;
+        let mut cells = filled(if is_wide { 0 } else { max_rows * slots }, T::default());
+        cells.iter_mut().step_by(slots).for_each(|cell| *cell = T::NAN);
+        Self { cells, slots, n_rows: 0, wide: is_wide.then(WideRows::default) }
     }
 
     /// Holds these rows of the matrix while `work` runs.
@@ -36,30 +41,32 @@ impl<T: Float> Block<T> {
         work: impl FnOnce(&Self) -> R,
     ) -> R {
         self.n_rows = rows.len();
-        match matrix {
-            Matrix::Dense(dense) => {
+        match (matrix, &mut self.wide) {
+            (Matrix::Dense(dense), _) => {
                 let cells = &mut self.cells[..self.n_rows * self.slots];
                 dense.copy_rows(rows, &mut cells[1..], self.slots);
                 work(self)
             }
-            Matrix::Sparse(sparse) if self.wide.is_some() => {
-                self.wide.iter_mut().for_each(|wide| wide.load(sparse, rows.clone()));
+            (Matrix::Sparse(sparse), Some(wide)) => {
+                wide.load(sparse, rows);
                 work(self)
             }
-            Matrix::Sparse(sparse) => {
-                let write = |block: &mut Self, convert: fn(T) -> T| {
-                    for (row, cells) in rows.clone().zip(block.cells.chunks_mut(block.slots)) {
-                        let (indices, values) = sparse.line(row);
-                        indices
-                            .iter()
-                            .zip(values)
-                            .for_each(|(&index, &value)| cells[index as usize + 1] = convert(value));
-                    }
-                };
-                write(self, |value| value);
+            (Matrix::Sparse(sparse), None) => {
+                self.scatter(sparse, rows.clone(), |value| value);
                 let result = work(self);
-                write(self, |_| T::default());
+                // Undoing the same writes is cheaper than zeroing every cell for the next block.
+                self.scatter(sparse, rows, |_| T::default());
                 result
+            }
+        }
+    }
+
+    /// Writes `convert(value)` to the cell of each value that these rows store.
+    fn scatter(&mut self, matrix: Compressed<T>, rows: Range<usize>, convert: impl Fn(T) -> T) {
+        for (row, cells) in rows.zip(self.cells.chunks_mut(self.slots)) {
+            let (features, values) = matrix.line(row);
+            for (&feature, &value) in features.iter().zip(values) {
+                cells[feature as usize + 1] = convert(value);
             }
         }
     }
@@ -72,73 +79,77 @@ impl<T: Float> Block<T> {
     #[inline]
     pub fn walk_all<'t>(
         &self,
-        (n_trees, tree): (usize, impl Fn(usize) -> &'t Tree),
+        n_trees: usize,
+        tree: impl Fn(usize) -> &'t Tree,
         control: Control,
         visit: impl FnMut(usize, usize, &[u32]),
     ) -> Result<()> {
         let trees = || (0..n_trees).map(&tree);
-        if self.n_rows >= WALKS
+        if self.n_rows >= MAX_WALKS
             && self.wide.is_none()
             && small::is_cheaper::<T>(trees(), self.n_rows, self.slots)
         {
-            return small::try_all(
-                trees(),
-                (&self.cells[..self.n_rows * self.slots], self.slots),
-                control,
-                visit,
-            );
+            let cells = &self.cells[..self.n_rows * self.slots];
+            return small::find_leaves(trees(), cells, self.slots, control, visit);
         }
-        self.walk((n_trees, tree), (self.n_rows, |row| row), control, visit)
+        self.walk(n_trees, tree, self.n_rows, |row| row, control, visit)
     }
 
-    /// Finds the leaf in each tree of the rows `row(0)` to `row(n_rows - 1)` of the block.
+    /// Finds the leaves of the block's rows `row(0)` to `row(n_rows - 1)` in the trees `tree(0)` to `tree(n_trees - 1)`.
     ///
-    /// `visit` gets a tree's index, a start, and the leaves of the rows from that start on. Each row meets
-    /// the trees in order.
+    /// `visit(index, start, leaves)` gets the leaves in `tree(index)` of the rows from `row(start)` on. Each row meets
+    /// the trees in order, so sums over the trees do not depend on the method or on the size of the block.
     #[inline]
     pub fn walk<'t>(
         &self,
-        (n_trees, tree): (usize, impl Fn(usize) -> &'t Tree),
-        (n_rows, row): (usize, impl Fn(usize) -> usize),
+        n_trees: usize,
+        tree: impl Fn(usize) -> &'t Tree,
+        n_rows: usize,
+        row: impl Fn(usize) -> usize,
         control: Control,
         mut visit: impl FnMut(usize, usize, &[u32]),
     ) -> Result<()> {
         if let Some(wide) = &self.wide {
             let mut leaves = Vec::new();
             for index in 0..n_trees {
-                let mut leaf = wide.walker(tree(index), n_rows);
-                for start in (0..n_rows).step_by(WALKS) {
+                let mut leaf_of = wide.walker(tree(index), n_rows);
+                for start in (0..n_rows).step_by(MAX_WALKS) {
                     control.check()?;
                     leaves.clear();
-                    leaves.extend((start..n_rows.min(start + WALKS)).map(|index| leaf(row(index))));
+                    leaves.extend((start..n_rows.min(start + MAX_WALKS)).map(|index| leaf_of(row(index))));
                     visit(index, start, &leaves);
                 }
             }
             return Ok(());
         }
         match n_rows {
-            // Naming the number takes the loops over rows out of the work for each tree.
-            1 => self.walk_dense((n_trees, tree), (1, row), control, visit),
-            _ => self.walk_dense((n_trees, tree), (n_rows, row), control, visit),
+            // A copy of the code for one row has no loops over rows in its work for each tree.
+            1 => self.walk_dense(n_trees, tree, 1, row, control, visit),
+            _ => self.walk_dense(n_trees, tree, n_rows, row, control, visit),
         }
     }
 
     #[inline(always)]
     fn walk_dense<'t>(
         &self,
-        (n_trees, tree): (usize, impl Fn(usize) -> &'t Tree),
-        (n_rows, row): (usize, impl Fn(usize) -> usize),
+        n_trees: usize,
+        tree: impl Fn(usize) -> &'t Tree,
+        n_rows: usize,
+        row: impl Fn(usize) -> usize,
         control: Control,
         mut visit: impl FnMut(usize, usize, &[u32]),
     ) -> Result<()> {
-        // Few rows are interleaved across trees instead.
-        let rows_at_once = n_rows.div_ceil(n_rows.div_ceil(WALKS).max(1)).max(1);
-        let trees_at_once = WALKS / rows_at_once;
-        let (mut walks, cpu, mut leaves) = (Walks::new(&self.cells, self.slots), Cpu::default(), [0; WALKS]);
+        // Many rows go through one tree in equal batches. Few rows go through several trees at once instead.
+        let n_batches = n_rows.div_ceil(MAX_WALKS).max(1);
+        let rows_at_once = n_rows.div_ceil(n_batches).max(1);
+        let trees_at_once = MAX_WALKS / rows_at_once;
+        let mut walks = Walks::new(&self.cells, self.slots);
+        let cpu = Cpu::default();
+        let mut leaves = [0; MAX_WALKS];
         for first in (0..n_trees).step_by(trees_at_once) {
             let trees = first..n_trees.min(first + trees_at_once);
             if trees_at_once == 1 {
-                walks.expect(tree(first), (trees.end < n_trees).then(|| tree(trees.end)), n_rows);
+                walks.prefetch_trees(tree(first), (trees.end < n_trees).then(|| tree(trees.end)), n_rows);
             }
             for start in (0..n_rows).step_by(rows_at_once) {
                 control.check()?;
@@ -152,7 +163,7 @@ impl<T: Float> Block<T> {
                     &mut leaves,
                 );
                 for (index, leaves) in trees.clone().zip(leaves.chunks_exact_mut(len)) {
-                    let root = (tree(index).nodes.as_ptr().addr() / size_of::<Node>()) as u32;
+                    let root = node_index(tree(index).nodes.as_ptr().addr() as u64);
                     leaves.iter_mut().for_each(|leaf| *leaf = leaf.wrapping_sub(root));
                     visit(index, start, leaves);
                 }

@@ -1,4 +1,9 @@
-//! Takes rows through small trees by trying every split on a vector of rows, which beats walking each row.
+//! Takes rows through small trees by applying every split to a vector of rows, which beats walking each row.
+//!
+//! Each lane holds the number of the node that its row has reached, starting at the root. The splits are applied in
+//! their depth-first order, and each moves only the lanes that are at it. A split comes before its children, so after
+//! one pass every lane is at a leaf. That costs a few instructions for each split rather than for each level, but
+//! they read whole columns in order, and so need no scattered loads.
 
 use fearless_simd::prelude::*;
 
@@ -6,119 +11,139 @@ use crate::data::Float;
 use crate::support::cpu::{Cpu, vectorised};
 use crate::support::error::Result;
 use crate::support::parallel::Control;
+use crate::support::real::to_integer;
 use crate::tree::{Rule, Tree};
 
-/// Rows whose columns are laid side by side.
-const TILE: usize = 128;
-/// Vectors of rows in registers at once.
+/// Rows that are turned into columns at a time. It is the fewest that fill [`VECTORS`] of the widest vectors.
+const TILE_ROWS: usize = 128;
+/// Vectors of rows that share the reading of each split. More would not fit in the registers.
 const VECTORS: usize = 8;
+/// Larger trees are never worth it. The limit also keeps a node's number exact in an `f32`, and a count in a `u16`.
+const MAX_NODES: usize = 1 << 12;
 
-/// A split, with node numbers in the rows' own type so that one mask serves both.
+/// A split. Node numbers have the rows' own float type, so that one mask can select among values and nodes alike.
 #[derive(Debug, Clone, Copy)]
-struct Test<T> {
+struct Split<T> {
     node: T,
-    /// The highest value that goes left.
+    /// The highest value of this type that goes left.
     threshold: T,
     children: [T; 2],
     slot: u32,
-    /// The splits in the node's subtree.
-    splits: u16,
+    /// The number of splits in the node's subtree, itself included.
+    subtree_splits: u16,
     missing_left: bool,
 }
 
-/// Whether trying every split of these trees costs less than walking, for rows of this many cells.
+/// Whether applying every split of these trees costs less than walking, for rows of `slots` cells.
 pub(super) fn is_cheaper<'t, T: Float>(
     trees: impl Iterator<Item = &'t Tree>,
     n_rows: usize,
     slots: usize,
 ) -> bool {
-    let lanes = vectorised!(Cpu::default(), simd => lanes_of(simd)) / size_of::<T>();
-    // In tenths of a nanosecond for each row, as measured. Listing the tests is shared by all the rows.
-    let (mut trying, mut walking) = (5 * slots, 0);
+    let lanes = vectorised!(Cpu::default(), simd => vector_bytes(simd)) / size_of::<T>();
+    // Both costs are in tenths of a nanosecond for each row, as measured. A wrong choice costs only time.
+    let transposing = 5 * slots;
+    let mut applying = transposing;
+    let mut walking = 0;
     for tree in trees {
-        if tree.has_category_splits || tree.n_nodes() > 1 << 12 {
+        if tree.has_category_splits || tree.n_nodes() > MAX_NODES {
             return false;
         }
-        trying += tree.n_nodes() * 7 / (2 * lanes) + tree.n_nodes() * 100 / n_rows + 8;
-        walking += 8 * tree.usual_depth + 25;
+        let comparing = tree.n_nodes() * 7 / (2 * lanes);
+        let listing_splits = tree.n_nodes() * 100 / n_rows;
+        applying += comparing + listing_splits + 8;
+        walking += 8 * tree.mean_depth + 25;
     }
-    trying < walking
+    applying < walking
 }
 
 #[inline(always)]
-fn lanes_of<S: Simd>(_: S) -> usize {
+fn vector_bytes<S: Simd>(_: S) -> usize {
     S::u8s::LEN
 }
 
-/// Gives `visit` each tree's index, a start, and the leaves of the rows from that start on. Each row of
-/// `slots` cells meets the trees in order.
-pub(super) fn try_all<'t, T: Float>(
+/// Finds the leaves of the rows in `cells`, and gives them to `visit` as [`Block::walk`](super::Block::walk) does.
+/// The trees must be ones that [`is_cheaper`] accepts.
+pub(super) fn find_leaves<'t, T: Float>(
     trees: impl Iterator<Item = &'t Tree>,
-    (cells, slots): (&[T], usize),
+    cells: &[T],
+    slots: usize,
     control: Control,
     mut visit: impl FnMut(usize, usize, &[u32]),
 ) -> Result<()> {
-    let number = |node: usize| T::at_most(node as f64);
-    let tests = |tree: &Tree| -> Vec<_> {
-        let mut splits = vec![0; tree.n_nodes()];
-        for node in (0..tree.n_nodes()).rev() {
-            splits[node] = tree.children(node).map_or(0, |[left, right]| 1 + splits[left] + splits[right]);
-        }
-        let test = |node: usize| {
-            let Rule::Threshold { feature, threshold, missing_left } = tree.rule(node)? else { return None };
-            let (threshold, children) = (T::at_most(threshold), tree.children(node)?.map(number));
-            Some(Test {
-                node: number(node),
-                threshold,
-                children,
-                slot: feature as u32 + 1,
-                splits: splits[node],
-                missing_left,
-            })
-        };
-        (0..tree.n_nodes()).filter_map(test).collect()
-    };
-    let (trees, cpu): (Vec<_>, _) = (trees.map(tests).collect(), Cpu::default());
-    let (mut columns, mut leaves) = (vec![[T::default(); TILE]; slots], [0; TILE]);
-    for (start, rows) in (0..).step_by(TILE).zip(cells.chunks(TILE * slots)) {
+    let trees: Vec<_> = trees.map(list_splits).collect();
+    let cpu = Cpu::default();
+    let mut columns = vec![[T::default(); TILE_ROWS]; slots];
+    let mut leaves = [0; TILE_ROWS];
+    for (start, rows) in (0..).step_by(TILE_ROWS).zip(cells.chunks(TILE_ROWS * slots)) {
         control.check()?;
         for (index, row) in rows.chunks_exact(slots).enumerate() {
-            columns.iter_mut().zip(row).for_each(|(column, &cell)| column[index % TILE] = cell);
+            // The remainder changes nothing, but lets the compiler drop the bounds check.
+            columns.iter_mut().zip(row).for_each(|(column, &cell)| column[index % TILE_ROWS] = cell);
         }
-        for (index, tests) in trees.iter().enumerate() {
-            vectorised!(cpu, simd => descend(simd, tests, &columns, &mut leaves));
+        for (index, splits) in trees.iter().enumerate() {
+            vectorised!(cpu, simd => descend(simd, splits, &columns, &mut leaves));
             visit(index, start, &leaves[..rows.len() / slots]);
         }
     }
     Ok(())
 }
 
-/// Splits come before their children, so one pass over them moves every row to its leaf.
+/// A tree's splits, in order.
+fn list_splits<T: Float>(tree: &Tree) -> Vec<Split<T>> {
+    debug_assert!(!tree.has_category_splits && tree.n_nodes() <= MAX_NODES);
+    let mut subtree_splits = vec![0; tree.n_nodes()];
+    for node in (0..tree.n_nodes()).rev() {
+        if let Some([left, right]) = tree.children(node) {
+            subtree_splits[node] = 1 + subtree_splits[left] + subtree_splits[right];
+        }
+    }
+    let as_float = |node: usize| T::at_most(node as f64);
+    let split = |node: usize| {
+        let Rule::Threshold { feature, threshold, missing_left } = tree.rule(node)? else { return None };
+        Some(Split {
+            node: as_float(node),
+            threshold: T::at_most(threshold),
+            children: tree.children(node)?.map(as_float),
+            slot: feature as u32 + 1,
+            subtree_splits: subtree_splits[node],
+            missing_left,
+        })
+    };
+    (0..tree.n_nodes()).filter_map(split).collect()
+}
+
+/// Takes one tile of rows through one tree.
 #[inline(always)]
-fn descend<S: Simd, T: Float>(simd: S, tests: &[Test<T>], columns: &[[T; TILE]], leaves: &mut [u32; TILE]) {
-    let (lanes, mut ends) = (T::Native::<S>::LEN, [T::default(); TILE]);
-    for first in (0..TILE).step_by(VECTORS * lanes) {
+fn descend<S: Simd, T: Float>(
+    simd: S,
+    splits: &[Split<T>],
+    columns: &[[T; TILE_ROWS]],
+    leaves: &mut [u32; TILE_ROWS],
+) {
+    let lanes = T::Native::<S>::LEN;
+    let mut ends = [T::default(); TILE_ROWS];
+    for first in (0..TILE_ROWS).step_by(VECTORS * lanes) {
         let mut nodes = [T::Native::<S>::splat(simd, T::default()); VECTORS];
         let mut index = 0;
-        while let Some(test) = tests.get(index) {
-            let column = &columns[test.slot as usize][first..][..VECTORS * lanes];
-            let (left, right) = (
-                T::Native::<S>::splat(simd, test.children[0]),
-                T::Native::<S>::splat(simd, test.children[1]),
-            );
-            let (here, threshold) =
-                (T::Native::<S>::splat(simd, test.node), T::Native::<S>::splat(simd, test.threshold));
-            // No row may have come this way.
+        while let Some(split) = splits.get(index) {
+            let column = &columns[split.slot as usize][first..][..VECTORS * lanes];
+            let left = T::Native::<S>::splat(simd, split.children[0]);
+            let right = T::Native::<S>::splat(simd, split.children[1]);
+            let here = T::Native::<S>::splat(simd, split.node);
+            let threshold = T::Native::<S>::splat(simd, split.threshold);
+            // If no row has come this way, the whole subtree is skipped.
             let mut is_reached = nodes[0].simd_eq(here);
             for nodes in &nodes[1..] {
                 is_reached |= nodes.simd_eq(here);
             }
             if !is_reached.any_true() {
-                index += usize::from(test.splits);
+                index += usize::from(split.subtree_splits);
                 continue;
             }
             index += 1;
-            if test.missing_left {
+            // Every comparison with NaN is false, so the choice of comparison decides where missing values go.
+            if split.missing_left {
                 for (nodes, values) in nodes.iter_mut().zip(column.chunks_exact(lanes)) {
                     let next =
                         T::Native::<S>::from_slice(simd, values).simd_gt(threshold).select(right, left);
@@ -137,6 +162,6 @@ fn descend<S: Simd, T: Float>(simd: S, tests: &[Test<T>], columns: &[[T; TILE]],
         }
     }
     for (leaf, end) in leaves.iter_mut().zip(ends) {
-        *leaf = crate::support::real::to_integer(end.into()) as u32;
+        *leaf = to_integer(end.into()) as u32;
     }
 }
