@@ -1,20 +1,20 @@
 //! The model file, which Rust and Python both read and write. `docs/file-format.md` describes every byte.
 //!
 //! A file is a `container` of sections. The first is the `description`, in JSON, and another holds the trees: an
-//! `ensemble` of binary trees, or one multiway tree (`classic`). The trees are written with the integers and numbers
+//! `ensemble` of binary trees, or one `multiway` tree. The trees are written with the integers and numbers
 //! of `wire`, and both they and the file are wrapped in an `envelope` that has a version and a checksum.
 //! [`SavedModel`] is the whole file as a Rust program uses it.
 //!
 //! The bytes are never trusted. Nothing is compressed and every item takes at least one byte, so a reader allocates
 //! in proportion to the bytes that it was given, whatever counts they declare.
 
-mod classic;
 mod column;
 pub(crate) mod container;
 pub(crate) mod description;
 mod ensemble;
 mod envelope;
 mod format_1;
+mod multiway;
 mod origins;
 mod saved;
 mod storage;

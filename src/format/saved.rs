@@ -59,7 +59,8 @@ pub struct SavedModel {
     pub names: Option<Vec<String>>,
     /// The columns that are not plain numbers, by index. Every column with category splits must be here.
     pub columns: BTreeMap<usize, SavedColumn>,
-    /// The label of each class, by output. It is empty if the model predicts numbers.
+    /// The label of each class, by output. It is empty if the model predicts numbers. Python warns of labels that
+    /// are not sorted, since scikit-learn's metrics assume that they are.
     pub labels: Vec<Vec<Value>>,
     /// The options of the fit, by their Python names. Python gives its default to any that is absent, and uses them
     /// if the model is fitted again. Saving fills in `voting`, and `categorical_features` if that is absent.

@@ -14,6 +14,7 @@ from .._core import Model, __version__, check_description, read_file
 from .._model.checks import is_int
 from .._model.estimator import Estimator
 from .._table.cells import quote
+from .._table.warning import warn
 from . import format_1
 from .columns import schema_from_json, schema_to_json
 from .fit import Fit, is_binary_tree, private_attributes
@@ -154,7 +155,23 @@ def _rebuild(description: dict[str, Any], sections: dict[int, bytes], file_size:
     if fit.labels is not None:
         classes = _classes_by_output(model)
         require([one.shape for one in classes] == [one.shape for one in fit.labels], "the classes", classes)
+        _warn_if_unsorted(fit.labels)
     return model
+
+
+def _warn_if_unsorted(labels: list[np.ndarray]) -> None:
+    """Rust may save classes in any order. They keep it, since ties between classes go to the first."""
+    for output in labels:
+        try:
+            is_sorted = bool((output[:-1] < output[1:]).all())
+        except TypeError:
+            is_sorted = False
+        if not is_sorted:
+            warn(
+                f"The model's classes are not in sorted order: {quote(output.tolist())}. The columns of "
+                "predict_proba follow classes_, but metrics such as log_loss and roc_auc_score assume sorted "
+                "order, so reorder the columns for them."
+            )
 
 
 def _make_unfitted(description: dict[str, Any], sections: dict[int, bytes]) -> Estimator:
