@@ -101,3 +101,10 @@ def test_a_forest_from_rust_can_grow_and_be_merged(forest):
     assert_array_equal([tree.predict_proba(ROWS) for tree in forest[:3]], first_trees)
     assert len({tree.random_state for tree in forest}) == 30
     assert forest.score(TRAINING, LABELS) > 0.8
+
+
+def test_a_forest_from_rust_has_no_checksum_of_its_training_rows(forest):
+    with pytest.raises(ValueError, match="rows"):
+        forest.oob_importances(TRAINING, LABELS)
+    with pytest.raises(ValueError, match="same rows"):
+        forest.set_params(warm_start=True, n_estimators=5, oob_score=True).fit(TRAINING, LABELS)
