@@ -1,4 +1,8 @@
 //! Runs a hot loop with the widest vectors that this CPU has.
+//!
+//! A wheel must run on any CPU, so each loop is written once, generic over a SIMD token, and compiled for every
+//! instruction set. `vectorised!` picks the copy at run time. Call it once for a node or a block of rows, not for
+//! each row, since the copy cannot be inlined into its caller.
 
 use std::sync::LazyLock;
 
@@ -45,8 +49,10 @@ impl Default for Cpu {
     /// The best one, or the one that the environment variable `QUICKWOOD_CPU` names, if the CPU has it.
     fn default() -> Self {
         static CHOSEN: LazyLock<Cpu> = LazyLock::new(|| {
-            let (all, wanted) = (Cpu::available(), std::env::var("QUICKWOOD_CPU").unwrap_or_default());
-            *all.iter().find(|cpu| cpu.name() == wanted).unwrap_or(&all[all.len() - 1])
+            let available = Cpu::available();
+            let widest = &available[available.len() - 1];
+            let wanted = std::env::var("QUICKWOOD_CPU").unwrap_or_default();
+            *available.iter().find(|cpu| cpu.name() == wanted).unwrap_or(widest)
         });
         *CHOSEN
     }
@@ -78,7 +84,7 @@ impl Cpu {
     }
 }
 
-/// Whether one instruction can pick bytes from a vector by a list of places.
+/// Whether one instruction can pick bytes from a vector by a list of positions. SSE2 has none that can.
 #[inline(always)]
 pub(crate) fn can_shuffle<S: fearless_simd::Simd>() -> bool {
     cfg!(target_arch = "aarch64") || size_of::<S::u8s>() > 16
@@ -88,7 +94,7 @@ pub(crate) fn can_shuffle<S: fearless_simd::Simd>() -> bool {
 /// that it calls with vectors must be `#[inline(always)]`.
 macro_rules! kernel {
     ($simd:expr, $work:expr) => {
-        $crate::support::cpu::apart(
+        $crate::support::cpu::outlined(
             $simd,
             #[inline(always)]
             || $work,
@@ -97,8 +103,9 @@ macro_rules! kernel {
 }
 pub(crate) use kernel;
 
+/// The function of [`kernel!`]. Inlining it would merge many kernels into one, whose registers then spill.
 #[inline(never)]
-pub(crate) fn apart<S: fearless_simd::Simd, T>(simd: S, work: impl FnOnce() -> T) -> T {
+pub(crate) fn outlined<S: fearless_simd::Simd, T>(simd: S, work: impl FnOnce() -> T) -> T {
     simd.vectorize(work)
 }
 

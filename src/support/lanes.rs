@@ -25,11 +25,13 @@ pub(crate) fn each_of<T: Copy, const L: usize>(any: T, mut f: impl FnMut(usize) 
 /// Writes the lanes that the mask picks to the front of `out`, which has room for all. Returns how many.
 #[inline(always)]
 pub(crate) fn keep<S: Simd, V: SimdBase<S>>(values: V, mask: V::Mask, out: &mut [V::Element]) -> usize {
-    let (bits, out) = (mask.to_bitmask(), &mut out[..V::LEN]);
+    let bits = mask.to_bitmask();
+    let out = &mut out[..V::LEN];
     if can_shuffle::<S>() {
         values.compress(mask).store_slice(out);
         return bits.count_ones() as usize;
     }
+    // Every lane is written, and the next overwrites it unless it was picked. So there is no branch to mispredict.
     (0..V::LEN).fold(0, |len, lane| {
         out[len % V::LEN] = values[lane];
         len + (bits >> lane & 1) as usize

@@ -9,9 +9,11 @@ use std::time::{Duration, Instant};
 use crate::support::error::{Error, Result};
 use crate::support::memory::{CollectFallibly, GrowFallibly, catch_exhaustion, with_capacity};
 
-/// How often the supervisor is asked whether to go on.
+/// How often the supervisor is asked whether to go on. More often would answer Ctrl-C no faster to the eye, and would
+/// take Python's GIL more often.
 const POLL: Duration = Duration::from_millis(50);
 
+/// What the supervisor and the workers tell each other.
 #[derive(Debug, Default)]
 struct Signals {
     cancelled: AtomicBool,
@@ -57,6 +59,7 @@ impl Control<'_> {
         Self { deadline: self.deadline.into_iter().chain(deadline).min(), ..self }
     }
 
+    /// Tells the supervisor that one more tree is grown.
     pub(crate) fn count_tree(self) {
         if let Some(signals) = self.signals {
             signals.trees_grown.fetch_add(1, Relaxed);
@@ -90,41 +93,54 @@ impl Control<'_> {
             }
             return Ok(results);
         };
-        let (queue, failed) = (Mutex::new(items.enumerate()), AtomicBool::new(false));
-        let drain = |results: &mut Vec<(usize, R)>| {
+        // Each thread takes the next item from the queue, until there are none or some item has failed.
+        let queue = Mutex::new(items.enumerate());
+        let has_failed = AtomicBool::new(false);
+        let drain = |share: &mut Share<R>| {
             let mut scratch = None;
-            while !failed.load(Relaxed) {
+            while !has_failed.load(Relaxed) {
                 let Some((index, item)) = queue.lock().ok().and_then(|mut queue| queue.next()) else { break };
                 let done = catch_exhaustion(|| {
                     self.check()?;
-                    results.push_fallibly((index, work(scratch.get_or_insert_with(&init), item)?));
+                    let result = work(scratch.get_or_insert_with(&init), item)?;
+                    share.results.push_fallibly((index, result));
                     Ok(())
                 });
                 if let Err(error) = done {
-                    failed.store(true, Relaxed);
-                    return Some((index, error));
+                    has_failed.store(true, Relaxed);
+                    share.error = Some((index, error));
                 }
             }
-            None
         };
-        // For each thread: its results, and the error that stopped it, with the indices of their items.
-        let mut shares: Vec<_> = (0..workers).map(|_| (Vec::new(), None)).collect();
+        let mut shares: Vec<_> = (0..workers).map(|_| Share { results: Vec::new(), error: None }).collect();
         let (own, others) = shares.split_at_mut(1);
         pool.in_place_scope(|scope| {
-            for (results, error) in others {
-                scope.spawn(|_| *error = drain(results));
+            for share in others {
+                scope.spawn(|_| drain(share));
             }
-            own[0].1 = drain(&mut own[0].0);
+            drain(&mut own[0]);
         });
-        let errors = shares.iter_mut().filter_map(|(_, error)| error.take());
-        if let Some((_, first)) = errors.min_by_key(|&(index, _)| index) {
-            return Err(first);
-        }
-        let mut results = with_capacity(shares.iter().map(|(results, _)| results.len()).sum());
-        results.extend(shares.into_iter().flat_map(|(results, _)| results));
-        results.sort_unstable_by_key(|&(index, _)| index);
-        Ok(results.into_iter().map(|(_, result)| result).collect_fallibly())
+        in_item_order(shares)
     }
+}
+
+/// What one thread did of a [`Control::map`], with the index of each item.
+struct Share<R> {
+    results: Vec<(usize, R)>,
+    /// The error that stopped the thread.
+    error: Option<(usize, Error)>,
+}
+
+/// The results of all the threads, or the error of the earliest item. That is the one that one thread would meet.
+fn in_item_order<R>(mut shares: Vec<Share<R>>) -> Result<Vec<R>> {
+    let errors = shares.iter_mut().filter_map(|share| share.error.take());
+    if let Some((_, earliest)) = errors.min_by_key(|&(index, _)| index) {
+        return Err(earliest);
+    }
+    let mut results = with_capacity(shares.iter().map(|share| share.results.len()).sum());
+    results.extend(shares.into_iter().flat_map(|share| share.results));
+    results.sort_unstable_by_key(|&(index, _)| index);
+    Ok(results.into_iter().map(|(_, result)| result).collect_fallibly())
 }
 
 /// Runs `work` on `threads` threads, of which the caller's is one: it starts while the others wake.
@@ -143,7 +159,8 @@ pub fn run_supervised<T: Send>(
     work: impl FnOnce(Control) -> Result<T> + Send,
     mut supervisor: impl FnMut(usize) -> bool,
 ) -> Result<T> {
-    let (threads, signals) = (threads.max(1), Signals::default());
+    let threads = threads.max(1);
+    let signals = Signals::default();
     let pool = pool(threads)?;
     let control = Control { threads, pool: Some(&pool), signals: Some(&signals), deadline: None };
     let (sender, receiver) = mpsc::channel();
@@ -166,22 +183,25 @@ pub fn run_supervised<T: Send>(
 }
 
 /// A pool, with the process that started its threads.
-struct Owned(u32, Rc<rayon::ThreadPool>);
+struct CachedPool {
+    process: u32,
+    pool: Rc<rayon::ThreadPool>,
+}
 
-impl Drop for Owned {
+impl Drop for CachedPool {
     fn drop(&mut self) {
         // After a fork the threads do not exist, and waking them to end could wait on a lock for ever.
-        if self.0 != std::process::id() {
-            std::mem::forget(Rc::clone(&self.1));
+        if self.process != std::process::id() {
+            std::mem::forget(Rc::clone(&self.pool));
         }
     }
 }
 
 /// Each calling thread keeps its own pool, so callers never queue behind each other or share a lock.
 fn pool(threads: usize) -> Result<Rc<rayon::ThreadPool>> {
-    thread_local!(static POOL: RefCell<Option<Owned>> = const { RefCell::new(None) });
+    thread_local!(static POOL: RefCell<Option<CachedPool>> = const { RefCell::new(None) });
     POOL.with_borrow_mut(|cached| match cached {
-        Some(Owned(process, pool))
+        Some(CachedPool { process, pool })
             if *process == std::process::id() && pool.current_num_threads() == threads =>
         {
             Ok(Rc::clone(pool))
@@ -193,7 +213,8 @@ fn pool(threads: usize) -> Result<Rc<rayon::ThreadPool>> {
                 .start_handler(|_| crate::support::affinity::widen())
                 .build()
                 .map_err(|error| Error::OutOfMemory(format!("cannot start {threads} threads: {error}")))?;
-            Ok(Rc::clone(&cached.insert(Owned(std::process::id(), Rc::new(pool))).1))
+            let fresh = CachedPool { process: std::process::id(), pool: Rc::new(pool) };
+            Ok(Rc::clone(&cached.insert(fresh).pool))
         }
     })
 }

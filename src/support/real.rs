@@ -9,13 +9,20 @@ use std::sync::LazyLock;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, u32x8, u64x8};
 
-/// Adding this to a smaller number that is not negative rounds it, and leaves it in the low bits.
+/// From 2^52 to 2^53, floats are exactly the integers. So adding 2^52 to a number from 0 up to 2^52 rounds it to an
+/// integer, which is then the mantissa. The conversions here use that, since AVX2 has none for 64-bit integers.
 pub(crate) const TWO_52: f64 = (1u64 << 52) as f64;
+/// The bits of √½.
 const ROOT_HALF: u64 = std::f64::consts::FRAC_1_SQRT_2.to_bits();
-/// Moves the mantissas from the root of a half up to a new exponent.
+/// Added to a float's bits, this makes the exponent step up at √½ times a power of two, and not at the power itself.
 const LIFT: u64 = 1f64.to_bits() - ROOT_HALF;
 const MANTISSA: u64 = (1 << 52) - 1;
+/// What a float's stored exponent exceeds its true one by.
+const EXPONENT_BIAS: f64 = 1023.0;
+/// `x ln x` is looked up for integers below this. The table fills 32 KiB, which is about the first-level cache.
+const TABULATED: usize = 4096;
 
+/// The arithmetic that `f64` and `f64x8` share.
 pub(crate) trait Real:
     Copy
     + Add<Output = Self>
@@ -33,9 +40,10 @@ pub(crate) trait Real:
     /// `then` where `self` exceeds `other`, and `otherwise` elsewhere, as for NaN.
     fn if_above(self, other: Self, then: Self, otherwise: Self) -> Self;
 
+    /// The square root.
     fn root(self) -> Self;
 
-    /// The `m` between the roots of a half and of two, and the whole `e`, that make `m 2^e`.
+    /// The mantissa `m`, between √½ and √2, and the integer exponent `e`, such that `self` is `m 2^e`.
     fn decompose(self) -> (Self, Self);
 
     /// The larger, or `other` if either is NaN.
@@ -56,25 +64,29 @@ pub(crate) trait Real:
         self.like(total) - self
     }
 
-    /// The nearest whole number, for magnitudes below 2^51.
+    /// The nearest integer, for magnitudes below 2^51.
     #[inline(always)]
     fn whole(self) -> Self {
         self + 1.5 * TWO_52 - 1.5 * TWO_52
     }
 
     /// The natural logarithm of positive normal numbers, to about 1e-16; finite at zero.
+    ///
+    /// The standard library's logarithm differs between platforms in its last bit, which would change trees.
     #[inline(always)]
     fn portable_ln(self) -> Self {
-        // ln m = 2 atanh(s) for s = (m - 1) / (m + 1).
+        // ln m = 2 atanh(s) = 2 (s + s³/3 + s⁵/5 + ...) for s = (m - 1) / (m + 1). Since |s| < 0.172, the terms after
+        // s¹⁹ are below the last bit. Alternate terms are summed in two chains, which run side by side.
         let (m, exponent) = self.decompose();
         let s = (m - 1.0) / (m + 1.0);
-        let (s2, s4) = (s * s, (s * s) * (s * s));
+        let s2 = s * s;
+        let s4 = s2 * s2;
         let even = (((s4 * (2.0 / 17.0) + 2.0 / 13.0) * s4 + 2.0 / 9.0) * s4 + 2.0 / 5.0) * s4 + 2.0;
         let odd = (((s4 * (2.0 / 19.0) + 2.0 / 15.0) * s4 + 2.0 / 11.0) * s4 + 2.0 / 7.0) * s4 + 2.0 / 3.0;
         exponent * std::f64::consts::LN_2 + s * (even + odd * s2)
     }
 
-    /// `x ln x`, for whole numbers.
+    /// `x ln x`, for integers.
     #[inline(always)]
     fn times_ln(self) -> Self {
         self * self.portable_ln()
@@ -100,16 +112,16 @@ impl Real for f64 {
     #[inline(always)]
     fn decompose(self) -> (Self, Self) {
         let bits = self.to_bits().wrapping_add(LIFT);
-        let exponent = Self::from_bits(bits >> 52 | TWO_52.to_bits()) - (TWO_52 + 1023.0);
+        let exponent = Self::from_bits(bits >> 52 | TWO_52.to_bits()) - (TWO_52 + EXPONENT_BIAS);
         (Self::from_bits((bits & MANTISSA) + ROOT_HALF), exponent)
     }
 
     #[inline(always)]
     fn times_ln(self) -> Self {
-        static SMALL: LazyLock<[f64; 4096]> =
+        static SMALL: LazyLock<[f64; TABULATED]> =
             LazyLock::new(|| std::array::from_fn(|x| x as f64 * (x as f64).portable_ln()));
         let index = (self + TWO_52).to_bits() & MANTISSA;
-        if index < 4096 { SMALL[index as usize] } else { self * self.portable_ln() }
+        if index < TABULATED as u64 { SMALL[index as usize] } else { self * self.portable_ln() }
     }
 }
 
@@ -132,29 +144,30 @@ impl<S: Simd> Real for f64x8<S> {
     #[inline(always)]
     fn decompose(self) -> (Self, Self) {
         let bits = self.bitcast::<u64x8<S>>() + LIFT;
-        (((bits & MANTISSA) + ROOT_HALF).bitcast(), to_real(bits >> 52) - 1023.0)
+        (((bits & MANTISSA) + ROOT_HALF).bitcast(), to_real(bits >> 52) - EXPONENT_BIAS)
     }
 }
 
-/// Converts whole numbers below 2^52, in two instructions that every CPU has.
+/// Converts integers below 2^52, in two instructions that every CPU has.
 #[inline(always)]
 pub(crate) fn to_real<S: Simd>(numbers: u64x8<S>) -> f64x8<S> {
     (numbers | TWO_52.to_bits()).bitcast::<f64x8<S>>() - TWO_52
 }
 
-/// Converts whole numbers from zero up to 2^52.
+/// Converts integers from zero up to 2^52.
 #[inline(always)]
 pub(crate) fn to_integers<S: Simd>(numbers: f64x8<S>) -> u64x8<S> {
     (numbers + TWO_52).bitcast::<u64x8<S>>() & MANTISSA
 }
 
+/// Converts each lane from 32 bits to 64.
 #[inline(always)]
 pub(crate) fn widen<S: Simd>(narrow: u32x8<S>) -> u64x8<S> {
     let (low, high) = narrow.widen();
     low.combine(high)
 }
 
-/// Converts a whole number from zero up to 2^52.
+/// Converts an integer from zero up to 2^52.
 #[inline(always)]
 pub(crate) fn to_integer(number: f64) -> u64 {
     (number + TWO_52).to_bits() & MANTISSA

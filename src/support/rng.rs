@@ -1,9 +1,13 @@
 //! Keyed random streams.
 //!
+//! Nothing draws from a shared generator. A tree's key is derived from the forest's seed and the tree's index, and
+//! a node's from its parent's key and its side. So a model does not depend on threads or on the order of the work.
+//!
 //! Saved forests regenerate their in-bag rows from these, so the output for a key must never change.
 
 use crate::support::real::Real;
 
+/// The increment of SplitMix64: 2^64 divided by the golden ratio.
 const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// The key of the `index`th child of `key`: that step of the SplitMix64 sequence started at `key`.
@@ -35,7 +39,7 @@ impl Rng {
         derive(self.key, self.drawn - 1)
     }
 
-    /// A whole number in `0..n`.
+    /// An integer in `0..n`.
     #[inline]
     pub fn below(&mut self, n: usize) -> usize {
         ((u128::from(self.bits()) * n as u128) >> 64) as usize
@@ -44,6 +48,7 @@ impl Rng {
     /// A number strictly between 0 and 1.
     #[inline]
     pub fn uniform(&mut self) -> f64 {
+        // The middle of one of 2^52 equal steps, which a float holds exactly.
         ((self.bits() >> 12) as f64 + 0.5) / (1u64 << 52) as f64
     }
 

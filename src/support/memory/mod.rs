@@ -49,6 +49,7 @@ pub(crate) fn attempt<T, E>(allocate: impl FnOnce() -> std::result::Result<T, E>
     result.ok()
 }
 
+/// Unwinds to the nearest [`catch_exhaustion`], without the message that a panic would print.
 #[cold]
 fn exhausted<T>(len: usize) -> ! {
     resume_unwind(Box::new(Exhausted(len.saturating_mul(size_of::<T>()))))
@@ -85,9 +86,14 @@ impl<T> GrowFallibly<T> for Vec<T> {
     #[inline(always)]
     fn extend_fallibly(&mut self, items: impl IntoIterator<Item = T>) {
         let items = items.into_iter();
-        let (least, most) = items.size_hint();
-        self.reserve_fallibly(least);
-        if most == Some(least) { self.extend(items) } else { items.for_each(|item| self.push_fallibly(item)) }
+        let (min_len, max_len) = items.size_hint();
+        self.reserve_fallibly(min_len);
+        // `extend` is faster, but would grow the buffer infallibly if the items outnumbered their hint.
+        if max_len == Some(min_len) {
+            self.extend(items)
+        } else {
+            items.for_each(|item| self.push_fallibly(item))
+        }
     }
 
     #[inline(always)]
@@ -146,10 +152,10 @@ pub(crate) fn large_zeros<T: Zeroable>(len: usize) -> Vec<T> {
         const HUGE_PAGE: usize = 2 << 20;
         let start = cells.as_ptr().cast::<u8>();
         let skipped = start.align_offset(HUGE_PAGE);
-        let whole = size_of_val(cells.as_slice()).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-        if whole > 0 {
+        let n_bytes = size_of_val(cells.as_slice()).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+        if n_bytes > 0 {
             // SAFETY: the range lies inside the vector, and this advice leaves its contents as they are.
-            unsafe { libc::madvise(start.add(skipped).cast_mut().cast(), whole, libc::MADV_HUGEPAGE) };
+            unsafe { libc::madvise(start.add(skipped).cast_mut().cast(), n_bytes, libc::MADV_HUGEPAGE) };
         }
     }
     cells
