@@ -1,7 +1,28 @@
-//! Exact CART decision trees and random forests.
+//! Exact CART decision trees, random forests and extra trees.
 //!
-//! Rank a matrix into [`Features`] once, then grow a [`Tree`] or a [`Forest`] from those and [`Targets`].
-//! One seed gives the same model, bit for bit, on any number of threads and any CPU.
+//! One seed gives the same model, bit for bit, on any number of threads and any CPU. A saved model opens in the
+//! Python package, and the other way round.
+//!
+//! ```
+//! use quickwood::{Dataset, Matrix, RandomForest};
+//!
+//! // 100 rows of two features. The label says whether the first is at least 37.
+//! let cells: Vec<f32> = (0..100).flat_map(|row| [row as f32, (row % 7) as f32]).collect();
+//! let labels: Vec<_> = (0..100).map(|row| if row >= 37 { "high" } else { "low" }).collect();
+//! let data = Dataset::new(Matrix::from_rows(&cells, 2)?, &labels);
+//!
+//! let model = RandomForest::classifier().n_trees(100).fit(&data)?;
+//!
+//! let rows = Matrix::from_rows(&[5.0, 3.0, 80.0, 3.0], 2)?;
+//! assert_eq!(model.predict(&rows)?, ["low", "high"]);
+//! # Ok::<(), quickwood::Error>(())
+//! ```
+//!
+//! # The layers underneath
+//!
+//! Each module uses only those before it: [`support`], [`data`], [`tree`], [`ensemble`], [`train`], [`forest`],
+//! [`classic`] and [`format`](mod@format). Use them to rank a matrix once for many fits, to choose how rows are
+//! sampled, to predict several outputs, or to cancel a fit:
 //!
 //! ```
 //! use quickwood::{Bagging, Criterion, Features, Forest, Matrix, Sampling, Targets, TreeParams};
@@ -22,6 +43,7 @@
 //! # Ok::<(), quickwood::Error>(())
 //! ```
 
+mod api;
 #[cfg(feature = "python")]
 mod bindings;
 pub mod classic;
@@ -33,6 +55,10 @@ pub mod support;
 pub mod train;
 pub mod tree;
 
+pub use api::{
+    Classification, Classifier, Dataset, DecisionTree, ExtraTrees, MaxFeatures, Model, RandomForest,
+    Regression, Regressor, Trainer,
+};
 pub use data::{Features, Matrix, Targets};
 pub use ensemble::{Ensemble, Voting};
 pub use forest::{Bagging, Forest, Sampling};
@@ -41,3 +67,8 @@ pub use support::error::{Error, Result};
 pub use support::parallel::{Control, run};
 pub use train::params::TreeParams;
 pub use tree::{Criterion, Tree};
+
+/// Runs the examples of the manual's page on the crate.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/rust.md")]
+struct ManualExamples;

@@ -79,8 +79,8 @@ impl TreeParams {
 
     /// Refuses options that are out of range, or that do not suit the data.
     pub(crate) fn check(&self, n_features: usize, targets: &Targets) -> Result<()> {
-        let (criterion, outputs) = (self.criterion, targets.outputs());
-        let has_classes = matches!(outputs, Outputs::Classes(_));
+        let criterion = self.criterion;
+        let has_classes = matches!(targets.outputs(), Outputs::Classes(_));
         ensure!(
             criterion.is_for_classes() == has_classes,
             Parameter("criterion"),
@@ -101,42 +101,56 @@ impl TreeParams {
         );
         ensure!(self.ccp_alpha >= 0.0, Parameter("ccp_alpha"), "must not be negative");
         if criterion == Criterion::Poisson {
-            let values = || (0..targets.n_rows()).flat_map(|row| targets.row(row));
-            ensure!(
-                values().all(|&y| y >= 0.0),
-                Data,
-                "Some value(s) of y are negative which is not allowed for Poisson regression."
-            );
-            ensure!(
-                values().any(|&y| y > 0.0),
-                Data,
-                "Sum of y is not strictly positive which is necessary for Poisson regression: \
-                 y is not positive in any row. Use a criterion other than Poisson."
-            );
+            check_counts(targets)?;
         }
         if !self.monotonic.is_empty() {
-            let len = self.monotonic.len();
-            ensure!(
-                outputs.count() == 1,
-                Parameter("monotonic"),
-                "cannot be used here. Monotonicity constraints are not supported with multiple outputs."
-            );
-            ensure!(
-                outputs.channels() <= 2,
-                Parameter("monotonic"),
-                "cannot be used here. Monotonicity constraints are not supported with multiclass classification"
-            );
-            ensure!(
-                len == n_features,
-                Parameter("monotonic"),
-                "has shape {len} but the input data X has {n_features} features."
-            );
-            ensure!(
-                self.monotonic.iter().all(|sign| (-1..=1).contains(sign)),
-                Parameter("monotonic"),
-                "must hold -1, 0 or 1"
-            );
+            check_directions(&self.monotonic, n_features, targets.outputs())?;
         }
         Ok(())
     }
+}
+
+// These messages keep scikit-learn's phrases, which people search for and their tests match.
+
+/// Refuses targets that have no Poisson deviance.
+fn check_counts(targets: &Targets) -> Result<()> {
+    let values = || (0..targets.n_rows()).flat_map(|row| targets.row(row));
+    ensure!(
+        values().all(|&y| y >= 0.0),
+        Data,
+        "Some value(s) of y are negative which is not allowed for Poisson regression."
+    );
+    ensure!(
+        values().any(|&y| y > 0.0),
+        Data,
+        "Sum of y is not strictly positive which is necessary for Poisson regression: \
+         y is not positive in any row. Use a criterion other than Poisson."
+    );
+    Ok(())
+}
+
+/// Refuses monotonic constraints that do not have one prediction to hold, or one direction for each feature.
+fn check_directions(directions: &[i8], n_features: usize, outputs: &Outputs) -> Result<()> {
+    ensure!(
+        outputs.count() == 1,
+        Parameter("monotonic"),
+        "cannot be used here. Monotonicity constraints are not supported with multiple outputs."
+    );
+    ensure!(
+        outputs.channels() <= 2,
+        Parameter("monotonic"),
+        "cannot be used here. Monotonicity constraints are not supported with multiclass classification"
+    );
+    ensure!(
+        directions.len() == n_features,
+        Parameter("monotonic"),
+        "has shape {} but the input data X has {n_features} features.",
+        directions.len()
+    );
+    ensure!(
+        directions.iter().all(|sign| (-1..=1).contains(sign)),
+        Parameter("monotonic"),
+        "must hold -1, 0 or 1"
+    );
+    Ok(())
 }
