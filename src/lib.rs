@@ -44,7 +44,8 @@
 //! ```
 
 mod api;
-#[cfg(feature = "python")]
+// The unit tests need no bindings, whose entry point would make them compile every kernel again.
+#[cfg(all(feature = "python", not(test)))]
 mod bindings;
 pub mod classic;
 pub mod data;
