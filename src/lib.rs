@@ -43,8 +43,11 @@
 //! # Ok::<(), quickwood::Error>(())
 //! ```
 
+// The unit tests leave out the bindings, whose entry point would make them compile every kernel again. What only the
+// bindings use is then unused.
+#![cfg_attr(all(feature = "python", test), allow(dead_code, unused_imports))]
+
 mod api;
-// The unit tests need no bindings, whose entry point would make them compile every kernel again.
 #[cfg(all(feature = "python", not(test)))]
 mod bindings;
 pub mod classic;
