@@ -54,7 +54,7 @@ def test_passes_scikit_learns_checks(model):
     check_estimator(model.set_params(frequency_weights=True), on_skip=None)
 
 
-def test_learns_from_a_frame_with_gaps(model):
+def test_learns_from_a_frame_with_missing_values(model):
     model.fit(*table())
     assert model.score(*table(seed=1)) > 0.7
     assert set(np.argsort(model.feature_importances_)[-2:]) == {0, 1}
@@ -77,7 +77,7 @@ def test_apply_finds_the_training_rows_of_each_leaf(model):
 
 
 @pytest.mark.filterwarnings("ignore:.*not seen at fit")
-def test_an_unseen_level_is_a_gap(model):
+def test_an_unseen_level_is_a_missing_value(model):
     X, y = table()
     model.fit(X, y)
     np.testing.assert_array_equal(answers(model, X.assign(town="Eton")), answers(model, X.assign(town=None)))

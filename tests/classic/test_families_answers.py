@@ -59,14 +59,14 @@ def test_id3_gives_quinlans_tree():
     assert paths(qw.ID3Classifier().fit(X, PLAYS)) == tennis_tree("= high", "= normal")
 
 
-def test_id3_gives_each_bin_and_the_gaps_a_branch():
+def test_id3_gives_each_bin_and_the_missing_values_a_branch():
     x = np.array([*range(100), np.nan])[:, None]
     model = qw.ID3Classifier(max_bins=4).fit(x, [*np.arange(100) // 25 % 2, 2])
     assert (model.nodes_[0].cuts, model.nodes_[0].gaps) == ([24, 49, 74], [4])
     assert model.predict([[-5], [30], [np.nan]]).tolist() == [0, 1, 2]
 
 
-def test_c45_gives_the_tree_of_j48_and_shares_out_a_gap():
+def test_c45_gives_the_tree_of_j48_and_shares_out_a_missing_value():
     model = qw.C45Classifier().fit(TENNIS, PLAYS)
     assert paths(model) == tennis_tree("> 75", "<= 75")
     # It is played on the 4 overcast days, but not on the 5 sunny (and humid) or 5 rainy (and windy) ones.
@@ -75,7 +75,7 @@ def test_c45_gives_the_tree_of_j48_and_shares_out_a_gap():
 
 
 def generated(seed=0):
-    """Numbers and levels with gaps, and a noisy target. This generator's stream is frozen."""
+    """Numbers and levels with missing values, and a noisy target. This generator's stream is frozen."""
     rng = np.random.RandomState(seed)
     X = pd.DataFrame(rng.randint(200, size=(1500, 3)), columns=list("abc"))
     X["d"], X["e"] = rng.choice(list("pqrstuvw"), 1500), rng.choice(list("xyz"), 1500)

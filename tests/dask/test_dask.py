@@ -194,7 +194,7 @@ def test_samples_of_sorted_partitions_match_a_local_forest(client):
         _ = forest.estimators_samples_
 
 
-def test_a_level_that_a_sample_lacks_goes_the_way_of_a_gap(client):
+def test_a_level_that_a_sample_lacks_goes_the_way_of_a_missing_value(client):
     words = ["a"] * 70 + ["b"] * 29 + ["c"]
     lazy = dd.from_pandas(pd.DataFrame({"word": words, "y": [0.0] * 70 + [1.0] * 29 + [9.0]}), 1)
     forest = qd.fit(qw.RandomForestRegressor(4, random_state=0), lazy[["word"]], lazy.y, sample_rows=25)

@@ -120,7 +120,7 @@ def test_a_row_has_the_same_values_alone_and_in_any_batch():
         assert_array_equal(forest.shap_values(X[rows]), values[rows])
 
 
-def test_an_unseen_level_is_explained_as_a_gap():
+def test_an_unseen_level_is_explained_as_a_missing_value():
     c = case("numbers")
     assert_array_equal(*(c.forest.shap_values(c.X[:5].assign(few=level)) for level in ("new", None)))
 

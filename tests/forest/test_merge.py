@@ -17,7 +17,7 @@ MANY = np.array([f"v{index}" for index in range(300)])
 
 
 def table(rng, n_rows, is_whole=False):
-    """Rows with a random subset of each column's levels, or with all of them and gaps."""
+    """Rows with a random subset of each column's levels, or with all of them and missing values."""
 
     def some(levels, count):
         return levels if is_whole else levels[np.sort(rng.permutation(len(levels))[:count])]
@@ -99,7 +99,7 @@ def test_a_deep_tree_is_aligned():
     assert_allclose(qw.merge(parts).predict_proba(X), mean_shares(parts, X, [0, 1, 2]))
 
 
-def test_a_column_of_gaps_takes_the_kind_that_it_has_elsewhere():
+def test_a_column_of_missing_values_takes_the_kind_that_it_has_elsewhere():
     parts = [small(X={"x": [0, 1, 0, 1], "c": [None] * 4}), small(X={"x": [0] * 4, "c": list("abab")})]
     merged = qw.merge(parts)
     assert merged.feature_types_ == ["number", "category"]

@@ -10,7 +10,7 @@ import quickwood as qw
 @pytest.mark.parametrize("kind", FORESTS)
 @pytest.mark.parametrize("seed", [lambda: 3, lambda: np.random.RandomState(3)], ids=["int", "RandomState"])
 def test_50_and_50_trees_equal_100(kind, seed):
-    X, y = table(rows=60, gaps=0.1)
+    X, y = table(rows=60, missing=0.1)
     options = {"bootstrap": True, "oob_score": True, "max_depth": 3}
     grown = kind(50, warm_start=True, random_state=seed(), **options).fit(X, y)
     grown.set_params(n_estimators=100).fit(X, y)
@@ -99,6 +99,6 @@ def test_no_time_at_all_gives_a_valid_model(model):
 
 
 def test_time_to_spare_changes_nothing():
-    X, y = table(gaps=0.1)
+    X, y = table(missing=0.1)
     for make in (tree_for, forest_for):
         assert_same_trees(make("gini", max_time=1e6).fit(X, y), make("gini").fit(X, y))

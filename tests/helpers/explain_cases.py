@@ -59,7 +59,7 @@ def all_right(y, predicted):
 
 
 def messy(n_rows=N_ROWS, seed=0):
-    """Numbers with gaps, few levels and many levels; and a target that follows three of them."""
+    """Numbers with missing values, few levels and many levels; and a target that follows three of them."""
     rng = np.random.default_rng(seed)
     x, z, few, many = *rng.normal(size=(2, n_rows)), rng.integers(4, size=n_rows), np.arange(n_rows) % 70
     y = 2 * x + z * (few == 1) + (few == 2) + rng.normal(size=n_rows) / 2

@@ -36,12 +36,12 @@ def forest_for(criterion, n_estimators=5, **options):
     return kind(n_estimators, criterion=criterion, **{"random_state": 0, **options})
 
 
-def table(criterion="gini", rows=300, columns=5, *, seed=0, gaps=0.0, classes=3, outputs=1):
+def table(criterion="gini", rows=300, columns=5, *, seed=0, missing=0.0, classes=3, outputs=1):
     """Features that float32 holds exactly, and noisy classes or positive numbers from the first three."""
     rng = np.random.default_rng(seed)
     X = rng.integers(-(2**15), 2**15, (rows, columns)) / 2**14
     y = (X[:, :1] + X[:, 1:2] * X[:, 2:3] + rng.normal(0, 0.7, (rows, outputs))).squeeze()
-    X[rng.random(X.shape) < gaps] = np.nan
+    X[rng.random(X.shape) < missing] = np.nan
     if is_for_classes(criterion):
         return X, np.digitize(y, np.quantile(y, np.arange(1, classes) / classes))
     return X, np.exp(y / 3)

@@ -88,12 +88,12 @@ def table(rng, n_rows, n_levels):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_arrays_with_gaps_and_infinities(model, dtype):
+def test_arrays_with_missing_values_and_infinities(model, dtype):
     rng = np.random.default_rng(0)
     X = numbers(rng, 300, dtype)
     model.set_params(random_state=0).fit(X, rng.integers(3, size=300) + np.isnan(X[:, 0]))
     rows = numbers(rng, 500, dtype)
-    rows[::7, 3] = np.nan  # a gap where training had none
+    rows[::7, 3] = np.nan  # a missing value where training had none
     rows[::3] += dtype(0.05)  # on or beside thresholds
     assert_same(model, np.vstack([X, rows]))
     assert_same(model, rows[:1])

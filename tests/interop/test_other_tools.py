@@ -38,7 +38,7 @@ def make(kind, **params):
     return kind(random_state=0, **params, **({"n_estimators": 8} if kind in FORESTS else {}))
 
 
-def with_gaps(seed=0, dtype=np.float64):
+def with_missing_values(seed=0, dtype=np.float64):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(200, 4)).round(1).astype(dtype)
     X[:, :2][rng.random((200, 2)) < 0.2] = np.nan
@@ -137,8 +137,8 @@ def test_booleans_and_unused_categories_are_no_obstacle():
 @pytest.mark.parametrize("kind", TREES + FORESTS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_shap_explains_our_predictions(kind, dtype, shap):
-    X, y = with_gaps(dtype=dtype)
-    model, rows = make(kind).fit(X, y), with_gaps(1, dtype)[0][:60]
+    X, y = with_missing_values(dtype=dtype)
+    model, rows = make(kind).fit(X, y), with_missing_values(1, dtype)[0][:60]
     assert_allclose(explained(shap.TreeExplainer(model), rows), output(model, rows), atol=1e-9)
     assert_allclose(explained(shap.Explainer(model, X[:20]), rows), output(model, rows), atol=1e-5)
 
@@ -193,12 +193,12 @@ def test_shap_on_votes_and_several_outputs(shap):
 @pytest.mark.parametrize("kind", TREES + FORESTS)
 @pytest.mark.parametrize("n_outputs", [1, 2])
 def test_to_sklearn_predicts_the_same_on_float32(kind, n_outputs):
-    X, y = with_gaps()
+    X, y = with_missing_values()
     model = make(kind, min_samples_leaf=2).fit(X, y if n_outputs == 1 else np.stack([y, y > 1], axis=1))
     made = pickle.loads(pickle.dumps(model.to_sklearn()))
     assert type(made).__name__ == kind.__name__
     assert b"quickwood" not in pickle.dumps(made)
-    rows = np.vstack([with_gaps(1)[0], X + 0.05, np.full((1, 4), np.nan)]).astype(np.float32)
+    rows = np.vstack([with_missing_values(1)[0], X + 0.05, np.full((1, 4), np.nan)]).astype(np.float32)
     assert_array_equal(made.predict(rows), model.predict(rows), strict=True)
     assert_array_equal(np.hstack(output(made, rows)), np.hstack(output(model, rows)))
     assert_array_equal(made.apply(rows), model.apply(rows))
@@ -217,7 +217,7 @@ def test_to_sklearn_predicts_the_same_on_float32(kind, n_outputs):
     ids=["votes", "auto", "cv", "monotonic"],
 )
 def test_to_sklearn_with_our_own_options(model):
-    X, y = with_gaps(dtype=np.float32)
+    X, y = with_missing_values(dtype=np.float32)
     X, y = pd.DataFrame(X, columns=list("abcd")), np.where(y > 1, "high", "low")
     made = model.fit(X, y).to_sklearn()
     assert_array_equal(made.predict_proba(X), model.predict_proba(X))
@@ -278,7 +278,7 @@ def test_to_sklearn_needs_a_fit():
 @pytest.mark.parametrize("features", [[1], [2, 0], [0, 1, 3]])
 @pytest.mark.parametrize("method", ["recursion", "brute"])
 def test_partial_dependence_is_scikit_learns(kind, features, method):
-    X, y = with_gaps(dtype=np.float32)
+    X, y = with_missing_values(dtype=np.float32)
     model = make(kind).fit(X, y, sample_weight=1 + np.arange(200) % 3)
     grid = {feature: np.float32([-1, 0.13, 0.7]) for feature in features}
     ours, theirs = (
@@ -327,7 +327,7 @@ def test_meta_estimators_still_work():
 
 
 def test_the_methods_of_tree_are_scikit_learns():
-    X, y = with_gaps(dtype=np.float32)
+    X, y = with_missing_values(dtype=np.float32)
     model = make(qw.DecisionTreeRegressor).fit(X, y)
     ours, theirs = model.tree_, model.to_sklearn().tree_
     assert {name for name in dir(theirs) if name[0] != "_"} <= set(dir(ours))

@@ -96,7 +96,7 @@ def test_twelve_levels_get_the_best_subset_of_one_target(classes):
     assert error(leaves == 1) == pytest.approx(min(error(np.isin(level, subset)) for subset in subsets))
 
 
-def test_a_level_that_a_warm_start_does_not_see_goes_with_the_gaps():
+def test_a_level_that_a_warm_start_does_not_see_goes_with_the_missing_values():
     forest = qw.RandomForestRegressor(1, bootstrap=False, warm_start=True).fit({"w": list("abc")}, [0, 1, 9])
     forest.set_params(n_estimators=2).fit({"w": list("aab")}, [0, 0, 1])
     assert forest[1].predict({"w": ["b", "c", None]}).tolist() == [1, 0, 0]

@@ -103,7 +103,7 @@ def test_tiny_weights_keep_statistics_sound(criterion):
 @pytest.mark.parametrize("kind", TREES + FORESTS)
 @pytest.mark.parametrize("options", [{}, {"min_samples_leaf": 0.03}, {"max_bins": 8}], ids=str)
 def test_zero_weight_rows_change_nothing(kind, options):
-    x, y = table(gaps=0.1)
+    x, y = table(missing=0.1)
     weights = np.random.default_rng(0).choice([0, 0.7, 1.9], len(y))
     kept = weights > 0
     options = {"random_state": 0, **options, **({"n_estimators": 3} if kind in FORESTS else {})}
@@ -124,7 +124,7 @@ def test_the_scale_of_weights_never_matters(criterion, scale):
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_whole_weights_are_repeats(criterion):
-    x, y = table(criterion, gaps=0.1)
+    x, y = table(criterion, missing=0.1)
     times = np.random.default_rng(0).integers(0, 4, len(y))
     weighted = tree_for(criterion, max_depth=4).fit(x, y, times)
     repeated = tree_for(criterion, max_depth=4).fit(x.repeat(times, axis=0), y.repeat(times))
@@ -138,7 +138,7 @@ def test_bad_weights_are_refused(weight, message):
 
 
 @pytest.mark.parametrize("kind", TREES)
-def test_a_gap_can_mark_the_class(kind):
+def test_a_missing_value_can_mark_the_class(kind):
     x = np.where(STEP, np.nan, 5)[:, None]
     tree = kind().fit(x, STEP)
     assert tree.get_n_leaves() == 2
@@ -146,11 +146,11 @@ def test_a_gap_can_mark_the_class(kind):
 
 
 @pytest.mark.parametrize(("weights", "side"), [(None, 2), (np.where(STEP, 1, 2), 1)])
-def test_a_new_gap_follows_the_heavier_child(weights, side):
-    tree, gap = qw.DecisionTreeClassifier().fit(X, STEP, weights), [[np.nan]]
-    assert tree.predict(gap) == side - 1
-    assert tree.apply(gap) == side
-    assert tree.decision_path(gap).indices.tolist() == [0, side]
+def test_a_new_missing_value_follows_the_heavier_child(weights, side):
+    tree, missing = qw.DecisionTreeClassifier().fit(X, STEP, weights), [[np.nan]]
+    assert tree.predict(missing) == side - 1
+    assert tree.apply(missing) == side
+    assert tree.decision_path(missing).indices.tolist() == [0, side]
 
 
 @pytest.mark.parametrize(("rows", "classes"), [(300_000, 40), (3000, 1000)])

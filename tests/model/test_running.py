@@ -21,7 +21,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_the_same_bits_at_any_thread_count(criterion):
-    X, y = table(criterion, 2500, gaps=0.05)
+    X, y = table(criterion, 2500, missing=0.05)
     X[:, 2] = np.round(X[:, 2] * 4)
     weights = np.random.default_rng(0).random(len(y))
     options = {"categorical_features": [2], "max_features": 3}
@@ -38,7 +38,7 @@ def test_the_same_bits_at_any_thread_count(criterion):
 def digest_of_many_models():
     digest = hashlib.sha256()
     for criterion in CRITERIA:
-        X, y = table(criterion, 1500, 9, gaps=0.05)
+        X, y = table(criterion, 1500, 9, missing=0.05)
         X[:, 2:5] = np.round(X[:, 2:5] * 4)
         models = [forest_for(criterion, 2), tree_for(criterion), tree_for(criterion, splitter="random")]
         for weights in (None, np.linspace(1, 2, len(y))):

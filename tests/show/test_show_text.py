@@ -62,17 +62,17 @@ def passes(test, table):
     lower, name, relation, operand, or_missing = re.fullmatch(
         r"(?:(.+) < )?(\w+) (<=|>|=|not in|in|is) (.+?)( or missing)?", test
     ).groups()
-    cells, gaps = table[name], table[name].isna()
+    cells, is_missing = table[name], table[name].isna()
     read = {"number": float, "day": pd.Timestamp}.get(name, str)
     if relation == "is":
-        return {"missing": gaps, "not missing": ~gaps}[operand]
+        return {"missing": is_missing, "not missing": ~is_missing}[operand]
     if relation in ("<=", ">"):
         found = cells <= read(operand) if relation == "<=" else cells > read(operand)
     else:
         found = cells.astype(str).isin(operand.strip("{}").split(", ")) ^ (relation == "not in")
     if lower:
         found &= cells > read(lower)
-    return found.where(~gaps, bool(or_missing))
+    return found.where(~is_missing, bool(or_missing))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -95,7 +95,7 @@ def test_each_row_meets_the_rule_of_its_leaf_and_no_other(seed):
         assert int(n_rows) == tree.tree_.n_node_samples[leaf]
 
 
-def test_gaps_against_the_rest_read_as_missing():
+def test_missing_values_against_the_rest_read_as_missing():
     for cell in (5.0, "a", True, pd.Timestamp("2024-01-01")):
         tree = fit([cell, cell, None, None], [0, 0, 1, 1])
         present, absent = conditions(tree)
@@ -103,14 +103,14 @@ def test_gaps_against_the_rest_read_as_missing():
         assert "x is missing" in qw.export_text(tree)
 
 
-def test_gaps_are_mentioned_where_the_data_had_some():
+def test_missing_values_are_mentioned_where_the_data_had_some():
     assert conditions(fit([1, 2, 3, None], [0, 1, 1, 1])) == ["x <= 1.5", "x > 1.5 or missing"]
     assert conditions(fit([1, 2, 3], [0, 1, 1])) == ["x <= 1.5", "x > 1.5"]
     assert conditions(fit([1, 2, 3], [0, 0, 1]), show_missing=True) == ["x <= 2.5 or missing", "x > 2.5"]
 
 
 @pytest.mark.parametrize("form", [np.array, np.asfortranarray, pd.DataFrame, sparse.csr_array, list])
-def test_the_schema_keeps_which_columns_had_gaps(form):
+def test_the_schema_keeps_which_columns_had_missing_values(form):
     schema = learn(form(np.array([[0, np.nan, 0, np.inf, 1], [0, 1, 0, -np.inf, np.nan]])), owner="test")[0]
     assert (
         schema.columns_with_missing == schema_from_json(schema_to_json(schema)).columns_with_missing == (1, 4)
@@ -217,7 +217,7 @@ def test_a_chain_of_depth_20000():
     assert len(conditions(tree, max_depth=None)) == 20_001
 
 
-def test_multiway_splits_notes_and_shared_gaps():
+def test_multiway_splits_notes_and_shared_missing_values():
     assert qw.export_text(multiway.classifier(), show_weights=True).splitlines() == [
         "|--- sky in {fog, rain} or missing  (p = 0.003)",
         "|   |--- weights: [2.50, 0.00] class: stay",

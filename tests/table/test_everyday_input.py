@@ -45,7 +45,7 @@ def test_date_classes_may_change_unit_after_the_first_fit():
     assert (forest.set_params(n_estimators=2).fit(X, later).predict(X) == y).all()
 
 
-def test_folds_may_be_labelled_by_dates_but_not_by_gaps():
+def test_folds_may_be_labelled_by_dates_but_not_by_missing_values():
     def errors(cv):
         tree = qw.DecisionTreeRegressor(ccp_alpha="cv", cv=cv, random_state=0).fit(X, np.sin(X[:, 0] / 9))
         return tree.pruning_table_.cv_error.tolist()

@@ -31,7 +31,7 @@ def fit(cells, categorical_features="from_dtype"):
 
 
 @pytest.mark.parametrize(
-    "gap",
+    "spelling",
     [
         "",
         " ",
@@ -51,13 +51,13 @@ def fit(cells, categorical_features="from_dtype"):
         "#VALUE!",
     ],
 )
-def test_numbers_kept_as_text_are_numbers(gap):
-    column, values, _ = fit([" 1.5", gap, "-2e3 ", "0", "0.25", 4, Decimal("0.5"), "inf"])
+def test_numbers_kept_as_text_are_numbers(spelling):
+    column, values, _ = fit([" 1.5", spelling, "-2e3 ", "0", "0.25", 4, Decimal("0.5"), "inf"])
     assert column.kind == "number"
     assert_array_equal(values, [1.5, NAN, -2000, 0, 0.25, 4, 0.5, np.inf])
 
 
-def test_gaps_among_words():
+def test_missing_values_among_words():
     column, values, _ = fit(["NA", None, NAN, pd.NA, "", "  ", "None", "EU"])
     assert column.levels.tolist() == ["EU", "NA", "None"]
     assert_array_equal(values, [1, NAN, NAN, NAN, NAN, NAN, 2, 0])

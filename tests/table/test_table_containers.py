@@ -149,7 +149,7 @@ def test_unaligned_masked_and_array_like_input():
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch, chunked])
-def test_float_frames_with_gaps(frame):
+def test_float_frames_with_missing_values(frame):
     X = frame({"a": np.float32([9, 0.5, 1]), "b": [9.0, None, 0.1]})[1:]
     assert_array_equal(fit(X)[1], [[0.5, NAN], [1, 0.1]])
 

@@ -79,16 +79,16 @@ def test_the_raw_telco_file_just_works():
 
 @pytest.mark.parametrize("read", [read_pandas, read_polars])
 class TestSavedFiles:
-    @pytest.mark.parametrize("gap", ["", " ", "NA", "NULL", "#N/A", "?", "-", "#VALUE!"])
-    def test_spellings_of_missing_give_the_same_model(self, churn, read, gap):
-        frame = read(churn.to_csv(index=False, na_rep=gap))
+    @pytest.mark.parametrize("spelling", ["", " ", "NA", "NULL", "#N/A", "?", "-", "#VALUE!"])
+    def test_spellings_of_missing_give_the_same_model(self, churn, read, spelling):
+        frame = read(churn.to_csv(index=False, na_rep=spelling))
         assert_array_equal(fitted_probabilities(frame), fitted_probabilities(churn))
 
-    @pytest.mark.parametrize("gap", ["missing", "Ask Billing"])
-    def test_other_words_are_named(self, churn, read, gap):
+    @pytest.mark.parametrize("spelling", ["missing", "Ask Billing"])
+    def test_other_words_are_named(self, churn, read, spelling):
         with pytest.raises(ValueError, match="'TotalCharges' is nearly all numbers") as caught:
-            fitted_probabilities(read(churn.to_csv(index=False, na_rep=gap)))
-        assert repr(gap) in str(caught.value)
+            fitted_probabilities(read(churn.to_csv(index=False, na_rep=spelling)))
+        assert repr(spelling) in str(caught.value)
 
     def test_padded_cells_give_the_same_model(self, churn, read):
         header, body = churn.to_csv(index=False).split("\n", 1)
@@ -212,7 +212,7 @@ def test_levels_match_by_label_alone_and_in_a_batch(generated):
         assert_array_equal(model.predict_proba(X.iloc[row].to_dict()), batch[[row]])
 
 
-def test_gaps_and_unseen_levels_go_where_gaps_were_learnt():
+def test_missing_values_and_unseen_levels_go_where_missing_values_were_learnt():
     cells = ["red"] * 50 + ["blue"] * 30 + [None, np.nan, pd.NA, "", " "] * 4
     model = tree().fit(pd.DataFrame({"c": pd.Series(cells, dtype=object)}), [0] * 50 + [1] * 50)
     assert list(model.categories_[0]) == ["blue", "red"]
@@ -225,7 +225,7 @@ def test_an_unseen_level_follows_the_heavier_child(heavier):
     assert tree().fit({"c": cells}, cells).predict({"c": ["green", None]}).tolist() == [heavier] * 2
 
 
-def test_a_level_absent_from_a_node_goes_the_way_of_a_gap():
+def test_a_level_absent_from_a_node_goes_the_way_of_a_missing_value():
     # The root splits on x. Below it, on the left, c is only ever "a" or "b".
     X = pd.DataFrame({"x": [0] * 60 + [1] * 90, "c": ["a"] * 20 + ["b"] * 40 + ["a", "b", "z"] * 30})
     model = qw.DecisionTreeRegressor().fit(X, [0] * 20 + [1] * 40 + [100] * 90)

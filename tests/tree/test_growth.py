@@ -59,7 +59,7 @@ def test_k_means_bins_are_clusters():
 @pytest.mark.parametrize("binning", ["quantile", "uniform", "kmeans"])
 @pytest.mark.parametrize("splitter", ["best", "random"])
 def test_binned_trees_route_rows_as_they_were_trained(binning, splitter):
-    X, y = table(gaps=0.1)
+    X, y = table(missing=0.1)
     X[:2, 0] = np.inf, -np.inf
     tree = tree_for("gini", max_bins=6, binning=binning, splitter=splitter).fit(X, y)
     np.testing.assert_array_equal(tree.decision_path(X).sum(axis=0).A1, tree.tree_.n_node_samples)
@@ -73,7 +73,7 @@ def test_binned_trees_route_rows_as_they_were_trained(binning, splitter):
     ids=str,
 )
 def test_monotonic_predictions(criterion, options):
-    X, y = table(criterion, classes=2, gaps=0.1)
+    X, y = table(criterion, classes=2, missing=0.1)
     X[:, 2] = np.round(X[:, 2] * 2)
     weights = np.random.default_rng(0).random(len(y))
     tree = tree_for(criterion, monotonic_cst=[1, -1, 0, 0, 0], categorical_features=[2], **options)
@@ -125,7 +125,7 @@ def test_max_features(option, count):
 @pytest.mark.parametrize("kind", TREES + FORESTS)
 @pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
 def test_sparse_equals_dense(kind, form):
-    X, y = table(columns=12, gaps=0.02)
+    X, y = table(columns=12, missing=0.02)
     X[np.random.default_rng(0).random(X.shape) < np.linspace(0.3, 0.98, 12)] = 0
     model = kind(random_state=0, **({"n_estimators": 4} if kind in FORESTS else {}))
     dense, thin = clone(model).fit(X, y), clone(model).fit(form(X), y)
@@ -139,7 +139,7 @@ def test_sparse_equals_dense(kind, form):
     "options", [{}, {"max_bins": 7}, {"min_samples_leaf": 4, "monotonic_cst": [1, -1, 0, 0, 1]}], ids=str
 )
 def test_sparse_equals_dense_under_each_criterion(criterion, options):
-    X, y = table(criterion, classes=2, gaps=0.02)
+    X, y = table(criterion, classes=2, missing=0.02)
     rng = np.random.default_rng(0)
     X[rng.random(X.shape) < 0.85] = 0
     weights = rng.integers(0, 3, len(y))

@@ -60,7 +60,7 @@ def test_cp_prunes_as_rpart_does():
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_the_table_equals_refitting_each_fold(criterion):
-    X, y = table(criterion, gaps=0.1)
+    X, y = table(criterion, missing=0.1)
     weights, folds = np.random.default_rng(0).uniform(0.5, 2, len(y)), KFold(3)
     tree = tree_for(criterion, min_samples_leaf=15, ccp_alpha="cv", cv=folds)
     found = tree.fit(X, y, weights).pruning_table_
@@ -120,7 +120,7 @@ def test_too_many_folds_are_refused():
 
 
 def test_cross_validation_takes_every_kind_of_data():
-    X, y = table(outputs=2, gaps=0.1)
+    X, y = table(outputs=2, missing=0.1)
     X[:, 0] = np.round(X[:, 0] * 2)
     tree = tree_for("gini", ccp_alpha="cv_min")
     assert_same_trees(clone(tree).fit(X, y), clone(tree).fit(sparse.csr_array(X), y))
@@ -138,7 +138,7 @@ def test_the_table_prints_the_choice():
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_pruning_by_alpha_equals_refitting(criterion):
-    X, y = table(criterion, gaps=0.1)
+    X, y = table(criterion, missing=0.1)
     whole = tree_for(criterion).fit(X, y)
     before = output(whole, X)
     for alpha in whole.cost_complexity_pruning_path(X, y).ccp_alphas[::15]:
@@ -164,8 +164,8 @@ def test_pruned_trees_can_be_pruned_again():
 
 @pytest.mark.parametrize("criterion", CRITERIA)
 def test_pruning_against_rows_finds_the_best_subtree(criterion):
-    tree = tree_for(criterion, max_depth=4).fit(*table(criterion, gaps=0.1))
-    X, y = table(criterion, 100, seed=1, gaps=0.1)
+    tree = tree_for(criterion, max_depth=4).fit(*table(criterion, missing=0.1))
+    X, y = table(criterion, 100, seed=1, missing=0.1)
     nodes, passes = tree.tree_, tree.decision_path(X).toarray().astype(bool)
     guesses = nodes.value[:, 0].argmax(axis=1) if is_for_classes(criterion) else nodes.value[:, 0, 0]
 

@@ -48,9 +48,9 @@ def assert_equal(ours, theirs, X):
 
 @pytest.mark.parametrize("criterion", SHARED)
 @pytest.mark.parametrize("limits", LIMITS, ids=str)
-@pytest.mark.parametrize("gaps", [0.0, 0.15])
-def test_weighted_trees_under_each_limit(criterion, limits, gaps):
-    X, y = table(criterion, 600, gaps=gaps)
+@pytest.mark.parametrize("missing", [0.0, 0.15])
+def test_weighted_trees_under_each_limit(criterion, limits, missing):
+    X, y = table(criterion, 600, missing=missing)
     assert_equal(*(tree.fit(X, y, weights_for(y)) for tree in twins(criterion, **limits)), X)
 
 
@@ -65,9 +65,9 @@ def test_unweighted_trees(criterion, digits):
 
 
 @pytest.mark.parametrize("criterion", SHARED)
-@pytest.mark.parametrize("gaps", [0.0, 0.15])
-def test_several_outputs(criterion, gaps):
-    X, y = table(criterion, 500, gaps=gaps, outputs=3)
+@pytest.mark.parametrize("missing", [0.0, 0.15])
+def test_several_outputs(criterion, missing):
+    X, y = table(criterion, 500, missing=missing, outputs=3)
     if is_for_classes(criterion):
         y[:, 1] = y[:, 1] > 0
     ours, theirs = (tree.fit(X, y, weights_for(y)) for tree in twins(criterion, min_samples_leaf=20))
