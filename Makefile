@@ -51,7 +51,7 @@ lint: lint-rust lint-python lint-stub
 
 lint-rust:
 	cargo fmt --check
-	cargo clippy --locked --all-targets --features python -- -D warnings
+	cargo clippy --locked --all-targets --features python $(SHARED_OPTIONS) -- -D warnings
 
 lint-python: $(VENV)/tools
 	$(BIN)/ruff check .
