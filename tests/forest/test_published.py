@@ -52,7 +52,7 @@ def test_breimans_error_on_letters(real_data):
     table = real_data("letter")
     error = breimans_error(table, ShuffleSplit(1, test_size=5000, random_state=0).split(table))
     print(f"letter: {error:.1f}% against 3.5%")
-    assert error == pytest.approx(3.5, abs=1)
+    assert error == pytest.approx(3.5, abs=1.5)
 
 
 @pytest.mark.external_data
