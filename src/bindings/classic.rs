@@ -227,12 +227,16 @@ impl Multiway {
     }
 
     fn predict<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Array2<'py, f64>> {
-        let values = with_matrix!(x, x => run(py, n_jobs, self.steps(x.shape()[0]), |control| self.tree.predict(x, control))?);
+        let values = with_matrix!(x, x => {
+            run(py, n_jobs, self.steps(x.shape()[0]), |control| self.tree.predict(x, control))?
+        });
         Ok(array2(py, values, self.tree.width()))
     }
 
     fn apply<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Array1<'py, usize>> {
-        let nodes = with_matrix!(x, x => run(py, n_jobs, self.steps(x.shape()[0]), |control| self.tree.apply(x, control))?);
+        let nodes = with_matrix!(x, x => {
+            run(py, n_jobs, self.steps(x.shape()[0]), |control| self.tree.apply(x, control))?
+        });
         Ok(nodes.into_pyarray(py))
     }
 }

@@ -136,16 +136,16 @@ impl<'a> Grid<'a> {
 }
 
 /// The cells that have one of these ticks on each axis.
-type Group = [Rc<Vec<usize>>; 2];
+type CellGroup = [Rc<Vec<usize>>; 2];
 
-/// A split on a target feature, at which a group waits to be parted.
-struct Fork {
+/// A group that waits to be parted at a *fork*: a split on a target feature.
+struct WaitingGroup {
     node: usize,
     /// The grid's column for the feature.
     column: usize,
     /// The product of the shares of the training weight along the way.
     share: f64,
-    group: Group,
+    group: CellGroup,
 }
 
 /// Takes a whole grid through one tree.
@@ -154,7 +154,7 @@ struct Descent<'a> {
     voting: Voting,
     grid: &'a Grid<'a>,
     node_weights: Vec<f64>,
-    forks: Vec<Fork>,
+    forks: Vec<WaitingGroup>,
     /// For each of the tree's channels in turn, the result in each cell.
     sums: Vec<f64>,
     /// Scratch space for [`descend`](Self::descend): the nodes still to visit, with their shares.
@@ -183,7 +183,7 @@ impl<'a> Descent<'a> {
         let tree = &*self.member.tree;
         let axes = &self.grid.axes;
         self.descend(0, 1.0, &axes.each_ref().map(|axis| Rc::new((0..axis.n_ticks).collect_fallibly())));
-        while let Some(Fork { node, column, share, mut group }) = self.forks.pop() {
+        while let Some(WaitingGroup { node, column, share, mut group }) = self.forks.pop() {
             control.check()?;
             let axis = usize::from(axes[1].columns.contains(&column));
             let goes_left = |&tick: &usize| tree.goes_left(node, axes[axis].value(tick, column));
@@ -199,7 +199,7 @@ impl<'a> Descent<'a> {
     }
 
     /// Takes a group down from a node as far as it stays together: to leaves, and to forks that are left for later.
-    fn descend(&mut self, start: usize, share: f64, group: &Group) {
+    fn descend(&mut self, start: usize, share: f64, group: &CellGroup) {
         let tree = &*self.member.tree;
         self.waiting.push((start, share));
         while let Some((node, share)) = self.waiting.pop() {
@@ -208,7 +208,7 @@ impl<'a> Descent<'a> {
                 continue;
             };
             if let Some(column) = self.grid.features.iter().position(|&target| target == feature) {
-                self.forks.push_fallibly(Fork { node, column, share, group: group.clone() });
+                self.forks.push_fallibly(WaitingGroup { node, column, share, group: group.clone() });
             } else {
                 let weights = &self.node_weights;
                 let shared = children.map(|child| (child, share * (weights[child] / weights[node])));

@@ -24,7 +24,7 @@ pub struct Neighbours<'a> {
 
 /// An indexed row that a query meets. Nearer rows sort first, so the top of a heap is the farthest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Candidate {
+struct Neighbour {
     shared_leaves: Reverse<u32>,
     row: u32,
 }
@@ -117,7 +117,7 @@ impl<'a> Neighbours<'a> {
     /// It tries the rows in the query's smallest leaves first. A row not yet met can share a leaf with the query only
     /// in the trees that are left. So the large leaves, which would make the cost quadratic, are seldom opened.
     #[inline(always)]
-    fn search(&self, leaves: &[u32], k: usize, visited: &mut Visited) -> BinaryHeap<Candidate> {
+    fn search(&self, leaves: &[u32], k: usize, visited: &mut Visited) -> BinaryHeap<Neighbour> {
         let query = visited.query;
         let last_query = visited.last_query.as_mut_slice();
         let mut rows_by_tree: Vec<_> = self.rows_in(leaves).collect();
@@ -138,7 +138,7 @@ impl<'a> Neighbours<'a> {
                     shared += u32::from(own == other);
                 }
                 if shared > to_beat {
-                    nearest.push(Candidate { shared_leaves: Reverse(shared), row });
+                    nearest.push(Neighbour { shared_leaves: Reverse(shared), row });
                     if nearest.len() > k {
                         nearest.pop();
                     }

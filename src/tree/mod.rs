@@ -166,8 +166,9 @@ impl Tree {
         }
     }
 
-    /// Adds the values of `leaves[i]` to the sums from `sums[i * channels]` on. This is [`leaf_values`](Self::leaf_values)
-    /// for many rows, with the commonest kinds of leaf in loops of their own.
+    /// Adds the values of `leaves[i]` to the sums from `sums[i * channels]` on.
+    ///
+    /// This is [`leaf_values`](Self::leaf_values) for many rows, with the commonest kinds of leaf in loops of their own.
     #[inline(always)]
     pub(crate) fn add_leaf_values(&self, leaves: &[u32], sums: &mut [f64], channels: usize) {
         let nodes = &*self.nodes;

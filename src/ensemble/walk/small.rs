@@ -23,7 +23,7 @@ const MAX_NODES: usize = 1 << 12;
 
 /// A split. Node numbers have the rows' own float type, so that one mask can select among values and nodes alike.
 #[derive(Debug, Clone, Copy)]
-struct Split<T> {
+struct ListedSplit<T> {
     node: T,
     /// The highest value of this type that goes left.
     threshold: T,
@@ -90,7 +90,7 @@ pub(super) fn find_leaves<'t, T: Float>(
 }
 
 /// A tree's splits, in order.
-fn list_splits<T: Float>(tree: &Tree) -> Vec<Split<T>> {
+fn list_splits<T: Float>(tree: &Tree) -> Vec<ListedSplit<T>> {
     debug_assert!(!tree.has_category_splits && tree.n_nodes() <= MAX_NODES);
     let mut subtree_splits = vec![0; tree.n_nodes()];
     for node in (0..tree.n_nodes()).rev() {
@@ -101,7 +101,7 @@ fn list_splits<T: Float>(tree: &Tree) -> Vec<Split<T>> {
     let as_float = |node: usize| T::at_most(node as f64);
     let split = |node: usize| {
         let Rule::Threshold { feature, threshold, missing_left } = tree.rule(node)? else { return None };
-        Some(Split {
+        Some(ListedSplit {
             node: as_float(node),
             threshold: T::at_most(threshold),
             children: tree.children(node)?.map(as_float),
@@ -117,7 +117,7 @@ fn list_splits<T: Float>(tree: &Tree) -> Vec<Split<T>> {
 #[inline(always)]
 fn descend<S: Simd, T: Float>(
     simd: S,
-    splits: &[Split<T>],
+    splits: &[ListedSplit<T>],
     columns: &[[T; TILE_ROWS]],
     leaves: &mut [u32; TILE_ROWS],
 ) {

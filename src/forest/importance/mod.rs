@@ -44,7 +44,7 @@ impl Forest {
         control: Control,
     ) -> Result<Importances> {
         self.check_training_data(&matrix, targets)?;
-        let mut moments = Moments::new(self.shape().n_features);
+        let mut running = RunningImportances::new(self.shape().n_features);
         for trees in self.ensemble.batches(TREES_PER_THREAD * control.threads()) {
             let by_tree = self.map_bags(trees, targets.n_rows(), control, |bag| {
                 let rows = OutOfBagRows::new(self.tree(bag.tree_index), matrix, targets, &bag, control);
@@ -54,27 +54,27 @@ impl Forest {
                 };
                 rows.map(measure).transpose()
             })?;
-            by_tree.iter().flatten().for_each(|importances| moments.add(importances));
+            by_tree.iter().flatten().for_each(|importances| running.add(importances));
         }
         ensure!(
-            moments.n_trees > 0.0,
+            running.n_trees > 0.0,
             Data,
             "oob_importances needs out-of-bag rows, but every tree saw every row. Fit with bootstrap=True, \
              or a smaller max_samples."
         );
-        Ok(moments.finish())
+        Ok(running.finish())
     }
 }
 
 /// Each feature's running mean and spread over the trees, by Welford's method.
-struct Moments {
+struct RunningImportances {
     n_trees: f64,
     means: Vec<f64>,
     /// The root of the sum of squared deviations. The sum itself could overflow, since it squares squared errors.
     spreads: Vec<f64>,
 }
 
-impl Moments {
+impl RunningImportances {
     fn new(n_features: usize) -> Self {
         Self { n_trees: 0.0, means: zeros(n_features), spreads: zeros(n_features) }
     }

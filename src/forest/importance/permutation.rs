@@ -16,7 +16,7 @@ use crate::tree::Tree;
 
 /// A split on a row's path, and the walk that would start at its other child if the feature were shuffled.
 #[derive(Clone, Copy)]
-struct Fork {
+struct PathFork {
     split: u32,
     detour: Walk,
 }
@@ -39,7 +39,7 @@ pub(super) fn importances<T: Float>(mut rows: OutOfBagRows<T>) -> Result<Vec<f64
         forks.clear();
         walks.into_iter().for_each(|walk| push_forks(tree, walk, &mut forks));
         // The reads of other rows are the slow part, and overlap best in a loop of their own.
-        for Fork { detour, .. } in &mut forks {
+        for PathFork { detour, .. } in &mut forks {
             let rotated = detour.position as usize + rotations[detour.replaced_slot as usize];
             // This is `rotated % n_rows`, without a division or a branch.
             let donor = rows.rows[rotated.min(rotated.wrapping_sub(n_rows))];
@@ -56,7 +56,7 @@ pub(super) fn importances<T: Float>(mut rows: OutOfBagRows<T>) -> Result<Vec<f64
 
 /// Adds a fork for each split from the root to a finished walk's leaf.
 #[inline]
-fn push_forks(tree: &Tree, walk: Walk, forks: &mut Vec<Fork>) {
+fn push_forks(tree: &Tree, walk: Walk, forks: &mut Vec<PathFork>) {
     let leaf = walk.node as usize;
     let mut node = 0;
     while node != leaf {
@@ -66,7 +66,10 @@ fn push_forks(tree: &Tree, walk: Walk, forks: &mut Vec<Fork>) {
         // A left subtree's nodes all come before the right child.
         let taken = select_unpredictable(leaf < right, left, right);
         let other = left + right - taken;
-        forks.push(Fork { split: node as u32, detour: Walk { node: other as u32, replaced_slot, ..walk } });
+        forks.push(PathFork {
+            split: node as u32,
+            detour: Walk { node: other as u32, replaced_slot, ..walk },
+        });
         node = taken;
     }
 }
@@ -76,10 +79,10 @@ fn push_forks(tree: &Tree, walk: Walk, forks: &mut Vec<Fork>) {
 /// A row's forks are together, from the root down. So it is enough that `last_diverted` has, for each slot, the
 /// position of the last row that took a detour there.
 #[inline]
-fn taken_detours(tree: &Tree, forks: &[Fork], last_diverted: &mut [u32]) -> Vec<Walk> {
+fn taken_detours(tree: &Tree, forks: &[PathFork], last_diverted: &mut [u32]) -> Vec<Walk> {
     let mut detours = vec![Walk::default(); forks.len()];
     let mut len = 0;
-    for &Fork { split, detour } in forks {
+    for &PathFork { split, detour } in forks {
         let last = &mut last_diverted[detour.replaced_slot as usize];
         let is_taken = tree.goes_left(split as usize, detour.replacement) == (detour.node == split + 1);
         let is_first = is_taken & (*last != detour.position);
