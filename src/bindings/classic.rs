@@ -13,7 +13,7 @@ use super::input::{Array1, Array2, Input, array2, with_matrix};
 use super::training::{TableRow, Training, binning, read_folds, table_rows, unknown};
 use super::work::{run, run_alone};
 use crate::classic::{
-    self, Branches, C45, Chaid, Cruise, Data, Gaps, Id3, Limits, M5, Node, Pruned, Quest, Sizing, Tree,
+    self, Branches, C45, Chaid, Cruise, Data, Id3, Limits, M5, MissingRule, Node, Pruned, Quest, Sizing, Tree,
 };
 use crate::data::Binning;
 use crate::support::error::Result;
@@ -190,7 +190,7 @@ impl Multiway {
         if let Some(equation) = &node.equation {
             let term = |&(input, coefficient): &(u32, f64)| match &self.tree.inputs()[input as usize] {
                 classic::Input::Number { feature, .. } => (coefficient, feature, None),
-                classic::Input::Among { feature, levels } => (coefficient, feature, Some(levels)),
+                classic::Input::Indicator { feature, levels } => (coefficient, feature, Some(levels)),
             };
             fields.set_item("intercept", equation.intercept)?;
             fields.set_item("terms", equation.terms.iter().map(term).collect::<Vec<_>>())?;
@@ -198,24 +198,24 @@ impl Multiway {
         let Some(split) = &node.split else { return Ok(fields) };
         fields.set_item("feature", split.feature)?;
         match &split.branches {
-            Branches::Cuts(cuts) => fields.set_item("cuts", cuts)?,
+            Branches::Thresholds(cuts) => fields.set_item("cuts", cuts)?,
             Branches::Levels(levels) => {
                 let mut lists = vec![Vec::new(); node.children.len()];
                 levels.iter().for_each(|&(level, branch)| lists[branch as usize].push(level));
                 fields.set_item("levels", lists)?;
             }
         }
-        let missing_value_branches = match split.gaps {
-            Gaps::Follow(branch) => branch as usize..branch as usize + 1,
-            Gaps::Spread => 0..node.children.len(),
-            Gaps::Stay => 0..0,
+        let missing_value_branches = match split.missing_rule {
+            MissingRule::Follow(branch) => branch as usize..branch as usize + 1,
+            MissingRule::Spread => 0..node.children.len(),
+            MissingRule::Stay => 0..0,
         };
         fields.set_item("gaps", missing_value_branches.collect::<Vec<_>>())?;
         if let Some(test) = split.test {
             fields.set_item("statistic", test.statistic)?;
             fields.set_item(
                 "degrees_of_freedom",
-                test.freedom.into_iter().filter(|&n| n > 0.0).collect::<Vec<_>>(),
+                test.degrees_of_freedom.into_iter().filter(|&n| n > 0.0).collect::<Vec<_>>(),
             )?;
             fields.set_item("log_p_value", test.ln_p)?;
         }

@@ -375,7 +375,7 @@ impl Model {
         let targets = y.as_slice()?;
         let weights = weights.as_slice()?;
         let tree = with_matrix!(x, x => run(py, Some(1), self.prediction_steps(&x), |control| {
-            self.first_tree().pruned_against(x, (targets, weights), control)
+            self.first_tree().pruned_against(x, targets, weights, control)
         })?);
         Ok(tree.into())
     }

@@ -4,7 +4,7 @@
 //! weighted mean entropy of its branches. Every value of that feature gets its own branch, and so do missing
 //! values. Growth stops when no feature gains anything. The tree is not pruned.
 
-use super::model::{Gaps, Split, Tree};
+use super::model::{MissingRule, Split, Tree};
 use super::stats::total_entropy;
 use super::training::{Data, Limits, NodeSample, TargetKind, TargetTable, grow};
 use crate::support::error::Result;
@@ -41,9 +41,14 @@ fn choose_split(sample: &NodeSample, table: &mut TargetTable) -> Option<Split> {
         let gain = node.impurity - entropy_after / node.weight;
         if gain > best_gain + GAIN_TOLERANCE * node.impurity {
             let extra_branch = table.keys.len() as u32;
-            let gaps = if table.has_missing() { Gaps::Follow(extra_branch) } else { Gaps::Stay };
-            best_split =
-                Some(Split { feature, branches: column.branch_per_rank(&table.keys), gaps, test: None });
+            let missing_rule =
+                if table.has_missing() { MissingRule::Follow(extra_branch) } else { MissingRule::Stay };
+            best_split = Some(Split {
+                feature,
+                branches: column.branch_per_rank(&table.keys),
+                missing_rule,
+                test: None,
+            });
             best_gain = gain;
         }
     }

@@ -32,6 +32,6 @@ pub use chaid::Chaid;
 pub use discriminant::{Cruise, Pruned, Quest, Sizing};
 pub use id3::Id3;
 pub use m5::M5;
-pub use model::{Branches, Equation, Gaps, Input, Node, Split, Tree};
-pub use stats::Test;
+pub use model::{Branches, Equation, Input, MissingRule, Node, Split, Tree};
+pub use stats::SignificanceTest;
 pub use training::{Data, Limits, MAX_CLASSES};

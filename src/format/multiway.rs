@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 
 use super::envelope::{Envelope, gather};
 use super::wire::{ByteReader, ByteWriter, intact};
-use crate::classic::{Branches, Equation, Gaps, Input, MAX_CLASSES, Node, Split, Test, Tree};
+use crate::classic::{
+    Branches, Equation, Input, MAX_CLASSES, MissingRule, Node, SignificanceTest, Split, Tree,
+};
 use crate::support::error::Result;
 
 const ENVELOPE: Envelope = Envelope { signature: b"\x89QWMUL\r\n", version: 1 };
@@ -64,7 +66,7 @@ impl Tree {
             }
         }
         for input in self.used_inputs() {
-            if let Input::Among { feature, levels } = input {
+            if let Input::Indicator { feature, levels } = input {
                 check(*feature, levels.last().copied())?;
             }
         }
@@ -139,20 +141,20 @@ fn write_split(writer: &mut ByteWriter, split: &Split) {
     writer.size(split.feature);
     writer.flag(matches!(split.branches, Branches::Levels(_)));
     match &split.branches {
-        Branches::Cuts(cuts) => writer.list(cuts, ByteWriter::number),
+        Branches::Thresholds(cuts) => writer.list(cuts, ByteWriter::number),
         Branches::Levels(levels) => writer.list(levels, |writer, (level, branch)| {
             writer.integer(level.into());
             writer.integer(branch.into());
         }),
     }
-    writer.integer(match split.gaps {
-        Gaps::Stay => STAY_CODE.into(),
-        Gaps::Spread => SPREAD_CODE.into(),
-        Gaps::Follow(branch) => u64::from(FIRST_FOLLOW_CODE) + u64::from(branch),
+    writer.integer(match split.missing_rule {
+        MissingRule::Stay => STAY_CODE.into(),
+        MissingRule::Spread => SPREAD_CODE.into(),
+        MissingRule::Follow(branch) => u64::from(FIRST_FOLLOW_CODE) + u64::from(branch),
     });
     writer.optional(split.test, |writer, test| {
         writer.number(test.statistic);
-        test.freedom.into_iter().for_each(|degrees| writer.number(degrees));
+        test.degrees_of_freedom.into_iter().for_each(|degrees| writer.number(degrees));
         writer.number(test.ln_p);
     });
 }
@@ -167,32 +169,32 @@ fn read_split(reader: &mut ByteReader, n_features: usize) -> Result<Split> {
     } else {
         let cuts = reader.list(ByteReader::number)?;
         check_rising(cuts.iter())?;
-        Branches::Cuts(cuts)
+        Branches::Thresholds(cuts)
     };
-    let gaps = match reader.integer()? {
-        STAY_CODE => Gaps::Stay,
-        SPREAD_CODE => Gaps::Spread,
-        code => Gaps::Follow(code - FIRST_FOLLOW_CODE),
+    let missing_rule = match reader.integer()? {
+        STAY_CODE => MissingRule::Stay,
+        SPREAD_CODE => MissingRule::Spread,
+        code => MissingRule::Follow(code - FIRST_FOLLOW_CODE),
     };
-    let split = Split { feature, branches, gaps, test: reader.optional(read_test)? };
+    let split = Split { feature, branches, missing_rule, test: reader.optional(read_test)? };
     intact(split.n_branches() >= 2, "a split has fewer than two branches")?;
     Ok(split)
 }
 
-fn read_test(reader: &mut ByteReader) -> Result<Test> {
+fn read_test(reader: &mut ByteReader) -> Result<SignificanceTest> {
     let statistic = reader.number()?;
-    let freedom = [read_finite(reader)?, read_finite(reader)?];
+    let degrees_of_freedom = [read_finite(reader)?, read_finite(reader)?];
     let ln_p = read_finite(reader)?;
     intact(ln_p <= 0.0, "a p-value is above 1")?;
-    Ok(Test { statistic, freedom, ln_p })
+    Ok(SignificanceTest { statistic, degrees_of_freedom, ln_p })
 }
 
 fn write_input(writer: &mut ByteWriter, input: &Input) {
     writer.size(input.feature());
-    writer.flag(matches!(input, Input::Among { .. }));
+    writer.flag(matches!(input, Input::Indicator { .. }));
     match input {
         Input::Number { stand_ins, .. } => stand_ins.iter().for_each(|&number| writer.number(number)),
-        Input::Among { levels, .. } => writer.integers(levels),
+        Input::Indicator { levels, .. } => writer.integers(levels),
     }
 }
 
@@ -202,7 +204,7 @@ fn read_input(reader: &mut ByteReader, n_features: usize) -> Result<Input> {
     if is_set_of_levels {
         let levels = reader.list(ByteReader::integer)?;
         check_rising(levels.iter())?;
-        Ok(Input::Among { feature, levels })
+        Ok(Input::Indicator { feature, levels })
     } else {
         let stand_ins = [read_finite(reader)?, read_finite(reader)?, read_finite(reader)?];
         Ok(Input::Number { feature, stand_ins })

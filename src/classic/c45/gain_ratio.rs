@@ -6,7 +6,7 @@
 //! ratio with little gain. Therefore only the candidates with at least the average gain compete on their
 //! ratios.
 
-use crate::classic::model::{Branches, Gaps, Split};
+use crate::classic::model::{Branches, MissingRule, Split};
 use crate::classic::stats::{sum, total_entropy, x_log_x};
 use crate::classic::training::{Column, NodeSample, TargetTable, WEIGHT_TOLERANCE};
 
@@ -47,7 +47,7 @@ impl Candidate {
         // and the gain is averaged over all the rows, although they save nothing.
         let split_bits = total_entropy(branch_weights.into_iter().chain([sum(&table.missing_row)]));
         Self {
-            split: Split { feature, branches, gaps: Gaps::Spread, test: None },
+            split: Split { feature, branches, missing_rule: MissingRule::Spread, test: None },
             gain: bits_saved / sample.node.weight,
             gain_ratio: if split_bits > GAIN_TOLERANCE { bits_saved / split_bits } else { 0.0 },
         }
@@ -154,7 +154,7 @@ fn split_by_threshold(
     let threshold = values[values.partition_point(|&value| value <= midpoint) - 1];
 
     let side_weights = [best.left_weight, known_weight - best.left_weight];
-    let branches = Branches::Cuts(vec![threshold]);
+    let branches = Branches::Thresholds(vec![threshold]);
     let candidate = Candidate::new(sample, table, feature, branches, side_weights, bits_saved);
     (candidate.gain > GAIN_TOLERANCE).then_some(candidate)
 }

@@ -1,6 +1,6 @@
 //! A group of one feature's categories, and the test of whether such groups differ.
 
-use crate::classic::stats::{Moments, Test, add_to, sum};
+use crate::classic::stats::{Moments, SignificanceTest, add_to, sum};
 use crate::classic::training::{MISSING_RANK, TargetKind, TargetTable};
 
 /// Kass's three types of predictor, which differ in the categories that may be merged.
@@ -53,10 +53,10 @@ impl Group {
 pub fn test_groups<'a>(
     groups: impl Iterator<Item = &'a Group> + Clone,
     target_kind: TargetKind,
-) -> Option<Test> {
+) -> Option<SignificanceTest> {
     let rows = groups.map(|group| &group.row[..]);
     match target_kind {
-        TargetKind::Classes => Test::chi_square(rows),
-        TargetKind::Numbers => Test::anova(rows.map(Moments::from_row)),
+        TargetKind::Classes => SignificanceTest::chi_square(rows),
+        TargetKind::Numbers => SignificanceTest::anova(rows.map(Moments::from_row)),
     }
 }

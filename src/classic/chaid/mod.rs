@@ -11,8 +11,8 @@ mod bonferroni;
 mod group;
 mod merge;
 
-use super::model::{Gaps, Split, Tree};
-use super::stats::{Test, argmax};
+use super::model::{MissingRule, Split, Tree};
+use super::stats::{SignificanceTest, argmax};
 use super::training::{Data, Limits, MISSING_RANK, NodeSample, TargetTable, grow};
 use crate::support::error::Result;
 use crate::support::memory::copied;
@@ -38,7 +38,7 @@ pub struct Chaid {
 struct Grouping {
     feature: usize,
     groups: Vec<Group>,
-    test: Test,
+    test: SignificanceTest,
 }
 
 impl Chaid {
@@ -117,7 +117,7 @@ impl Grouping {
         Split {
             feature: self.feature,
             branches: sample.data.columns[self.feature].branches(assignments),
-            gaps: Gaps::Follow(missing_branch),
+            missing_rule: MissingRule::Follow(missing_branch),
             test: Some(self.test),
         }
     }

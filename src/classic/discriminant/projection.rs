@@ -7,7 +7,7 @@
 use nalgebra::{DMatrix, DVector};
 
 use super::selection::Selection;
-use crate::classic::model::{Branches, Gaps, Split};
+use crate::classic::model::{Branches, MissingRule, Split};
 use crate::classic::stats::{CentredMoments, argmax, sum};
 use crate::classic::training::{Column, TargetTable};
 use crate::support::memory::CollectFallibly;
@@ -87,11 +87,11 @@ impl<'a> Projection<'a> {
             let levels = self.table.keys.iter().zip(&self.positions);
             column.branches(levels.map(|(&rank, &position)| (rank, branch(position))))
         } else {
-            Branches::Cuts(cuts.iter().map(|&cut| self.threshold(cut, column)).collect())
+            Branches::Thresholds(cuts.iter().map(|&cut| self.threshold(cut, column)).collect())
         };
         let missing_position = if column.is_unordered { self.mode() } else { mean };
-        let gaps = Gaps::Follow(branch(missing_position));
-        Split { feature: selection.feature, branches, gaps, test: selection.test }
+        let missing_rule = MissingRule::Follow(branch(missing_position));
+        Split { feature: selection.feature, branches, missing_rule, test: selection.test }
     }
 
     /// The position of the value that has the most weight.

@@ -10,7 +10,7 @@
 //! "Significant" means below `alpha` divided by the number of tests so far, which is Bonferroni's adjustment.
 //! Rows whose value is missing are left out of that feature's tests.
 
-use crate::classic::stats::{Moments, Test};
+use crate::classic::stats::{Moments, SignificanceTest};
 use crate::classic::training::{Column, MISSING_RANK, NodeSample, TargetTable};
 
 /// The feature that was chosen to split a node.
@@ -18,7 +18,7 @@ use crate::classic::training::{Column, MISSING_RANK, NodeSample, TargetTable};
 pub struct Selection {
     pub feature: usize,
     /// The test that chose it. CRUISE's 2D method has no single test to report.
-    pub test: Option<Test>,
+    pub test: Option<SignificanceTest>,
     /// True if Levene's test chose it, so that the classes differ in its variance rather than in its mean.
     pub differs_in_variance: bool,
 }
@@ -26,7 +26,7 @@ pub struct Selection {
 #[derive(Clone, Copy)]
 struct FeatureTest {
     feature: usize,
-    test: Test,
+    test: SignificanceTest,
 }
 
 impl FeatureTest {
@@ -42,7 +42,8 @@ pub fn select_feature(sample: &NodeSample, table: &mut TargetTable, alpha: f64) 
     for (feature, column) in sample.columns() {
         if column.is_unordered {
             table.fill_by_rank(sample, column);
-            tests.extend(Test::chi_square(table.rows()).map(|test| FeatureTest { feature, test }));
+            tests
+                .extend(SignificanceTest::chi_square(table.rows()).map(|test| FeatureTest { feature, test }));
         } else if let Some(ordered) = OrderedFeature::new(sample, feature)
             && let Some(test) = ordered.test_means()
         {
@@ -50,7 +51,7 @@ pub fn select_feature(sample: &NodeSample, table: &mut TargetTable, alpha: f64) 
             ordered_features.push(ordered);
         }
     }
-    let is_significant = |test: Test, n_tests: usize| test.ln_p < (alpha / n_tests as f64).ln();
+    let is_significant = |test: SignificanceTest, n_tests: usize| test.ln_p < (alpha / n_tests as f64).ln();
 
     let best = tests.iter().copied().reduce(FeatureTest::more_significant)?;
     if !is_significant(best.test, tests.len()) {
@@ -86,18 +87,18 @@ impl OrderedFeature {
     }
 
     /// The F test that the classes have the same mean.
-    fn test_means(&self) -> Option<Test> {
-        Test::anova(self.class_moments.iter().copied())
+    fn test_means(&self) -> Option<SignificanceTest> {
+        SignificanceTest::anova(self.class_moments.iter().copied())
     }
 
     /// Levene's test that the classes have the same variance. It is the F test of each value's distance from
     /// the mean of its class.
-    fn test_variances(&self, sample: &NodeSample) -> Option<Test> {
+    fn test_variances(&self, sample: &NodeSample) -> Option<SignificanceTest> {
         let column = &sample.data.columns[self.feature];
         let means: Vec<f64> = self.class_moments.iter().map(|class| class.mean()).collect();
         let distances =
             moments_by_class(sample, column, |value, class| (value - self.origin - means[class]).abs());
-        Test::anova(distances.iter().copied())
+        SignificanceTest::anova(distances.iter().copied())
     }
 }
 

@@ -9,7 +9,7 @@
 //! The linear models are fitted to the scaled values of numeric features. [`Encoding::decode`] undoes all of
 //! this, so that the finished tree reads the original columns.
 
-use crate::classic::model::{Equation, Gaps, Input, Split, Tree};
+use crate::classic::model::{Equation, Input, MissingRule, Split, Tree};
 use crate::classic::stats::{Moments, argmax, sum};
 use crate::classic::training::{Case, Column, Data, MISSING_RANK, Reranking, Scale};
 use crate::data::Binning;
@@ -139,7 +139,7 @@ impl<'a> Encoding<'a> {
             let input = Input::Number { feature, stand_ins };
             return DecodedInput { input, factor: 1.0 / scale.unit, offset: scale.zero() };
         };
-        // `Input::Among` is 0 for a missing value or an unknown level, and those must act as the commonest
+        // `Input::Indicator` is 0 for a missing value or an unknown level, and those must act as the commonest
         // level does. So it lists the levels on the other side of the step from that one.
         let is_mode_above = self.imputed_rank(feature) > step;
         let codes = self.original.columns[feature].known_values();
@@ -149,7 +149,7 @@ impl<'a> Encoding<'a> {
             .zip(steps)
             .filter(|&(_, &level_step)| (level_step > step) != is_mode_above)
             .map(|(&code, _)| code as u32);
-        let input = Input::Among { feature, levels: levels.collect() };
+        let input = Input::Indicator { feature, levels: levels.collect() };
         if is_mode_above {
             DecodedInput { input, factor: -1.0, offset: 1.0 }
         } else {
@@ -172,7 +172,12 @@ impl<'a> Encoding<'a> {
             // The values of a numeric feature were not changed, so its threshold stands.
             split.branches.clone()
         };
-        Split { feature, branches, gaps: Gaps::Follow(branch_of(self.imputed_rank(feature))), test: None }
+        Split {
+            feature,
+            branches,
+            missing_rule: MissingRule::Follow(branch_of(self.imputed_rank(feature))),
+            test: None,
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 //! the fifth root of the variance in its place, and so does this file. The limits on node sizes are M5P's
 //! too.
 
-use crate::classic::model::{Branches, Gaps, Node, Split};
+use crate::classic::model::{Branches, MissingRule, Node, Split};
 use crate::classic::stats::Moments;
 use crate::classic::training::{NodeSample, TargetTable, WEIGHT_TOLERANCE};
 
@@ -52,7 +52,12 @@ pub fn choose_split(sample: &NodeSample, table: &mut TargetTable, root_variance:
     }
     let (feature, threshold) = best?;
     // Missing values get their branch when the tree is decoded.
-    Some(Split { feature, branches: Branches::Cuts(vec![threshold]), gaps: Gaps::Stay, test: None })
+    Some(Split {
+        feature,
+        branches: Branches::Thresholds(vec![threshold]),
+        missing_rule: MissingRule::Stay,
+        test: None,
+    })
 }
 
 /// The spread of one side relative to the node's, times the side's share of the weight.

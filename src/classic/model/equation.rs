@@ -12,7 +12,7 @@ pub enum Input {
     },
     /// An indicator: 1 if an unordered feature has one of some levels. It is 0 for any other level, and for a
     /// missing value.
-    Among {
+    Indicator {
         /// Its column.
         feature: usize,
         /// The codes of those levels, in ascending order.
@@ -23,7 +23,7 @@ pub enum Input {
 impl Input {
     /// The column that it reads.
     pub fn feature(&self) -> usize {
-        let (Self::Number { feature, .. } | Self::Among { feature, .. }) = self;
+        let (Self::Number { feature, .. } | Self::Indicator { feature, .. }) = self;
         *feature
     }
 
@@ -36,7 +36,7 @@ impl Input {
                 f64::INFINITY => *highest,
                 _ => *missing,
             },
-            Self::Among { levels, .. } => {
+            Self::Indicator { levels, .. } => {
                 f64::from(!cell.is_nan() && levels.binary_search(&(cell as u32)).is_ok())
             }
         }

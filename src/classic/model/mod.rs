@@ -6,6 +6,6 @@ mod split;
 mod tree;
 
 pub use equation::{Equation, Input};
-pub use split::{Branches, Gaps, Split};
+pub use split::{Branches, MissingRule, Split};
 pub use tree::{Node, Tree};
 pub(super) use tree::{feature_importances, parents};

@@ -4,7 +4,7 @@
 //! gets that node's prediction. In a C4.5 tree, a row with a missing value goes down every branch, and gets
 //! the weighted mean of their predictions.
 
-use super::split::Gaps;
+use super::split::MissingRule;
 use super::tree::{Node, Tree};
 use crate::classic::stats::argmax;
 use crate::data::{Float, Matrix};
@@ -114,5 +114,7 @@ impl Tree {
 /// True if the row lacks the value that this node splits on, and the split divides such rows among its
 /// branches.
 fn takes_every_branch(node: &Node, cell: impl Fn(usize) -> f64) -> bool {
-    node.split.as_ref().is_some_and(|split| split.gaps == Gaps::Spread && cell(split.feature).is_nan())
+    node.split
+        .as_ref()
+        .is_some_and(|split| split.missing_rule == MissingRule::Spread && cell(split.feature).is_nan())
 }

@@ -27,12 +27,12 @@ const MIN_WITHIN_SHARE: f64 = 1e-14;
 
 /// The outcome of a significance test.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Test {
+pub struct SignificanceTest {
     /// Pearson's chi-square, or F.
     pub statistic: f64,
-    /// The degrees of freedom: between and within the groups for F. Chi-square has one, and the second is
+    /// The degrees of degrees_of_freedom: between and within the groups for F. Chi-square has one, and the second is
     /// zero.
-    pub freedom: [f64; 2],
+    pub degrees_of_freedom: [f64; 2],
     /// The natural logarithm of the p-value. In CHAID it includes the Bonferroni adjustment.
     pub ln_p: f64,
 }
@@ -76,12 +76,12 @@ impl ChiSquare {
     }
 }
 
-impl Test {
+impl SignificanceTest {
     /// Pearson's test that the rows and columns of a table are independent. See [`ChiSquare::of`].
     pub(in crate::classic) fn chi_square<'a>(rows: impl Iterator<Item = &'a [f64]> + Clone) -> Option<Self> {
         let ChiSquare { statistic, degrees_of_freedom } = ChiSquare::of(rows)?;
         let ln_p = ln_upper_gamma(degrees_of_freedom / 2.0, statistic / 2.0);
-        Some(Self { statistic, freedom: [degrees_of_freedom, 0.0], ln_p })
+        Some(Self { statistic, degrees_of_freedom: [degrees_of_freedom, 0.0], ln_p })
     }
 
     /// The F test that some groups have the same mean. Empty groups are ignored. It is `None` if there are
@@ -104,7 +104,7 @@ impl Test {
         let within = within.max(MIN_WITHIN_SHARE * all.sum_of_squares).max(f64::MIN_POSITIVE);
         Some(Self {
             statistic: between / within * (within_freedom / between_freedom),
-            freedom: [between_freedom, within_freedom],
+            degrees_of_freedom: [between_freedom, within_freedom],
             ln_p: ln_incomplete_beta(
                 within_freedom / 2.0,
                 between_freedom / 2.0,

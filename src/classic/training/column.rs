@@ -213,7 +213,7 @@ impl Column {
                 cuts.push(value(rank));
             }
         }
-        Branches::Cuts(cuts)
+        Branches::Thresholds(cuts)
     }
 
     /// The branches of a split that gives each of these ascending ranks a branch of its own.

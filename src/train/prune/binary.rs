@@ -68,7 +68,8 @@ impl Tree {
     pub fn pruned_against<T: Float>(
         &self,
         matrix: Matrix<T>,
-        (targets, weights): (&[f64], &[f64]),
+        targets: &[f64],
+        weights: &[f64],
         control: Control,
     ) -> Result<Self> {
         walk::check(&matrix, self.shape())?;
