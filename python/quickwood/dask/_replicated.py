@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from distributed import Client, Future
+from distributed import Client, Future, wait
 from scipy import sparse
 from sklearn.base import clone
 
@@ -133,11 +133,14 @@ class RemoteTraining:
                     if seconds_left is not None and seconds_left <= 0:
                         return models[0]
                     try:
-                        models = [Model.join([*models, futures[0].result(seconds_left)])]
+                        # A timeout inside `result` can cancel a gather that the client shares, which
+                        # breaks every later call of the client.
+                        wait(futures[0], timeout=seconds_left)
                     except TimeoutError:
                         if seconds_left is None:
                             raise
                         return models[0]
+                    models = [Model.join([*models, futures[0].result()])]
                     del futures[0]
                     progress(len(models[0]))
         return models[0]
