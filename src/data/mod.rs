@@ -24,6 +24,6 @@ pub(crate) use coarse::{Coarsening, MIN_COARSE_ROWS};
 pub use column::{Column, MAX_FREE_LEVELS, threshold_between};
 pub(crate) use column::{Ranks, with_ranks};
 pub use features::{FeatureOptions, Features, MAX_FEATURES};
-pub(crate) use layout::{Field, Layout, PackedRows, SparseRows};
+pub(crate) use layout::{Field, Layout, PackedRows, RowView, SparseRows};
 pub use matrix::{Compressed, Dense, Float, Matrix};
 pub use targets::{Outputs, Targets};

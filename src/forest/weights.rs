@@ -1,68 +1,78 @@
-//! Turns a bag and the caller's weights into a tree's samples, so that the weights' scale never matters.
+//! Turns a bag and the caller's weights into a tree's rows, so that the weights' scale never matters.
+//!
+//! Weights that are all multiples of one unit, such as `0.5, 1.5, 1.0`, become the counts `1, 3, 2`. Such a row then
+//! counts exactly as that many copies would, and the search takes its fastest paths. Other weights become factors.
 
 use crate::data::Targets;
 use crate::forest::Bag;
 use crate::support::memory::{CollectFallibly, copied, filled};
+use crate::train::criterion::MAX_EXACT_COUNT;
 use crate::train::rows::{RowPartition, Samples};
 
-/// Weights are taken for whole numbers if the lightest is at most this many units.
-const MAX_UNITS: u32 = 64;
-/// Above this total, whole numbers lose their advantage of exact squares.
-const MAX_TOTAL: f64 = (1 << 26) as f64;
+/// The units that are tried are the lightest weight divided by 1, 2 and so on up to this, and then 1. More would
+/// recognise more ratios, and each costs a look at the weights.
+const MAX_UNITS_IN_LIGHTEST: u32 = 64;
 
-/// The rows' weights in a tree, as multiples of `unit`.
+/// A weight is a multiple of the unit if it is within this share of one. The weight, the unit and their quotient
+/// have each been rounded once or twice, by 2^-53; this is 90 times that. Multiples are at most 2^26, so it moves none
+/// by more than a millionth of a unit.
+const MULTIPLE_TOLERANCE: f64 = 1e-14;
+
+/// Factors are kept within this range, so that no product of them underflows to zero or overflows.
+const MIN_FACTOR: f64 = 1e-100;
+const MAX_FACTOR: f64 = 1e100;
+
+/// The training rows' weights, as multiples of `unit`.
 #[derive(Debug, Clone)]
-pub(super) struct Weights {
+pub(super) struct RowWeights {
     multiples: Multiples,
+    /// The caller's weight for a multiple of 1.
     pub unit: f64,
 }
 
 #[derive(Debug, Clone)]
 enum Multiples {
     Ones,
-    /// Such a row counts exactly as that many copies would.
-    Whole(Vec<u32>),
+    Integers(Vec<u32>),
+    /// At most 1, which is the heaviest row's.
     Fractions(Vec<f64>),
 }
 
-impl Weights {
+impl RowWeights {
     pub fn new(weights: Option<&[f64]>) -> Self {
         let Some(weights) = weights else { return Self { multiples: Multiples::Ones, unit: 1.0 } };
         let positive = || weights.iter().copied().filter(|&weight| weight > 0.0);
-        let (lightest, heaviest) =
-            positive().fold((f64::INFINITY, 0.0), |(low, high), w| (w.min(low), w.max(high)));
         let is_unit = |&unit: &f64| {
-            positive().all(|weight| (weight / unit - (weight / unit).round()).abs() <= 1e-14 * weight / unit)
-                && positive().map(|weight| weight / unit).sum::<f64>() <= MAX_TOTAL
+            let is_multiple = |weight: f64| {
+                let multiple = weight / unit;
+                (multiple - multiple.round()).abs() <= MULTIPLE_TOLERANCE * weight / unit
+            };
+            positive().all(is_multiple)
+                && positive().map(|weight| weight / unit).sum::<f64>() <= MAX_EXACT_COUNT
         };
-        match (1..=MAX_UNITS).map(|units| lightest / f64::from(units)).chain([1.0]).find(is_unit) {
-            Some(unit) => Self {
-                multiples: Multiples::Whole(
-                    weights.iter().map(|w| (w / unit).round() as u32).collect_fallibly(),
-                ),
-                unit,
-            },
-            None => {
-                let fractions =
-                    weights.iter().map(|weight| (weight / heaviest).max(1e-100)).collect_fallibly();
-                Self { multiples: Multiples::Fractions(fractions), unit: heaviest }
-            }
+        let lightest = positive().fold(f64::INFINITY, f64::min);
+        let mut units = (1..=MAX_UNITS_IN_LIGHTEST).map(|n_units| lightest / f64::from(n_units)).chain([1.0]);
+        if let Some(unit) = units.find(is_unit) {
+            let integers = weights.iter().map(|weight| (weight / unit).round() as u32).collect_fallibly();
+            return Self { multiples: Multiples::Integers(integers), unit };
         }
+        let heaviest = positive().fold(0.0, f64::max);
+        let fractions = weights.iter().map(|weight| (weight / heaviest).max(MIN_FACTOR)).collect_fallibly();
+        Self { multiples: Multiples::Fractions(fractions), unit: heaviest }
     }
 
-    /// Takes the rows in the bag. With `is_balanced`, each class among them weighs the same.
-    pub fn stock(&self, bag: &Bag, targets: &Targets, is_balanced: bool, stock: &mut RowPartition) {
-        let counts = &bag.counts[..];
-        match &self.multiples {
-            Multiples::Whole(multiples) => {
-                stock.fill(counts, |row| counts[row].saturating_mul(multiples[row]), targets)
-            }
-            _ => stock.fill(counts, |row| counts[row], targets),
+    /// Fills a partition with the rows in the bag. With `is_balanced`, each class among them weighs the same.
+    pub fn fill(&self, partition: &mut RowPartition, bag: &Bag, targets: &Targets, is_balanced: bool) {
+        let times_drawn = &bag.counts[..];
+        if let Multiples::Integers(multiples) = &self.multiples {
+            partition.fill(times_drawn, |row| times_drawn[row].saturating_mul(multiples[row]), targets);
+        } else {
+            partition.fill(times_drawn, |row| times_drawn[row], targets);
         }
         if is_balanced {
-            stock.weigh(&self.balanced(stock.all(), targets));
+            partition.set_factors(&self.balanced_factors(partition.all(), targets));
         } else if let Some(factors) = self.factors() {
-            stock.weigh(factors);
+            partition.set_factors(factors);
         }
     }
 
@@ -70,23 +80,26 @@ impl Weights {
         if let Multiples::Fractions(factors) = &self.multiples { Some(factors) } else { None }
     }
 
-    /// Factors under which each class among the samples weighs the same.
-    fn balanced(&self, samples: Samples, targets: &Targets) -> Vec<f64> {
+    /// Factors under which each class among the samples weighs the same. With several outputs, a row's factor is
+    /// the product of its classes'.
+    fn balanced_factors(&self, samples: Samples, targets: &Targets) -> Vec<f64> {
         let mut factors = self.factors().map_or_else(|| filled(targets.n_rows(), 1.0), copied);
-        let mut sums = vec![0.0; targets.outputs().channels()];
+        let mut class_weights = vec![0.0; targets.outputs().channels()];
         for (&row, &count) in samples.rows().iter().zip(samples.counts()) {
             let weight = f64::from(count) * factors[row as usize];
-            targets.row(row as usize).iter().for_each(|&class| sums[class as usize] += weight);
+            targets.row(row as usize).iter().for_each(|&class| class_weights[class as usize] += weight);
         }
-        for span in targets.outputs().spans() {
-            let fair = sums[span.clone()].iter().sum::<f64>()
-                / sums[span.clone()].iter().filter(|&&sum| sum > 0.0).count() as f64;
-            sums[span].iter_mut().for_each(|sum| *sum = fair / *sum);
+        let mut class_factors = Vec::new();
+        for classes in targets.outputs().spans() {
+            let weights = &class_weights[classes];
+            let n_present = weights.iter().filter(|&&weight| weight > 0.0).count();
+            let fair_share = weights.iter().sum::<f64>() / n_present as f64;
+            class_factors.extend(weights.iter().map(|weight| fair_share / weight));
         }
         for row in samples.rows().iter().map(|&row| row as usize) {
-            let factor =
-                targets.row(row).iter().fold(factors[row], |factor, &class| factor * sums[class as usize]);
-            factors[row] = factor.clamp(1e-100, 1e100);
+            let classes = targets.row(row).iter();
+            let factor = classes.fold(factors[row], |factor, &class| factor * class_factors[class as usize]);
+            factors[row] = factor.clamp(MIN_FACTOR, MAX_FACTOR);
         }
         factors
     }

@@ -1,111 +1,129 @@
-//! Squared error and Poisson deviance.
+//! Squared error and Poisson deviance. Channel 0 is the weight, and each output's weighted sum follows.
 
-use super::cursor::BySums;
-use super::{Formula, NodeSums, Score, Span, Sums};
+use super::cursor::SumCursor;
+use super::formula::{Bucket, Formula, Score, Sums};
+use super::node_sums::NodeSums;
 use crate::support::real::Real;
 
-/// The number of grid steps across the targets' range, in a node with this many whole counts.
-///
-/// The grid is as fine as lets a histogram keep a weight and a weighted sum in one word, but never coarser
-/// than about 2^-26; sums stay below 2^52. The count has many small factors, so that small whole targets
-/// land on the grid and equally good splits tie exactly.
-#[inline(always)]
-pub(super) fn reach(weight: f64) -> f64 {
-    let weight_bits = (weight.to_bits() >> 52) as i64 - 1022;
-    let bits = if weight_bits <= 17 { (64 - 2 * weight_bits).min(36) } else { 52 - weight_bits };
-    720_720.0 * f64::from_bits(((1023 + bits - 20) as u64) << 52)
+/// How far a bucket's rows lie from their own mean.
+pub(super) struct Deviation<R> {
+    /// Their weighted squared error about that mean.
+    pub error: R,
+    /// At least the square of their *drift*: the weighted sum of the deviations of any subset of them.
+    pub squared_drift: R,
 }
 
-/// Bounds the gain in squared error of every split between those with left weights `start` and `end`.
+/// Bounds the gain in squared error of every cut between those whose left weights are `start` and `end`.
 ///
-/// Were the rows in between all at their mean, the gain would be convex along the way, and so at most
-/// `edge`. Their deviations move the left sums by at most the root of `drift`, which the triangle
-/// inequality adds to the root of the gain. Nor can they add more than their own squared `error`.
+/// A cut with weight `w` on its left, out of `W`, gains `d² W / (w (W - w))`, where `d` is the left side's sum of
+/// deviations from the node's mean. Were the bucket's rows all at their own mean, the gain would be convex along
+/// the way, and so at most `edge_gain`. Their drift adds to `d`, so by the triangle inequality it adds at most
+/// `sqrt(excess)` to the root of the gain. `docs/split-search.md` has the whole argument.
 #[inline(always)]
-pub(super) fn bound_squares<R: Real>(
-    ledger: &NodeSums,
-    [start, end]: [R; 2],
-    [error, drift]: [R; 2],
-    edge: R,
+pub(super) fn bound_squared_error<R: Real>(
+    node: &NodeSums,
+    start: R,
+    end: R,
+    edge_gain: R,
+    deviation: Deviation<R>,
 ) -> R {
-    let zero = edge.like(0.0);
-    let balance = (start * start.out_of(ledger.weight)).smaller(end * end.out_of(ledger.weight));
-    let excess = (drift * ledger.weight / balance).smaller(error);
-    // At either end of the node the two parts are orthogonal.
-    edge + excess + balance.if_above(zero, (edge * excess).larger(zero).root() * 2.0, zero)
+    let zero = edge_gain.like(0.0);
+    // `w (W - w)` is concave, so it is lowest at an edge.
+    let balance = (start * start.out_of(node.weight)).smaller(end * end.out_of(node.weight));
+    // The drift alone cannot gain more than the bucket's whole error. That also stands in for a division by zero.
+    let excess = (deviation.squared_drift * node.weight / balance).smaller(deviation.error);
+    // This is `(sqrt(edge_gain) + sqrt(excess))²`. The node's first and last bucket need no cross term: a cut
+    // inside one gains no more than splitting off the whole bucket and then making that cut.
+    edge_gain + excess + balance.if_above(zero, (edge_gain * excess).larger(zero).root() * 2.0, zero)
 }
 
-pub(crate) struct Squared;
+/// Squared error about the mean.
+pub(crate) struct SquaredError;
 
-impl Formula for Squared {
-    type Cursor<'a> = BySums<'a, Self>;
+impl Formula for SquaredError {
+    type Cursor<'a> = SumCursor<'a, Self>;
 
+    /// The gain is `w_left w_right (mean_left - mean_right)² / W`. Unlike a difference of squared sums, this form
+    /// loses no digits when the gain is small.
     #[inline(always)]
-    fn score<R: Real>(ledger: &NodeSums, left: impl Sums<R>) -> Score<R> {
-        let (weight, totals) = (left.get(0), &ledger.totals[..left.len()]);
-        let (other, mut squares) = (weight.out_of(ledger.weight), weight);
+    fn score<R: Real>(node: &NodeSums, left: impl Sums<R>) -> Score<R> {
+        let left_weight = left.get(0);
+        let totals = &node.totals[..left.n_channels()];
+        let right_weight = left_weight.out_of(node.weight);
+        // The first output overwrites this value, which saves an addition to zero.
+        let mut squares = left_weight;
         for (channel, &total) in (1..).zip(&totals[1..]) {
             let sum = left.get(channel);
-            let contrast = sum * other - sum.out_of(total) * weight;
+            let contrast = sum * right_weight - sum.out_of(total) * left_weight;
             squares = if channel == 1 { contrast * contrast } else { squares + contrast * contrast };
         }
-        Score { weight, gain: squares / (weight * other) * ledger.baseline }
+        Score { left_weight, gain: squares / (left_weight * right_weight) * node.inverse_weight }
     }
 
     #[inline(always)]
-    fn bound<R: Real>(ledger: &NodeSums, span: Span<R, impl Sums<R>>) -> R {
-        let mut scatter = span.spread * (span.end - span.start);
-        for channel in 1..span.inside.len() {
-            scatter = scatter - span.inside.get(channel) * span.inside.get(channel);
+    fn bound<R: Real>(node: &NodeSums, bucket: Bucket<R, impl Sums<R>>) -> R {
+        let weight = bucket.end - bucket.start;
+        let mut error_times_weight = bucket.spread * weight;
+        for channel in 1..bucket.inside.n_channels() {
+            error_times_weight = error_times_weight - bucket.inside.get(channel) * bucket.inside.get(channel);
         }
-        // By the Cauchy-Schwarz inequality.
-        bound_squares(
-            ledger,
-            [span.start, span.end],
-            [scatter / (span.end - span.start), scatter * 0.25],
-            span.edge,
-        )
+        // By the Cauchy-Schwarz inequality, a subset of weight `t` has a squared drift of at most
+        // `error × t (weight - t) / weight`, which is highest at half the weight.
+        let deviation =
+            Deviation { error: error_times_weight / weight, squared_drift: error_times_weight * 0.25 };
+        bound_squared_error(node, bucket.start, bucket.end, bucket.edge_gain, deviation)
     }
 }
 
-/// How much better rows with this sum and weight fit their own mean than `mean`, but for a linear term.
+/// `sum × ln(sum / (weight × mean))`: how much better some rows fit their own mean than `mean`, by Poisson
+/// log-likelihood. It leaves out the term `weight × mean - sum`, which adds to zero over a whole node.
 #[inline(always)]
-pub(super) fn likelihood<R: Real>(sum: R, weight: R, mean: f64) -> R {
+pub(super) fn log_likelihood_ratio<R: Real>(sum: R, weight: R, mean: f64) -> R {
     sum * (sum / (weight * mean).larger(sum.like(f64::MIN_POSITIVE))).portable_ln()
 }
 
+/// Half the Poisson deviance.
 pub(crate) struct Poisson;
 
 impl Formula for Poisson {
-    type Cursor<'a> = BySums<'a, Self>;
+    type Cursor<'a> = SumCursor<'a, Self>;
 
     #[inline(always)]
-    fn score<R: Real>(ledger: &NodeSums, left: impl Sums<R>) -> Score<R> {
-        let (weight, totals) = (left.get(0), &ledger.totals[..left.len()]);
-        let (other, mut gain) = (weight.out_of(ledger.weight), weight.like(0.0));
+    fn score<R: Real>(node: &NodeSums, left: impl Sums<R>) -> Score<R> {
+        let left_weight = left.get(0);
+        let totals = &node.totals[..left.n_channels()];
+        let right_weight = left_weight.out_of(node.weight);
+        let mut gain = left_weight.like(0.0);
         for (channel, &total) in (1..).zip(&totals[1..]) {
             if total > 0.0 {
-                let (sum, mean) = (left.get(channel), total * ledger.baseline);
-                let both = likelihood(sum, weight, mean) + likelihood(sum.out_of(total), other, mean);
-                // A side that predicted zero would have infinite deviance on any later count.
+                let left_sum = left.get(channel);
+                let right_sum = left_sum.out_of(total);
+                let mean = total * node.inverse_weight;
+                let both = log_likelihood_ratio(left_sum, left_weight, mean)
+                    + log_likelihood_ratio(right_sum, right_weight, mean);
+                // A side that predicted zero would have infinite deviance on any later count, so it is not allowed.
                 gain = gain
-                    + (sum * sum.out_of(total)).if_above(sum.like(0.0), both, sum.like(f64::NEG_INFINITY));
+                    + (left_sum * right_sum).if_above(gain.like(0.0), both, gain.like(f64::NEG_INFINITY));
             }
         }
-        Score { weight, gain }
+        Score { left_weight, gain }
     }
 
-    /// No split beats giving each row in between a leaf of its own.
+    /// Dividing a leaf never raises the deviance. So no cut inside the bucket beats having one leaf before it, one
+    /// after it, and one for each of its rows.
     #[inline(always)]
-    fn bound<R: Real>(ledger: &NodeSums, span: Span<R, impl Sums<R>>) -> R {
-        let mut bound = span.spread;
-        for (channel, &total) in (1..).zip(&ledger.totals[1..span.before.len()]) {
-            let (before, inside, mean) =
-                (span.before.get(channel), span.inside.get(channel), total * ledger.baseline);
-            let after = likelihood((before + inside).out_of(total), span.end.out_of(ledger.weight), mean);
-            bound = bound + likelihood(before, span.start, mean) + after + inside
-                - (span.end - span.start) * mean;
+    fn bound<R: Real>(node: &NodeSums, bucket: Bucket<R, impl Sums<R>>) -> R {
+        let mut bound = bucket.spread;
+        for (channel, &total) in (1..).zip(&node.totals[1..bucket.before.n_channels()]) {
+            let sum_before = bucket.before.get(channel);
+            let sum_inside = bucket.inside.get(channel);
+            let sum_after = (sum_before + sum_inside).out_of(total);
+            let mean = total * node.inverse_weight;
+            let after = log_likelihood_ratio(sum_after, bucket.end.out_of(node.weight), mean);
+            let before = log_likelihood_ratio(sum_before, bucket.start, mean);
+            // The spreads include the linear term that the ratios leave out, so it is taken off them.
+            bound = bound + before + after + sum_inside - (bucket.end - bucket.start) * mean;
         }
-        span.end.if_above(span.start, bound, bound.like(f64::NAN))
+        bucket.end.if_above(bucket.start, bound, bound.like(f64::NAN))
     }
 }

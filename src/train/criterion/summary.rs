@@ -1,62 +1,75 @@
-//! What a node predicts, and its impurity, from its rows' true weights and targets.
+//! What a node predicts, and its impurity, from its rows' true weights and targets rather than from the grid.
 
 use crate::data::Outputs;
 use crate::support::memory::GrowFallibly;
 use crate::train::rows::Samples;
 use crate::tree::{Criterion, Summary};
 
+/// The weight below a median counts as exactly half if it is within this share of it.
+///
+/// Integer weights sum exactly, and miss half by more than this unless their total exceeds 10^13. Other weights are
+/// off by at most 2^-53 for each row, which this covers even in the worst case for 900 rows. Deciding wrongly is
+/// harmless: the error is then flat between the two values, to within the same share.
+const HALF_WEIGHT_MARGIN: f64 = 1e-13;
+
+/// Makes the [`Summary`] of one node after another, reusing its buffers.
 #[derive(Debug, Clone)]
 pub(crate) struct Summariser {
     criterion: Criterion,
     n_outputs: usize,
     summary: Summary,
+    /// By the model's channel. It is all zeros between nodes.
     class_weights: Vec<f64>,
+    /// The `(target, weight)` pairs whose median is being found.
     sorted: Vec<(f64, f64)>,
 }
 
 impl Summariser {
     pub fn new(criterion: Criterion, outputs: &Outputs) -> Self {
-        let class_weights = vec![0.0; outputs.channels()];
         Self {
             criterion,
             n_outputs: outputs.count(),
             summary: Summary::default(),
-            class_weights,
+            class_weights: vec![0.0; outputs.channels()],
             sorted: Vec::new(),
         }
     }
 
+    /// The summary of some rows. Most leaves are pure, and many have one row, so those cases are inlined.
     #[inline(always)]
     pub fn summarise(&mut self, samples: Samples) -> &mut Summary {
-        (self.summary.rows, self.summary.impurity) = (samples.len() as u32, 0.0);
+        self.summary.rows = samples.len() as u32;
+        self.summary.impurity = 0.0;
         self.summary.weight = if samples.len() == 1 { samples.weights().sum() } else { samples.weight() };
         self.summary.values.clear();
         if self.criterion.is_for_classes() {
             let classes = samples.classes(0);
-            match self.n_outputs == 1 && classes[1..].iter().all(|&class| class == classes[0]) {
-                true => self.summary.values.push((classes[0], 1.0)),
-                false => self.add_shares(samples),
+            if self.n_outputs == 1 && classes[1..].iter().all(|&class| class == classes[0]) {
+                self.summary.values.push((classes[0], 1.0));
+            } else {
+                self.add_class_shares(samples);
             }
         } else {
             let numbers = samples.numbers(0);
-            match self.n_outputs == 1 && numbers[1..].iter().all(|&number| number == numbers[0]) {
-                true => self.summary.values.push((0, numbers[0])),
-                false => (0..self.n_outputs).for_each(|output| self.add_number(samples, output)),
+            if self.n_outputs == 1 && numbers[1..].iter().all(|&number| number == numbers[0]) {
+                self.summary.values.push((0, numbers[0]));
+            } else {
+                (0..self.n_outputs).for_each(|output| self.add_number(samples, output));
             }
         }
         &mut self.summary
     }
 
-    /// The rows must not all be of one class, unless there are several outputs.
-    fn add_shares(&mut self, samples: Samples) {
+    fn add_class_shares(&mut self, samples: Samples) {
         let summary = &mut self.summary;
         if self.class_weights.len() == 2 && self.n_outputs == 1 && !samples.has_factors() {
-            // Whole numbers add in any order, so no row waits for the last.
+            // Integers add in any order, so the compiler can vectorise this. `count_two_classes` makes the same sum
+            // with a CPU's own vectors, but entering that code would cost more than a leaf's few rows do.
             let rows = samples.counts().iter().zip(samples.classes(0));
             let second = rows.map(|(&count, &class)| u64::from(count) * u64::from(class)).sum::<u64>() as f64;
-            summary
-                .values
-                .extend([(0, (summary.weight - second) / summary.weight), (1, second / summary.weight)]);
+            let first = summary.weight - second;
+            debug_assert!(first > 0.0 && second > 0.0, "a pure node takes the shorter path");
+            summary.values.extend([(0, first / summary.weight), (1, second / summary.weight)]);
         } else {
             for output in 0..self.n_outputs {
                 for (&class, weight) in samples.classes(output).iter().zip(samples.weights()) {
@@ -66,7 +79,7 @@ impl Summariser {
                     self.class_weights[class as usize] += weight;
                 }
             }
-            summary.values.sort_unstable_by_key(|entry| entry.0);
+            summary.values.sort_unstable_by_key(|&(class, _)| class);
             for (class, share) in &mut summary.values {
                 *share = std::mem::take(&mut self.class_weights[*class as usize]) / summary.weight;
             }
@@ -74,36 +87,36 @@ impl Summariser {
         summary.impurity = summary.class_impurity(self.criterion, self.n_outputs);
     }
 
+    /// Adds one output's mean or median, and its share of the impurity.
     fn add_number(&mut self, samples: Samples, output: usize) {
-        let total = self.summary.weight;
+        let total_weight = self.summary.weight;
         let rows = || samples.numbers(output).iter().copied().zip(samples.weights());
         let value = if self.criterion == Criterion::AbsoluteError {
             self.sorted.clear();
             self.sorted.extend_fallibly(rows());
-            median(&mut self.sorted, total)
+            weighted_median(&mut self.sorted, total_weight)
         } else {
             // Summing differences keeps the digits that a large offset would cost.
-            let origin = rows().fold(f64::INFINITY, |low, (y, _)| low.min(y));
-            origin + rows().map(|(y, weight)| weight * (y - origin)).sum::<f64>() / total
+            let lowest = rows().fold(f64::INFINITY, |lowest, (y, _)| lowest.min(y));
+            lowest + rows().map(|(y, weight)| weight * (y - lowest)).sum::<f64>() / total_weight
         };
         let loss = rows().map(|(y, weight)| weight * self.criterion.loss(y, value)).sum::<f64>();
-        self.summary.impurity += loss / total / self.n_outputs as f64;
+        self.summary.impurity += loss / total_weight / self.n_outputs as f64;
         self.summary.values.push((output as u32, value));
     }
 }
 
-/// The weighted median of `(value, weight)` pairs: a midpoint where the weight divides evenly.
-fn median(rows: &mut [(f64, f64)], total: f64) -> f64 {
+/// The median of `(value, weight)` pairs. Where the weight divides evenly between two values, it is their midpoint.
+fn weighted_median(rows: &mut [(f64, f64)], total_weight: f64) -> f64 {
     rows.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let mut below = 0.0;
-    for pair in rows.windows(2) {
-        below += pair[0].1;
-        if 2.0 * below >= total * (1.0 - 1e-13) {
-            return if 2.0 * below > total * (1.0 + 1e-13) {
-                pair[0].0
-            } else {
-                pair[0].0.midpoint(pair[1].0)
-            };
+    let mut weight_so_far = 0.0;
+    for neighbours in rows.windows(2) {
+        let (value, weight) = neighbours[0];
+        let (next_value, _) = neighbours[1];
+        weight_so_far += weight;
+        if 2.0 * weight_so_far >= total_weight * (1.0 - HALF_WEIGHT_MARGIN) {
+            let is_past_half = 2.0 * weight_so_far > total_weight * (1.0 + HALF_WEIGHT_MARGIN);
+            return if is_past_half { value } else { value.midpoint(next_value) };
         }
     }
     rows[rows.len() - 1].0
