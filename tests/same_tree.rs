@@ -1,27 +1,29 @@
-//! What affects speed alone leaves every bit of the tree, and of its predictions, as it is.
+//! Whatever affects speed alone leaves every bit of the tree, and of its predictions, as it is.
 
 mod common;
 
-use common::{CRITERIA, Problem, limits};
-use quickwood::data::Compressed;
+use common::{CRITERIA, KERNELS, Problem, SEED, assert_ran, random_limits};
+use quickwood::data::{Compressed, Float};
 use quickwood::support::cpu::Cpu;
 use quickwood::support::rng::Rng;
 use quickwood::train::params::Kernel;
+use quickwood::tree::Rule;
 use quickwood::{Control, Criterion, Forest, Matrix, Tree, TreeParams};
 
 /// Gives `check` problems of every kind, with their options and the tree that those grow.
-fn for_each_case(seed: u64, has_categories: bool, check: impl Fn(&Problem, &TreeParams, &Tree)) {
+fn for_each_case(seed: u64, has_categories: bool, mut check: impl FnMut(&Problem, &TreeParams, &Tree)) {
     let mut rng = Rng::new(seed);
     for criterion in CRITERIA.into_iter().chain([Criterion::GainRatio]) {
         for n_rows in [3, 20, 60, 150, 400, 400, 1000, 7000] {
             let mut problem = Problem::new(&mut rng, n_rows, criterion, has_categories);
             divide_levels(&mut problem, &mut rng);
-            let mut params = limits(&mut rng, criterion);
-            (params.max_features, params.random_splits) = ([1, 3, 99, 99][rng.below(4)], rng.below(5) == 0);
+            let mut params = random_limits(&mut rng, criterion);
+            params.max_features = [1, 3, 99, 99][rng.below(4)];
+            params.random_splits = rng.below(5) == 0;
             if problem.n_outputs == 1 && problem.n_classes <= 2 && !has_categories && rng.below(3) == 0 {
                 params.monotonic = (0..problem.width).map(|_| rng.below(3) as i8 - 1).collect();
             }
-            check(&problem, &params, &problem.fit(problem.matrix(), &params, Control::SERIAL));
+            check(&problem, &params, &problem.fit(&params));
         }
     }
 }
@@ -36,37 +38,113 @@ fn divide_levels(problem: &mut Problem, rng: &mut Rng) {
     }
 }
 
-/// The stored entries of a problem's cells, by row or by column.
-fn compress(problem: &Problem, by_row: bool) -> (Vec<usize>, Vec<u32>, Vec<f64>) {
-    let (mut starts, mut indices, mut values) = (vec![0], Vec::new(), Vec::new());
-    let [n_rows, width] = problem.matrix().shape();
-    for line in 0..if by_row { n_rows } else { width } {
-        for index in 0..if by_row { width } else { n_rows } {
-            let value =
-                if by_row { problem.matrix().get(line, index) } else { problem.matrix().get(index, line) };
-            if value != 0.0 || index % 200 == 0 {
-                indices.push(index as u32);
-                values.push(value);
-            }
-        }
-        starts.push(indices.len());
+/// A problem of numeric features and one output, whose rows all weigh 1.
+fn unweighted(width: usize, cells: Vec<f64>, y: Vec<f64>, n_classes: usize) -> Problem {
+    let weights = vec![1.0; y.len()];
+    Problem { width, cells, categorical: vec![], n_outputs: 1, n_classes, y, weights }
+}
+
+/// A matrix in sparse form, with a few explicit zeros.
+struct SparseCopy {
+    shape: [usize; 2],
+    by_row: bool,
+    starts: Vec<usize>,
+    indices: Vec<u32>,
+    values: Vec<f64>,
+}
+
+impl SparseCopy {
+    fn by_row(dense: Matrix<f64>) -> Self {
+        Self::new(dense, true)
     }
-    (starts, indices, values)
+
+    fn by_column(dense: Matrix<f64>) -> Self {
+        Self::new(dense, false)
+    }
+
+    fn new(dense: Matrix<f64>, by_row: bool) -> Self {
+        let shape = dense.shape();
+        let [n_lines, line_length] = if by_row { shape } else { [shape[1], shape[0]] };
+        let mut copy = Self { shape, by_row, starts: vec![0], indices: Vec::new(), values: Vec::new() };
+        for line in 0..n_lines {
+            for index in 0..line_length {
+                let value = if by_row { dense.get(line, index) } else { dense.get(index, line) };
+                if value != 0.0 || index % 200 == 0 {
+                    copy.indices.push(index as u32);
+                    copy.values.push(value);
+                }
+            }
+            copy.starts.push(copy.indices.len());
+        }
+        copy
+    }
+
+    fn matrix(&self) -> Matrix<'_, f64> {
+        Matrix::Sparse(
+            Compressed::new(self.shape, self.by_row, &self.starts, &self.indices, &self.values).unwrap(),
+        )
+    }
+}
+
+fn fit_sparse(problem: &Problem, params: &TreeParams) -> Tree {
+    problem.fit_from(SparseCopy::by_column(problem.matrix()).matrix(), params, Control::SERIAL)
+}
+
+/// Fits by the Sweep kernel, and checks that no other ran.
+fn fit_swept(problem: &Problem, params: &TreeParams) -> Tree {
+    Kernel::take_counts();
+    let tree = problem.fit(&TreeParams { kernel: Some(Kernel::Sweep), ..params.clone() });
+    let counts = Kernel::take_counts();
+    assert_eq!(counts.random_batches, 0);
+    for kernel in KERNELS.into_iter().filter(|&kernel| kernel != Kernel::Sweep) {
+        assert_eq!(counts.of_kernel(kernel), 0, "{kernel:?} ran in place of a sweep");
+    }
+    tree
+}
+
+/// Fits on one instruction set, and checks that every node was searched with its vectors.
+fn fit_on(cpu: Cpu, problem: &Problem, params: &TreeParams) -> Tree {
+    Kernel::take_counts();
+    let tree = problem.fit(&TreeParams { cpu, ..params.clone() });
+    let counts = Kernel::take_counts();
+    for (name, vector_bytes) in [("portable", 16), ("avx2", 32), ("avx512", 64)] {
+        let n_nodes = counts.nodes_with_vectors_of(vector_bytes);
+        if name != cpu.name() {
+            assert_eq!(n_nodes, 0, "{name} ran in place of {}", cpu.name());
+        } else if tree.n_nodes() > 1 {
+            assert_ran(n_nodes, name);
+        }
+    }
+    tree
+}
+
+/// The leaf that a row reaches by following the tree's rules one at a time.
+fn leaf_of(tree: &Tree, row: &[f64]) -> u32 {
+    tree.path(|feature| row[feature]).last().unwrap() as u32
+}
+
+fn apply<T: Float>(forest: &Forest, rows: Matrix<T>) -> Vec<u32> {
+    forest.ensemble().apply(rows, Control::SERIAL).unwrap()
 }
 
 #[test]
 fn on_every_kernel_and_cpu() {
     for has_categories in [false, true] {
+        let mut n_runs = [0; KERNELS.len()];
         for_each_case(1, has_categories, |problem, params, tree| {
-            let kernels =
-                [Kernel::Count, Kernel::Compare, Kernel::Network, Kernel::Bound, Kernel::Sweep].map(Some);
-            let variants = kernels.into_iter().map(|kernel| TreeParams { kernel, ..params.clone() });
-            for params in
-                variants.chain(Cpu::available().into_iter().map(|cpu| TreeParams { cpu, ..params.clone() }))
-            {
-                assert!(problem.fit(problem.matrix(), &params, Control::SERIAL) == *tree, "{params:?}");
+            for (kernel, n_runs) in KERNELS.into_iter().zip(&mut n_runs) {
+                Kernel::take_counts();
+                let forced = TreeParams { kernel: Some(kernel), ..params.clone() };
+                assert!(problem.fit(&forced) == *tree, "{forced:?}");
+                *n_runs += Kernel::take_counts().of_kernel(kernel);
+            }
+            for cpu in Cpu::available() {
+                assert!(fit_on(cpu, problem, params) == *tree, "{cpu:?} {params:?}");
             }
         });
+        for (kernel, n_runs) in KERNELS.into_iter().zip(n_runs) {
+            assert_ran(n_runs, &format!("{kernel:?}"));
+        }
     }
 }
 
@@ -74,18 +152,45 @@ fn on_every_kernel_and_cpu() {
 fn in_every_order_of_growth() {
     for_each_case(2, true, |problem, params, tree| {
         let best_first = TreeParams { max_leaf_nodes: Some(1 << 20), ..params.clone() };
-        assert!(problem.fit(problem.matrix(), &best_first, Control::SERIAL) == *tree, "{params:?}");
-        let shared = quickwood::run(3, |control| Ok(problem.fit(problem.matrix(), params, control)));
-        assert!(shared.unwrap() == *tree, "{params:?}");
+        assert!(problem.fit(&best_first) == *tree, "{params:?}");
+        let on_threads = quickwood::run(3, |control| Ok(problem.fit_from(problem.matrix(), params, control)));
+        assert!(on_threads.unwrap() == *tree, "{params:?}");
+    });
+}
+
+#[test]
+fn when_growth_hands_back_the_rows_of_each_leaf() {
+    for_each_case(12, true, |problem, params, _| {
+        let features = problem.features(problem.matrix(), Control::SERIAL);
+        let targets = problem.targets();
+        let best_first = TreeParams { max_leaf_nodes: Some(9), ..params.clone() };
+        let pruned = TreeParams { ccp_alpha: 0.002, ..params.clone() };
+        for (params, n_threads) in [(params, 1), (params, 3), (&best_first, 1), (&pruned, 1)] {
+            let fit = |control: Control| {
+                Tree::fit_with_leaf_rows(&features, &targets, Some(&problem.weights), params, SEED, control)
+            };
+            let (tree, leaf_rows) = quickwood::run(n_threads, fit).unwrap();
+            assert!(tree == problem.fit(params), "{params:?}");
+
+            let mut expected = vec![Vec::new(); tree.n_nodes()];
+            for (row, cells) in problem.cells.chunks(problem.width).enumerate() {
+                if problem.weights[row] > 0.0 {
+                    tree.path(|feature| cells[feature]).for_each(|node| expected[node].push(row as u32));
+                }
+            }
+            for (node, expected) in expected.iter().enumerate() {
+                let mut rows = leaf_rows.of_node(node).to_vec();
+                rows.sort_unstable();
+                assert!(rows == *expected, "node {node} on {n_threads} threads: {params:?}");
+            }
+        }
     });
 }
 
 #[test]
 fn from_sparse_data() {
     for_each_case(3, false, |problem, params, tree| {
-        let (starts, indices, values) = compress(problem, false);
-        let sparse = Compressed::new(problem.matrix().shape(), false, &starts, &indices, &values).unwrap();
-        assert!(problem.fit(Matrix::Sparse(sparse), params, Control::SERIAL) == *tree, "{params:?}");
+        assert!(fit_sparse(problem, params) == *tree, "{params:?}")
     });
 }
 
@@ -93,13 +198,10 @@ fn from_sparse_data() {
 fn whether_rows_walk_together_or_alone() {
     for has_categories in [false, true] {
         for_each_case(4, has_categories, |problem, _, tree| {
-            let (forest, dense) = (Forest::from(tree.clone()), problem.matrix());
-            let leaf = |row: usize| tree.path(|feature| dense.get(row, feature)).last().unwrap() as u32;
-            let leaves: Vec<_> = (0..dense.shape()[0]).map(leaf).collect();
-            let (starts, indices, values) = compress(problem, true);
-            let sparse =
-                Matrix::Sparse(Compressed::new(dense.shape(), true, &starts, &indices, &values).unwrap());
-            for matrix in [dense, sparse] {
+            let forest = Forest::from(tree.clone());
+            let leaves: Vec<_> = problem.cells.chunks(problem.width).map(|row| leaf_of(tree, row)).collect();
+            let sparse = SparseCopy::by_row(problem.matrix());
+            for matrix in [problem.matrix(), sparse.matrix()] {
                 assert_eq!(
                     quickwood::run(2, |control| forest.ensemble().apply(matrix, control)).unwrap(),
                     leaves
@@ -111,127 +213,99 @@ fn whether_rows_walk_together_or_alone() {
 
 #[test]
 fn when_rows_are_wide_and_nearly_empty() {
-    let (mut rng, n_rows, width) = (Rng::new(5), 400, 8200);
+    const N_ROWS: usize = 400;
+    const WIDTH: usize = 8200;
+    let mut rng = Rng::new(5);
     let mut cell = |feature: usize| match rng.below(if feature < 2 { 5 } else { 2000 }) {
         0 => f64::NAN,
         1..4 => rng.uniform() - 0.3,
         _ => 0.0,
     };
-    let cells: Vec<_> = (0..n_rows * width).map(|index| cell(index % width)).collect();
-    let (y, weights) = ((0..n_rows).map(|row| (row % 3) as f64).collect(), vec![1.0; n_rows]);
-    let problem = Problem { width, cells, categorical: vec![], n_outputs: 1, n_classes: 3, y, weights };
+    let cells = (0..N_ROWS * WIDTH).map(|index| cell(index % WIDTH)).collect();
+    let problem = unweighted(WIDTH, cells, (0..N_ROWS).map(|row| (row % 3) as f64).collect(), 3);
     let params = TreeParams { max_features: 30, ..TreeParams::new(Criterion::Gini) };
-    let tree = problem.fit(problem.matrix(), &params, Control::SERIAL);
-    let (starts, indices, values) = compress(&problem, false);
-    let by_column = Compressed::new([n_rows, width], false, &starts, &indices, &values).unwrap();
-    assert!(problem.fit(Matrix::Sparse(by_column), &params, Control::SERIAL) == tree);
+    let tree = problem.fit(&params);
+    assert!(fit_sparse(&problem, &params) == tree);
 
-    let (forest, (starts, indices, values)) = (Forest::from(tree), compress(&problem, true));
-    let leaves = forest.ensemble().apply(problem.matrix(), Control::SERIAL).unwrap();
-    for n_rows in [1, n_rows] {
-        let (starts, stored) = (&starts[..=n_rows], starts[n_rows]);
-        let by_row =
-            Compressed::new([n_rows, width], true, starts, &indices[..stored], &values[..stored]).unwrap();
-        assert_eq!(
-            forest.ensemble().apply(Matrix::Sparse(by_row), Control::SERIAL).unwrap(),
-            leaves[..n_rows]
-        );
+    let forest = Forest::from(tree);
+    let leaves = apply(&forest, problem.matrix());
+    for n_rows in [1, N_ROWS] {
+        let sparse = SparseCopy::by_row(Matrix::from_rows(&problem.cells[..n_rows * WIDTH], WIDTH).unwrap());
+        assert_eq!(apply(&forest, sparse.matrix()), leaves[..n_rows]);
     }
 }
 
 #[test]
 fn when_many_small_trees_are_tried_in_vectors() {
+    const N_COPIES: usize = 5;
     let mut rng = Rng::new(6);
     for _ in 0..10 {
         let problem = Problem::new(&mut rng, 700, Criterion::SquaredError, false);
-        let params = TreeParams { max_depth: 3, ..TreeParams::new(Criterion::SquaredError) };
-        let tree = problem.fit(problem.matrix(), &params, Control::SERIAL);
-        // Rows on and beside the thresholds, where rounding those to `f32` would show.
+        let tree = problem.fit(&TreeParams { max_depth: 3, ..TreeParams::new(Criterion::SquaredError) });
+        // Add rows on and beside the thresholds, where rounding those to `f32` would show.
         let thresholds = (0..tree.n_nodes()).filter_map(|node| match tree.rule(node)? {
-            quickwood::tree::Rule::Threshold { threshold, .. } => Some(threshold as f32),
-            quickwood::tree::Rule::Levels { .. } => None,
+            Rule::Threshold { threshold, .. } => Some(threshold as f32),
+            Rule::Levels { .. } => None,
         });
         let near = thresholds
             .flat_map(|at| [at.next_down(), at, at.next_up()])
             .flat_map(|at| vec![at; problem.width]);
         let singles: Vec<_> = problem.cells.iter().map(|&cell| cell as f32).chain(near).collect();
         let doubles: Vec<_> = singles.iter().map(|&cell| f64::from(cell)).collect();
-        let leaf = |row: &[f64]| tree.path(|feature| row[feature]).last().unwrap() as u32;
-        let leaves: Vec<_> = doubles.chunks(problem.width).flat_map(|row| [leaf(row); 5]).collect();
-        let forest = Forest::new(vec![Forest::from(tree).trees().next().unwrap(); 5]).unwrap();
-        assert_eq!(
-            forest
-                .ensemble()
-                .apply(Matrix::from_rows(&singles, problem.width).unwrap(), Control::SERIAL)
-                .unwrap(),
-            leaves
-        );
-        assert_eq!(
-            forest
-                .ensemble()
-                .apply(Matrix::from_rows(&doubles, problem.width).unwrap(), Control::SERIAL)
-                .unwrap(),
-            leaves
-        );
+        let leaves: Vec<_> =
+            doubles.chunks(problem.width).flat_map(|row| [leaf_of(&tree, row); N_COPIES]).collect();
+        let forest = Forest::new(vec![Forest::from(tree).trees().next().unwrap(); N_COPIES]).unwrap();
+        assert_eq!(apply(&forest, Matrix::from_rows(&singles, problem.width).unwrap()), leaves);
+        assert_eq!(apply(&forest, Matrix::from_rows(&doubles, problem.width).unwrap()), leaves);
     }
 }
 
 #[test]
-fn when_large_nodes_read_coarse_columns() {
-    let (mut rng, n_rows, width) = (Rng::new(7), 40_000, 24);
+fn when_large_nodes_are_streamed() {
+    const N_ROWS: usize = 40_000;
+    const WIDTH: usize = 24;
+    let mut rng = Rng::new(7);
     let mut cell = |feature: usize| match feature {
         _ if feature.is_multiple_of(3) && rng.below(10) == 0 => f64::NAN,
         0..4 => rng.below([5, 256, 300, 700][feature]) as f64 / 100.0,
         _ => rng.uniform().max(if feature == 6 { 0.5 } else { 0.0 }),
     };
-    let cells: Vec<_> = (0..n_rows * width).map(|index| cell(index % width)).collect();
-    let y = cells
-        .chunks(width)
-        .map(|row| f64::from(row[..7].iter().map(|x| x.min(2.0)).sum::<f64>() > 6.0 + rng.uniform()));
-    let (y, weights) = (y.collect(), vec![1.0; n_rows]);
-    let problem = Problem { width, cells, categorical: vec![], n_outputs: 1, n_classes: 2, y, weights };
+    let cells: Vec<_> = (0..N_ROWS * WIDTH).map(|index| cell(index % WIDTH)).collect();
+    let signal = |row: &[f64]| row[..7].iter().map(|x| x.min(2.0)).sum::<f64>();
+    let y = cells.chunks(WIDTH).map(|row| f64::from(signal(row) > 6.0 + rng.uniform())).collect();
+    let problem = unweighted(WIDTH, cells, y, 2);
     for max_features in [1, 5] {
         let params = TreeParams { max_features, max_depth: 5, ..TreeParams::new(Criterion::Gini) };
-        let swept = TreeParams { kernel: Some(Kernel::Sweep), ..params.clone() };
-        assert!(
-            problem.fit(problem.matrix(), &params, Control::SERIAL)
-                == problem.fit(problem.matrix(), &swept, Control::SERIAL)
-        );
+        let tree = problem.fit(&params);
+        assert_ran(Kernel::take_counts().streamed_batches, "streaming");
+        assert!(fit_swept(&problem, &params) == tree);
     }
 }
 
 #[test]
 fn at_every_width_of_row() {
+    const N_ROWS: usize = 2500;
     let mut rng = Rng::new(8);
     // Rows on either side of the sizes at which they are read, and their features drawn, in another way.
-    for (width, distinct) in
+    for (width, n_distinct) in
         [(31, 200), (33, 200), (64, 2), (64, 200), (65, 2), (65, 200), (40, 900), (130, 900)]
     {
         let mut cell = |feature: usize| match rng.below(if feature.is_multiple_of(5) { 900 } else { 20 }) {
             0 if feature.is_multiple_of(7) => f64::NAN,
-            0..19 => rng.below(distinct) as f64,
+            0..19 => rng.below(n_distinct) as f64,
             _ => 0.0,
         };
-        let cells: Vec<_> = (0..2500 * width).map(|index| cell(index % width)).collect();
-        let y = cells
-            .chunks(width)
-            .map(|row| ((row[1] + row[width - 1]) as usize * 2 / distinct + rng.below(5) / 4) as f64);
-        let (y, weights) = (y.collect(), vec![1.0; 2500]);
+        let cells: Vec<_> = (0..N_ROWS * width).map(|index| cell(index % width)).collect();
+        let signal = |row: &[f64]| (row[1] + row[width - 1]) as usize * 2 / n_distinct;
+        let y: Vec<_> = cells.chunks(width).map(|row| (signal(row) + rng.below(5) / 4) as f64).collect();
         for (criterion, n_classes, max_features) in
             [(Criterion::Gini, 5, 6), (Criterion::SquaredError, 0, width)]
         {
-            let (cells, y, weights) = (cells.clone(), Vec::clone(&y), weights.clone());
-            let problem = Problem { width, cells, categorical: vec![], n_outputs: 1, n_classes, y, weights };
+            let problem = unweighted(width, cells.clone(), y.clone(), n_classes);
             let params = TreeParams { max_features, ..TreeParams::new(criterion) };
-            let (starts, indices, values) = compress(&problem, false);
-            let sparse = Compressed::new([2500, width], false, &starts, &indices, &values).unwrap();
-            let tree = problem.fit(Matrix::Sparse(sparse), &params, Control::SERIAL);
+            let tree = fit_sparse(&problem, &params);
             for cpu in Cpu::available() {
-                let params = TreeParams { cpu, ..params.clone() };
-                assert!(
-                    problem.fit(problem.matrix(), &params, Control::SERIAL) == tree,
-                    "{width} {params:?}"
-                );
+                assert!(fit_on(cpu, &problem, &params) == tree, "{width} {cpu:?} {params:?}");
             }
         }
     }
@@ -239,72 +313,62 @@ fn at_every_width_of_row() {
 
 #[test]
 fn when_one_class_is_rare() {
+    const N_ROWS: usize = 9000;
     let mut rng = Rng::new(9);
+    let mut n_refined = 0;
     for criterion in [Criterion::Gini, Criterion::Entropy].repeat(4) {
-        let mut problem = Problem::new(&mut rng, 9000, criterion, false);
-        (problem.n_outputs, problem.n_classes) = (1, 2);
-        problem.y = (0..9000).map(|_| f64::from(rng.below(300) == 0)).collect();
-        let swept = TreeParams { kernel: Some(Kernel::Sweep), ..TreeParams::new(criterion) };
-        let trees = [&TreeParams::new(criterion), &swept]
-            .map(|params| problem.fit(problem.matrix(), params, Control::SERIAL));
-        assert!(trees[0] == trees[1]);
+        let features = Problem::new(&mut rng, N_ROWS, criterion, false);
+        let y = (0..N_ROWS).map(|_| f64::from(rng.below(300) == 0)).collect();
+        let problem = Problem { n_outputs: 1, n_classes: 2, y, ..features };
+        let params = TreeParams::new(criterion);
+        let tree = problem.fit(&params);
+        n_refined += Kernel::take_counts().refined_features;
+        assert!(fit_swept(&problem, &params) == tree);
     }
+    assert_ran(n_refined, "refining");
 }
 
 #[test]
 fn when_walks_of_several_trees_meet_sets_of_every_size() {
-    let (mut rng, n_rows) = (Rng::new(10), 700);
-    let mut cell = |levels: usize| if rng.below(9) == 0 { f64::NAN } else { rng.below(levels) as f64 };
-    let cells: Vec<_> = (0..n_rows).flat_map(|_| [6, 61, 90, 3000, 50].map(&mut cell)).collect();
-    let y = cells.chunks(5).map(|row| row.iter().map(|x| (x * 7.0).sin().max(0.0)).sum()).collect();
-    let problem = Problem {
-        width: 5,
-        cells,
-        categorical: vec![0, 1, 2, 3],
-        n_outputs: 1,
-        n_classes: 0,
-        y,
-        weights: vec![1.0; n_rows],
-    };
+    const N_ROWS: usize = 700;
+    const N_TREES: usize = 300;
+    const N_LEVELS: [usize; 5] = [6, 61, 90, 3000, 50];
+    let width = N_LEVELS.len();
+    let mut rng = Rng::new(10);
+    let mut cell = |n_levels: usize| if rng.below(9) == 0 { f64::NAN } else { rng.below(n_levels) as f64 };
+    let cells: Vec<_> = (0..N_ROWS).flat_map(|_| N_LEVELS.map(&mut cell)).collect();
+    let y = cells.chunks(width).map(|row| row.iter().map(|x| (x * 7.0).sin().max(0.0)).sum()).collect();
+    let problem = Problem { categorical: vec![0, 1, 2, 3], ..unweighted(width, cells, y, 0) };
     let grow = |max_features: usize| {
-        let params = TreeParams { max_features, ..TreeParams::new(Criterion::SquaredError) };
-        Forest::from(problem.fit(problem.matrix(), &params, Control::SERIAL))
+        Forest::from(problem.fit(&TreeParams { max_features, ..TreeParams::new(Criterion::SquaredError) }))
     };
-    let forest = Forest::join([1, 2, 5].map(grow).iter().cycle().take(300)).unwrap();
+    let forest = Forest::join([1, 2, 5].map(grow).iter().cycle().take(N_TREES)).unwrap();
     let unseen: Vec<_> = problem.cells.iter().map(|cell| cell + rng.below(3) as f64).collect();
-    for n_rows in [1, 2, 100, n_rows] {
-        let leaves = |row: &[f64]| -> Vec<_> {
-            (0..300)
-                .map(|tree| forest.tree(tree).path(|feature| row[feature]).last().unwrap() as u32)
-                .collect()
-        };
-        let (rows, expected): (_, Vec<_>) =
-            (&unseen[..5 * n_rows], unseen.chunks(5).take(n_rows).flat_map(leaves).collect());
-        assert_eq!(
-            forest.ensemble().apply(Matrix::from_rows(rows, 5).unwrap(), Control::SERIAL).unwrap(),
-            expected
-        );
+    let leaves =
+        |row: &[f64]| -> Vec<_> { (0..N_TREES).map(|tree| leaf_of(forest.tree(tree), row)).collect() };
+    for n_rows in [1, 2, 100, N_ROWS] {
+        let rows = &unseen[..width * n_rows];
+        let expected: Vec<_> = rows.chunks(width).flat_map(leaves).collect();
+        assert_eq!(apply(&forest, Matrix::from_rows(rows, width).unwrap()), expected);
     }
 }
 
 #[test]
 fn when_random_cuts_fall_among_many_values() {
     let mut rng = Rng::new(11);
+    let mut n_batches = 0;
     for _ in 0..6 {
         let problem = Problem::new(&mut rng, 5000, Criterion::SquaredError, false);
         let params = TreeParams { random_splits: true, ..TreeParams::new(Criterion::SquaredError) };
-        let tree = problem.fit(problem.matrix(), &params, Control::SERIAL);
-        // The rows that reach a leaf by their values are those that were put there by their ranks.
-        let (leaves, mut rows) = (
-            Forest::from(tree.clone()).ensemble().apply(problem.matrix(), Control::SERIAL).unwrap(),
-            tree.node_stats().rows,
-        );
-        leaves
-            .iter()
-            .zip(&problem.weights)
-            .for_each(|(&leaf, &weight)| rows[leaf as usize] -= u32::from(weight > 0.0));
-        assert!((0..tree.n_nodes()).all(|node| tree.children(node).is_some() || rows[node] == 0));
-        let swept = TreeParams { kernel: Some(Kernel::Sweep), ..params };
-        assert!(problem.fit(problem.matrix(), &swept, Control::SERIAL) == tree);
+        let tree = problem.fit(&params);
+        n_batches += Kernel::take_counts().random_batches;
+        // The rows that reach a leaf by their values are as many as were put there by their ranks.
+        let mut n_unmatched = tree.node_stats().rows;
+        for (row, &weight) in problem.cells.chunks(problem.width).zip(&problem.weights) {
+            n_unmatched[leaf_of(&tree, row) as usize] -= u32::from(weight > 0.0);
+        }
+        assert!((0..tree.n_nodes()).all(|node| tree.children(node).is_some() || n_unmatched[node] == 0));
+        assert!(fit_swept(&problem, &params) == tree);
     }
+    assert_ran(n_batches, "scoring random cuts in batches");
 }
