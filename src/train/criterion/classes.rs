@@ -3,8 +3,8 @@
 //! Below, `W` is the node's weight, `k` its number of outputs, `C` its number of classes over all outputs, and
 //! `u = 2^-53` the relative error of one rounding.
 //!
-//! `Summary::class_impurity` has the same impurities in their textbook form, for what a tree reports. It works on
-//! true shares, whose sums depend on their order, so the search cannot use it; and it has no node's grid to use these.
+//! `Summary::class_impurity` has the same impurities in their textbook form, for what a tree reports. The two
+//! cannot share code: that one sums true shares, while the search needs integer terms, whose sums are exact.
 
 use super::cursor::TermCursor;
 use super::formula::{Bucket, Formula, Score, Sums};

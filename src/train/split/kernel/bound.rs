@@ -5,13 +5,13 @@
 //! sorted and swept. For twelve rows in three buckets, under Gini impurity:
 //!
 //! ```text
-//! classes, by rank        A A A A | A A B B | B A B B
-//! gain at the edge              2.08      1.33
-//! bound on the inside       2.08     4.17      1.33
+//! classes, by rank        A A A A | A A A B | B B A B
+//! gain at the edge              1.33      2.08
+//! bound on the inside      1.33      3.73      3.56
 //! ```
 //!
-//! The best edge gains 2.08, so the last bucket is never sorted. Sweeping the second finds the best cut, which gains
-//! 4.17. A bucket whose bound only ties is swept too, since a lower threshold wins a tie.
+//! The best edge gains 2.08, so the first bucket is never sorted. Sweeping the others finds the best cut, which gains
+//! 3.73. A bucket whose bound only ties is swept too, since a lower threshold wins a tie.
 //!
 //! The result is exact as long as no bound is below the gain of a cut that it covers. `docs/split-search.md` proves
 //! that for each criterion, and [`NodeSums::tolerance`](crate::train::criterion::NodeSums::tolerance) covers rounding.
