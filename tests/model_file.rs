@@ -103,7 +103,7 @@ fn assert_current(name: &str, bytes: &[u8]) {
 
 /// Sixty rows of a number, which is sometimes missing, and the code of one of three levels.
 fn training_cells() -> Vec<f64> {
-    let number = |row: u32| if row % 11 == 0 { f64::NAN } else { f64::from(row * 7 % 20) };
+    let number = |row: u32| if row.is_multiple_of(11) { f64::NAN } else { f64::from(row * 7 % 20) };
     (0..60).flat_map(|row| [number(row), f64::from(row % 3)]).collect()
 }
 
