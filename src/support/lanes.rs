@@ -24,7 +24,11 @@ pub(crate) fn each_of<T: Copy, const L: usize>(any: T, mut f: impl FnMut(usize) 
 
 /// Writes the lanes that the mask picks to the front of `out`, which has room for all. Returns how many.
 #[inline(always)]
-pub(crate) fn keep<S: Simd, V: SimdBase<S>>(values: V, mask: V::Mask, out: &mut [V::Element]) -> usize {
+pub(crate) fn compress_store<S: Simd, V: SimdBase<S>>(
+    values: V,
+    mask: V::Mask,
+    out: &mut [V::Element],
+) -> usize {
     let bits = mask.to_bitmask();
     let out = &mut out[..V::LEN];
     if can_shuffle::<S>() {

@@ -35,13 +35,13 @@ pub(crate) trait Real:
     + Div<f64, Output = Self>
 {
     /// `value` in every lane.
-    fn like(self, value: f64) -> Self;
+    fn splat_like(self, value: f64) -> Self;
 
     /// `then` where `self` exceeds `other`, and `otherwise` elsewhere, as for NaN.
     fn if_above(self, other: Self, then: Self, otherwise: Self) -> Self;
 
     /// The square root.
-    fn root(self) -> Self;
+    fn square_root(self) -> Self;
 
     /// The mantissa `m`, between √½ and √2, and the integer exponent `e`, such that `self` is `m 2^e`.
     fn decompose(self) -> (Self, Self);
@@ -61,12 +61,12 @@ pub(crate) trait Real:
     /// `total - self`.
     #[inline(always)]
     fn out_of(self, total: f64) -> Self {
-        self.like(total) - self
+        self.splat_like(total) - self
     }
 
     /// The nearest integer, for magnitudes below 2^51.
     #[inline(always)]
-    fn whole(self) -> Self {
+    fn round_to_integer(self) -> Self {
         self + 1.5 * TWO_52 - 1.5 * TWO_52
     }
 
@@ -95,7 +95,7 @@ pub(crate) trait Real:
 
 impl Real for f64 {
     #[inline(always)]
-    fn like(self, value: f64) -> Self {
+    fn splat_like(self, value: f64) -> Self {
         value
     }
 
@@ -105,7 +105,7 @@ impl Real for f64 {
     }
 
     #[inline(always)]
-    fn root(self) -> Self {
+    fn square_root(self) -> Self {
         self.sqrt()
     }
 
@@ -127,7 +127,7 @@ impl Real for f64 {
 
 impl<S: Simd> Real for f64x8<S> {
     #[inline(always)]
-    fn like(self, value: f64) -> Self {
+    fn splat_like(self, value: f64) -> Self {
         Self::splat(self.simd, value)
     }
 
@@ -137,7 +137,7 @@ impl<S: Simd> Real for f64x8<S> {
     }
 
     #[inline(always)]
-    fn root(self) -> Self {
+    fn square_root(self) -> Self {
         self.sqrt()
     }
 

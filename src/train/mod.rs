@@ -6,3 +6,5 @@ pub mod params;
 pub mod prune;
 pub(crate) mod rows;
 pub(crate) mod split;
+
+pub use grow::LeafRows;

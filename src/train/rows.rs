@@ -17,7 +17,7 @@ use fearless_simd::prelude::*;
 
 use crate::data::{Outputs, Targets};
 use crate::support::cpu::can_shuffle;
-use crate::support::lanes::keep;
+use crate::support::lanes::compress_store;
 use crate::support::memory::{GrowFallibly, scratch, with_capacity};
 
 /// The rows in the widest vector, and so the bits in each mask that [`RowPartition::divide`] takes. Each plane
@@ -169,8 +169,8 @@ fn divide_planes<S: Simd, V: SimdBase<S, Element: Default>>(
             let bits = (masks[start / ROWS_PER_MASK] >> (start % ROWS_PER_MASK)).into();
             let values = V::from_slice(simd, &cells[start..][..V::LEN]);
             let is_first = V::Mask::from_bitmask(simd, bits);
-            keep(values, !is_first, &mut spare[start - n_first..]);
-            n_first += keep(values, is_first, &mut cells[n_first..]);
+            compress_store(values, !is_first, &mut spare[start - n_first..]);
+            n_first += compress_store(values, is_first, &mut cells[n_first..]);
         }
         // Copying one vector first spares a short second part the call to `memcpy`.
         V::from_slice(simd, &spare[..V::LEN]).store_slice(&mut cells[n_first..][..V::LEN]);

@@ -210,7 +210,7 @@ impl Node {
 /// A number whose low bits say which bit of a payload answers for this value.
 #[inline(always)]
 fn inline_level<R: Real>(value: R) -> R {
-    value.smaller(value.like(INLINE_LEVELS.into())) + TWO_52
+    value.smaller(value.splat_like(INLINE_LEVELS.into())) + TWO_52
 }
 
 /// Eight nodes, one in each lane of a vector.

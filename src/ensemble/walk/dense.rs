@@ -21,7 +21,7 @@ use fearless_simd::{mask64x8, u64x2, u64x8};
 
 use crate::data::Float;
 use crate::support::cpu::{Cpu, vectorised};
-use crate::support::lanes::{each, each_of, keep};
+use crate::support::lanes::{compress_store, each, each_of};
 use crate::support::memory::prefetch;
 use crate::tree::{Node, NodeLanes, Tree};
 
@@ -275,10 +275,10 @@ impl<'a, T: Float> Walks<'a, T> {
             let tags = u64x8::load_array(simd, self.tags.vectors()[vector]);
             let is_leaf = nodes.are_leaves();
             let is_live = mask64x8::from_bitmask(simd, !(u64::MAX << (n_live - vector * LANES).min(LANES)));
-            keep(next, is_live & !is_leaf, self.nodes.at(n_kept));
-            n_kept += keep(tags, is_live & !is_leaf, self.tags.at(n_kept));
+            compress_store(next, is_live & !is_leaf, self.nodes.at(n_kept));
+            n_kept += compress_store(tags, is_live & !is_leaf, self.tags.at(n_kept));
             let ends = here << NUMBER_BITS | tags & (MAX_WALKS as u64 - 1);
-            n_done += keep(ends, is_live & is_leaf, self.ends.at(n_done));
+            n_done += compress_store(ends, is_live & is_leaf, self.ends.at(n_done));
         }
         if DROPS {
             self.n_live = n_kept;

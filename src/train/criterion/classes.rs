@@ -53,7 +53,7 @@ fn bound_two_classes<T: ClassTerm, R: Real>(node: &NodeSums, bucket: Bucket<R, i
     // A corner with an empty side has no gain. That comes as NaN, which `larger` passes over.
     let highest = score::<T, R>(node, [first + bucket.inside.get(0), second]).gain.larger(bucket.edge_gain);
     let highest = score::<T, R>(node, [first, second + bucket.inside.get(1)]).gain.larger(highest);
-    bucket.end.if_above(bucket.start, highest + node.tolerance, highest.like(f64::NAN))
+    bucket.end.if_above(bucket.start, highest + node.tolerance, highest.splat_like(f64::NAN))
 }
 
 /// The sum of the unsplit node's terms.
@@ -125,9 +125,9 @@ impl Formula for Gini {
             return bound_two_classes::<Self, R>(node, bucket);
         }
         let weight = bucket.end - bucket.start;
-        let inverse_weight = weight.like(1.0) / weight;
-        let mut error = weight.like(0.0);
-        let mut squared_drift = weight.like(0.0);
+        let inverse_weight = weight.splat_like(1.0) / weight;
+        let mut error = weight.splat_like(0.0);
+        let mut squared_drift = weight.splat_like(0.0);
         for channel in 0..bucket.inside.n_channels() {
             // A class drifts most when its rows all come first, and then by exactly its squared error.
             let class_weight = bucket.inside.get(channel);
@@ -168,7 +168,7 @@ impl ClassTerm for Entropy {
 
     #[inline(always)]
     fn term<R: Real>(node: &NodeSums, weight: R) -> R {
-        (weight.times_ln() * node.term_scale).whole()
+        (weight.times_ln() * node.term_scale).round_to_integer()
     }
 
     #[inline(always)]
@@ -194,8 +194,8 @@ impl Formula for Entropy {
         if bucket.inside.n_channels() == 2 {
             return bound_two_classes::<Self, R>(node, bucket);
         }
-        let mut terms_before = bucket.end.like(0.0);
-        let mut terms_after = bucket.end.like(0.0);
+        let mut terms_before = bucket.end.splat_like(0.0);
+        let mut terms_after = bucket.end.splat_like(0.0);
         for (channel, &total) in node.totals[..bucket.before.n_channels()].iter().enumerate() {
             let before = bucket.before.get(channel);
             terms_before = terms_before + Self::term(node, before);
@@ -203,6 +203,6 @@ impl Formula for Entropy {
         }
         let sides = Self::side_score(node, bucket.start, terms_before)
             + Self::side_score(node, bucket.end.out_of(node.weight), terms_after);
-        bucket.end.if_above(bucket.start, sides - node.unsplit_score, sides.like(f64::NAN))
+        bucket.end.if_above(bucket.start, sides - node.unsplit_score, sides.splat_like(f64::NAN))
     }
 }

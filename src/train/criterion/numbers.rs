@@ -27,14 +27,14 @@ pub(super) fn bound_squared_error<R: Real>(
     edge_gain: R,
     deviation: Deviation<R>,
 ) -> R {
-    let zero = edge_gain.like(0.0);
+    let zero = edge_gain.splat_like(0.0);
     // `w (W - w)` is concave, so it is lowest at an edge.
     let balance = (start * start.out_of(node.weight)).smaller(end * end.out_of(node.weight));
     // The drift alone cannot gain more than the bucket's whole error. That also stands in for a division by zero.
     let excess = (deviation.squared_drift * node.weight / balance).smaller(deviation.error);
     // This is `(sqrt(edge_gain) + sqrt(excess))²`. The node's first and last bucket need no cross term: a cut
     // inside one gains no more than splitting off the whole bucket and then making that cut.
-    edge_gain + excess + balance.if_above(zero, (edge_gain * excess).larger(zero).root() * 2.0, zero)
+    edge_gain + excess + balance.if_above(zero, (edge_gain * excess).larger(zero).square_root() * 2.0, zero)
 }
 
 /// Squared error about the mean.
@@ -79,7 +79,7 @@ impl Formula for SquaredError {
 /// log-likelihood. It leaves out the term `weight × mean - sum`, which adds to zero over a whole node.
 #[inline(always)]
 pub(super) fn log_likelihood_ratio<R: Real>(sum: R, weight: R, mean: f64) -> R {
-    sum * (sum / (weight * mean).larger(sum.like(f64::MIN_POSITIVE))).portable_ln()
+    sum * (sum / (weight * mean).larger(sum.splat_like(f64::MIN_POSITIVE))).portable_ln()
 }
 
 /// Half the Poisson deviance.
@@ -93,7 +93,7 @@ impl Formula for Poisson {
         let left_weight = left.get(0);
         let totals = &node.totals[..left.n_channels()];
         let right_weight = left_weight.out_of(node.weight);
-        let mut gain = left_weight.like(0.0);
+        let mut gain = left_weight.splat_like(0.0);
         for (channel, &total) in (1..).zip(&totals[1..]) {
             if total > 0.0 {
                 let left_sum = left.get(channel);
@@ -103,7 +103,11 @@ impl Formula for Poisson {
                     + log_likelihood_ratio(right_sum, right_weight, mean);
                 // A side that predicted zero would have infinite deviance on any later count, so it is not allowed.
                 gain = gain
-                    + (left_sum * right_sum).if_above(gain.like(0.0), both, gain.like(f64::NEG_INFINITY));
+                    + (left_sum * right_sum).if_above(
+                        gain.splat_like(0.0),
+                        both,
+                        gain.splat_like(f64::NEG_INFINITY),
+                    );
             }
         }
         Score { left_weight, gain }
@@ -124,6 +128,6 @@ impl Formula for Poisson {
             // The spreads include the linear term that the ratios leave out, so it is taken off them.
             bound = bound + before + after + sum_inside - (bucket.end - bucket.start) * mean;
         }
-        bucket.end.if_above(bucket.start, bound, bound.like(f64::NAN))
+        bucket.end.if_above(bucket.start, bound, bound.splat_like(f64::NAN))
     }
 }

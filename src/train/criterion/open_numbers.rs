@@ -78,7 +78,7 @@ impl NodeSums {
             let targets = padded.numbers(output).as_chunks::<8>().0;
             let mut remaining = rows_remaining(simd, samples);
             // Padding takes the first row's target, which cannot widen the range.
-            let first = zero.like(targets[0][0]);
+            let first = zero.splat_like(targets[0][0]);
             let mut low = first;
             let mut high = first;
             total_count = zero;
@@ -123,13 +123,21 @@ impl NodeSums {
             {
                 let weight = f64x8::load_array_ref(simd, weights);
                 let y = f64x8::load_array_ref(simd, y);
-                let y = if is_absolute { y.larger(zero.like(low)).smaller(zero.like(high)) } else { y };
+                let y = if is_absolute {
+                    y.larger(zero.splat_like(low)).smaller(zero.splat_like(high))
+                } else {
+                    y
+                };
                 let z = weight.if_above(zero, (y - origin) * scale, zero);
                 // An integer weight must count exactly as that many copies of the row would.
-                let mut amount = if weights_are_counts { weight * z.whole() } else { (weight * z).whole() };
+                let mut amount = if weights_are_counts {
+                    weight * z.round_to_integer()
+                } else {
+                    (weight * z).round_to_integer()
+                };
                 if is_poisson {
                     // A positive target must stay positive, or its side could be taken for a side of zeros.
-                    amount = z.if_above(zero, amount.larger(zero.like(1.0)), amount);
+                    amount = z.if_above(zero, amount.larger(zero.splat_like(1.0)), amount);
                 }
                 *amounts = amount.to_array();
                 total += amount;

@@ -93,7 +93,7 @@ impl NodeSums {
         for weights in plane {
             let unscaled = f64x8::load_array_ref(simd, weights);
             // Even the lightest row keeps a weight of 1, so that a side which has rows has weight.
-            let rounded = (unscaled * self.weight_scale).whole().larger(zero.like(1.0));
+            let rounded = (unscaled * self.weight_scale).round_to_integer().larger(zero.splat_like(1.0));
             let scaled = unscaled.if_above(zero, rounded, zero);
             *weights = scaled.to_array();
             sum += scaled;

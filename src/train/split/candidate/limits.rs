@@ -64,6 +64,6 @@ impl SplitLimits {
 #[inline(always)]
 fn gain_if_within<R: Real>(gain: R, size: R, range: [f64; 2]) -> R {
     let [lowest, highest] = range;
-    let barred = gain.like(f64::NEG_INFINITY);
-    size.like(lowest).if_above(size, barred, size.if_above(size.like(highest), barred, gain))
+    let barred = gain.splat_like(f64::NEG_INFINITY);
+    size.splat_like(lowest).if_above(size, barred, size.if_above(size.splat_like(highest), barred, gain))
 }

@@ -9,7 +9,7 @@ use fearless_simd::u32x16;
 
 use super::shuffle::{STEP, Shuffle};
 use crate::data::{Layout, PackedRows};
-use crate::support::lanes::{each, keep};
+use crate::support::lanes::{compress_store, each};
 use crate::support::memory::{CollectFallibly, GrowFallibly, zeros};
 use crate::train::split::ranks::{LANES, RankReader, SHORT_ROW, ShortRows, differing_bits};
 
@@ -268,7 +268,7 @@ fn list_features<S: Simd>(
             if let Some(shuffle) = shuffle { each(|step| shuffle.feature_at(places[step])) } else { places };
         let features = u32x16::load_array(simd, features);
         let is_in_mask = (features.simd_lt(32).select(low_half, high_half) >> (features & 31) & 1).simd_eq(1);
-        n_listed += keep(features, is_in_mask, &mut out[n_listed..]);
+        n_listed += compress_store(features, is_in_mask, &mut out[n_listed..]);
         start += STEP as u32;
     }
     n_wanted

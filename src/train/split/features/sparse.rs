@@ -12,7 +12,7 @@ use super::shuffle::{STEP, Shuffle};
 use crate::data::{Column, SparseRows, with_ranks};
 use crate::support::cpu::{Cpu, vectorised};
 use crate::support::error::Result;
-use crate::support::lanes::{each, keep};
+use crate::support::lanes::{compress_store, each};
 use crate::support::memory::{GrowFallibly, prefetch, scratch, zeros};
 use crate::support::sort::{key, pair, position, sort_pairs};
 
@@ -175,12 +175,12 @@ impl SparseDraw {
                     u32x16::load_array(simd, each(|lane| lane as u32)).simd_lt((end - start) as u32);
                 let is_kept = is_in_row & (places - range.start).simd_lt(range.end - range.start);
                 kept_positions[n_kept..][..STEP].fill(position);
-                keep(
+                compress_store(
                     u32x16::from_slice(simd, &matrix.ranks[start..][..STEP]),
                     is_kept,
                     &mut kept_ranks[n_kept..],
                 );
-                n_kept += keep(places, is_kept, &mut kept_places[n_kept..]);
+                n_kept += compress_store(places, is_kept, &mut kept_places[n_kept..]);
             }
         }
         let entries = self.entry_places[..n_kept].iter().enumerate();
