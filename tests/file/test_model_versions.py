@@ -105,3 +105,12 @@ def test_a_version_1_pickle_opens_before_quickwood_is_imported():
     code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))))"
     command = [sys.executable, "-c", code, FOLDER / "forest_classifier.pickle"]
     assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip() == "3"
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
+def test_a_version_1_forest_knows_its_training_rows_though_its_levels_are_in_another_order():
+    forest = qw.load(FOLDER / "levels_in_mixed_case.qw")
+    X, y = {"name": ["de Mulder", "Zabour", "abbott", "Young"] * 10}, [0, 1, 2, 3] * 10
+    assert forest.categories_[0].tolist() == ["Young", "Zabour", "abbott", "de Mulder"]
+    assert forest.oob_importances(X, y).mean[0] > 1
+    assert forest.set_params(warm_start=True, n_estimators=30).fit(X, y).oob_score_ == 1

@@ -17,7 +17,7 @@ from .._table.cells import quote
 from .._table.warning import warn
 from . import format_1
 from .columns import schema_from_json, schema_to_json
-from .fit import Fit, is_binary_tree, private_attributes
+from .fit import Fit, is_binary_tree, is_forest, private_attributes
 from .labels import check_widths, labels_from_json, labels_to_json
 from .registry import ESTIMATORS, TREE_ENCODINGS, estimator_named, name_of
 from .values import Section, Unsaved, add_section, decode, decode_array, encode, encode_array, require
@@ -211,7 +211,7 @@ def _check_fit(fit: Fit, model: Estimator, n_outputs: int) -> None:
     """Hold the trees to the estimator, and to the columns, levels and classes that their nodes index."""
     trees = fit.trees
     require(type(trees) is ESTIMATORS[type(model)], f"the trees of a {type(model).__name__}", trees)
-    if type(trees) is Model:
+    if is_forest(type(model)) or is_binary_tree(type(model)):
         require(trees.is_forest(), "a tree or a forest", trees)
     if is_binary_tree(type(model)):
         require(len(trees) == 1, "one tree", len(trees))

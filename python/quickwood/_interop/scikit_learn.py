@@ -1,4 +1,4 @@
-"""Makes our estimators pass for, or turn into, scikit-learn's. No other module uses its private names."""
+"""Makes our estimators pass for, or turn into, scikit-learn's. No other module imports its private names."""
 
 import copy
 import inspect

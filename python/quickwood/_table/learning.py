@@ -104,6 +104,9 @@ def _with_new_levels(column: Column, raw: RawColumn) -> Column:
     added = [
         label for label in infer(coded, categorical=True).labels or () if column.codes.match(label) is None
     ]
+    if not added:
+        # Sorting again could change the codes of a loaded model, and with them the checksum of its rows.
+        return column
     return replace(column, labels=tuple(find_levels([*(column.labels or ()), *added], ordered=False)))
 
 
