@@ -9,8 +9,3 @@ mod trainer;
 pub use dataset::Dataset;
 pub use models::{Classifier, Model, Regressor};
 pub use trainer::{Classification, DecisionTree, ExtraTrees, MaxFeatures, RandomForest, Regression, Trainer};
-
-/// The number of threads that is used unless one is set: one for each core that the process may run on.
-fn all_cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
-}

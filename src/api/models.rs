@@ -7,15 +7,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::all_cores;
 use crate::data::{Float, Matrix};
 use crate::ensemble::Ensemble;
 use crate::format::SavedModel;
 use crate::support::error::{Error, Result, ensure};
-use crate::support::parallel::{Control, run};
-
-/// A prediction of fewer steps, of about a nanosecond each, ends before sleeping threads would wake.
-const MIN_SHARED_STEPS: usize = 100_000;
+use crate::support::parallel::{Control, MIN_SHARED_STEPS, run, usable_cores};
 
 /// What a [`Classifier`] and a [`Regressor`] have in common. Both dereference to it.
 #[derive(Debug, Clone, PartialEq)]
@@ -32,7 +28,7 @@ impl Model {
     }
 
     fn load(path: &Path) -> Result<Self> {
-        let threads = all_cores();
+        let threads = usable_cores();
         let saved = run(threads, |control| SavedModel::load(path, control))?;
         let n_outputs = saved.forest.shape().outputs.count();
         ensure!(n_outputs == 1, Model, "the model has {n_outputs} outputs; load it as a SavedModel");

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::all_cores;
 use super::dataset::Dataset;
 use super::models::{Classifier, Model, Regressor};
 use crate::data::{Float, Targets};
@@ -14,7 +13,7 @@ use crate::forest::{Bagging, Forest, Sampling};
 use crate::format::SavedModel;
 use crate::support::error::{Result, ensure};
 use crate::support::memory::CollectFallibly;
-use crate::support::parallel::{Control, run};
+use crate::support::parallel::{Control, run, usable_cores};
 use crate::train::params::TreeParams;
 use crate::tree::{Criterion, Tree};
 
@@ -116,7 +115,7 @@ impl<Task> Trainer<Task> {
             max_features: MaxFeatures::All,
             max_bins: None,
             seed: 0,
-            threads: all_cores(),
+            threads: usable_cores(),
             task: PhantomData,
         }
     }

@@ -6,19 +6,19 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use pyo3::prelude::*;
 
 use crate::support::affinity;
+use crate::support::parallel::usable_cores;
 
 /// The cores that the process may use, by its affinity and any quota.
 static CORES: LazyLock<usize> = LazyLock::new(|| {
-    let count = || std::thread::available_parallelism().map_or(1, Into::into);
     if affinity::UNPINNED_CPUS.get().is_none() {
-        return count();
+        return usable_cores();
     }
     // OpenMP has pinned this thread to one core. Count on a new thread, which can be unpinned without harm.
     let counter = std::thread::Builder::new().spawn(move || {
         affinity::widen();
-        count()
+        usable_cores()
     });
-    counter.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(count)
+    counter.ok().and_then(|thread| thread.join().ok()).unwrap_or_else(usable_cores)
 });
 
 /// A user may ask for more threads than cores, but far more would only cost memory.

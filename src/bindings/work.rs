@@ -17,12 +17,10 @@ use pyo3::prelude::*;
 use super::threads::threads;
 use crate::support::error::Result;
 use crate::support::memory::{catch_exhaustion, cushion};
-use crate::support::parallel::{self, Control};
+use crate::support::parallel::{self, Control, MIN_SHARED_STEPS};
 
 /// Work of fewer steps ends before another thread could make use of the GIL.
 const MIN_DETACHED_STEPS: usize = 10_000;
-/// Work of fewer steps ends before sleeping threads would wake.
-const MIN_SHARED_STEPS: usize = 100_000;
 /// Work that cannot take more steps than this is over too soon to need interrupting.
 const MIN_SUPERVISED_STEPS: usize = 30_000_000;
 

@@ -13,6 +13,14 @@ use crate::support::memory::{CollectFallibly, GrowFallibly, catch_exhaustion, wi
 /// take Python's GIL more often.
 const POLL: Duration = Duration::from_millis(50);
 
+/// Work of fewer steps, of about a nanosecond each, ends before sleeping threads would wake.
+pub(crate) const MIN_SHARED_STEPS: usize = 100_000;
+
+/// The number of cores that the calling thread may run on, by its affinity and any quota.
+pub(crate) fn usable_cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// What the supervisor and the workers tell each other.
 #[derive(Debug, Default)]
 struct Signals {
