@@ -64,9 +64,11 @@ def learn_more(
     `splits` says whether any tree tests a column. One that none does, and that cannot take X's cells, is read
     afresh: it may have held only missing values so far.
     """
-    table = schema.open(X, owner)
-    if sparse.issparse(X) or (not schema.level_counts and table.numbers() is not None):
+    if sparse.issparse(X):
         return schema, schema.encode(X, owner=owner)
+    table = schema.open(X, owner)
+    if (numbers := schema.plain_numbers(table)) is not None:
+        return schema, numbers
     names = None if schema.names is None else schema.names.tolist()
 
     def learn_column(index: int) -> tuple[Column, np.ndarray]:
@@ -94,13 +96,13 @@ def _with_new_levels(column: Column, raw: RawColumn) -> Column:
         return infer(raw, categorical=True)
     coded = as_coded(raw)
     new = [cell for cell in coded.cells if column.codes.find(cell) is None]
-    if new and column.kind == "ordered":
+    if column.kind == "ordered":
+        if not new:
+            return column
         raise CellError(
             f"is ordered, and {quote(new[0])} has no place in the order that it had at fit. Declare every "
             "level from the start, or fit another forest and join the two with quickwood.merge."
         )
-    if column.kind == "ordered":
-        return column
     added = [
         label for label in infer(coded, categorical=True).labels or () if column.codes.match(label) is None
     ]

@@ -139,11 +139,17 @@ class Schema:
         is_float = dtype.char in "fd" and dtype.isnative
         return is_float and n_features == self._n_features and n_rows > 0 and X.flags.aligned
 
+    def plain_numbers(self, table: InputTable) -> Matrix | None:
+        """An opened table as the core takes it, if neither it nor these columns hold anything but numbers."""
+        if not self._numeric or (numbers := table.numbers()) is None:
+            return None
+        return canonical(numbers, sparse.csr_array) if sparse.issparse(numbers) else dense(numbers)
+
     def encode(self, X: Any, *, owner: str, use: Use = ALL_COLUMNS) -> Matrix:
         """X as the core takes it (CSR if sparse). `owner` names the estimator in messages."""
         table = self.open(X, owner)
-        if self._numeric and (numbers := table.numbers()) is not None:
-            return canonical(numbers, sparse.csr_array) if sparse.issparse(numbers) else dense(numbers)
+        if (numbers := self.plain_numbers(table)) is not None:
+            return numbers
         if sparse.issparse(table.source):
             index = next(index for index, column in self._special.items() if not column.is_plain_number)
             has_levels = self._special[index].labels is not None
