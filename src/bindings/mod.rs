@@ -6,6 +6,7 @@ mod file;
 mod input;
 mod model;
 mod onnx;
+mod scores;
 mod threads;
 mod training;
 mod tree;

@@ -3,16 +3,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
-use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
-use pyo3::exceptions::PyIndexError;
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 
 use super::file::gather_bytes;
 use super::input::{Array1, Array2, Input, array2, with_matrix};
-use super::onnx;
 use super::tree::Nodes;
 use super::work::{run, run_alone, run_attached, run_bounded};
+use super::{onnx, scores};
 use crate::data::{Float, Matrix, Outputs};
 use crate::ensemble::{Alignment, Ensemble, Link, Voting};
 use crate::forest::{Bag, BaggedTree, Forest, Origin, Sampler};
@@ -292,6 +292,71 @@ impl Model {
             Ok(classes.into_iter().map(|class| class as isize).collect_fallibly())
         })?);
         Ok(classes.into_pyarray(py))
+    }
+
+    /// Whether the model is a booster: a sum of whole rounds of trees.
+    fn is_booster(&self) -> bool {
+        scores::has_rounds(self.ensemble())
+    }
+
+    /// A booster's number of scores, which is its number of trees in each round.
+    fn n_scores(&self) -> usize {
+        scores::score_channels(self.ensemble().shape()).len()
+    }
+
+    /// A booster's bias for each score.
+    fn bias(&self) -> Vec<f64> {
+        let bias = &self.ensemble().head().bias;
+        let channels = scores::score_channels(self.ensemble().shape());
+        channels.map(|channel| bias.get(channel).copied().unwrap_or(0.0)).collect()
+    }
+
+    /// A booster's predictions before the link, with a column for each score.
+    fn raw_scores<'py>(
+        &self,
+        py: Python<'py>,
+        x: Input,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array2<'py, f64>> {
+        let ensemble = self.ensemble();
+        let raw_scores = with_matrix!(x, x => run_bounded(py, n_jobs, self.prediction_steps(&x), |control| {
+            Ok(scores::channels_to_scores(ensemble.raw_scores(x, control)?, ensemble.shape()))
+        })?);
+        Ok(array2(py, raw_scores, self.n_scores()))
+    }
+
+    /// `raw_scores` without the bias.
+    fn tree_sums<'py>(&self, py: Python<'py>, x: Input, n_jobs: Option<isize>) -> PyResult<Array2<'py, f64>> {
+        self.round_sums(py, x, 0, self.ensemble().n_trees() / self.n_scores(), n_jobs)
+    }
+
+    /// `tree_sums` for the rounds from `first_round` up to, but not including, `end_round`.
+    fn round_sums<'py>(
+        &self,
+        py: Python<'py>,
+        x: Input,
+        first_round: usize,
+        end_round: usize,
+        n_jobs: Option<isize>,
+    ) -> PyResult<Array2<'py, f64>> {
+        let rounds = run_attached(|| scores::sum_of_rounds(self.ensemble(), first_round..end_round))?;
+        Self::from(rounds).raw_scores(py, x, n_jobs)
+    }
+
+    /// What `predict` gives for rows that have these raw scores.
+    fn link<'py>(&self, py: Python<'py>, scores: PyReadonlyArray2<f64>) -> PyResult<Array2<'py, f64>> {
+        if scores.shape()[1] != self.n_scores() {
+            return Err(PyValueError::new_err(format!("each row needs {} scores", self.n_scores())));
+        }
+        let scores = run_attached(|| Ok(scores.as_array().iter().copied().collect_fallibly()))?;
+        let predictions = run_alone(py, || scores::predictions_from(&scores, self.ensemble()))?;
+        Ok(array2(py, predictions, self.ensemble().shape().outputs.channels()))
+    }
+
+    /// One of a booster's trees as a regression tree, with its values multiplied by `scale`.
+    fn member(&self, index: usize, scale: f64) -> PyResult<Self> {
+        let tree = self.bagged_tree(index)?.tree;
+        run_attached(|| scores::as_regression_tree(&tree, scale)).map(Self::from)
     }
 
     /// Each row's leaf, with a column for each tree.
