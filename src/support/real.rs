@@ -46,6 +46,9 @@ pub(crate) trait Real:
     /// The mantissa `m`, between √½ and √2, and the integer exponent `e`, such that `self` is `m 2^e`.
     fn decompose(self) -> (Self, Self);
 
+    /// `2^self`, for integers from -1022 to 1023.
+    fn power_of_two(self) -> Self;
+
     /// The larger, or `other` if either is NaN.
     #[inline(always)]
     fn larger(self, other: Self) -> Self {
@@ -86,6 +89,27 @@ pub(crate) trait Real:
         exponent * std::f64::consts::LN_2 + s * (even + odd * s2)
     }
 
+    /// The exponential, to about 2e-16, with the same bits on every platform.
+    #[inline(always)]
+    fn portable_exp(self) -> Self {
+        /// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+        const LN_2: [f64; 2] = [0.693_145_751_953_125, 1.428_606_820_309_417_3e-6];
+        // Beyond these limits the result is 0 or infinite anyway.
+        let x = self.splat_like(710.0).smaller(self.splat_like(-746.0).larger(self));
+        // e^x = 2^k e^r. Since |r| < 0.347, the terms of the series after r¹² are below the last bit.
+        let k = (x * std::f64::consts::LOG2_E).round_to_integer();
+        let r = x - k * LN_2[0] - k * LN_2[1];
+        let r2 = r * r;
+        let r4 = r2 * r2;
+        let low = r * (1.0 / 6.0) + 0.5 + r2 * (r * (1.0 / 120.0) + 1.0 / 24.0);
+        let middle = r * (1.0 / 5040.0) + 1.0 / 720.0 + r2 * (r * (1.0 / 362_880.0) + 1.0 / 40_320.0);
+        let high = r * (1.0 / 39_916_800.0) + 1.0 / 3_628_800.0 + r2 * (1.0 / 479_001_600.0);
+        let series = r + r2 * (low + r4 * (middle + r4 * high)) + 1.0;
+        // 2^k itself may be out of range where the result is not, so it is applied in halves.
+        let half = (k * 0.5).round_to_integer();
+        series * half.power_of_two() * (k - half).power_of_two()
+    }
+
     /// `x ln x`, for integers.
     #[inline(always)]
     fn times_ln(self) -> Self {
@@ -117,6 +141,11 @@ impl Real for f64 {
     }
 
     #[inline(always)]
+    fn power_of_two(self) -> Self {
+        Self::from_bits((self + (TWO_52 + EXPONENT_BIAS)).to_bits() << 52)
+    }
+
+    #[inline(always)]
     fn times_ln(self) -> Self {
         static SMALL: LazyLock<[f64; TABULATED]> =
             LazyLock::new(|| std::array::from_fn(|x| x as f64 * (x as f64).portable_ln()));
@@ -145,6 +174,11 @@ impl<S: Simd> Real for f64x8<S> {
     fn decompose(self) -> (Self, Self) {
         let bits = self.bitcast::<u64x8<S>>() + LIFT;
         (((bits & MANTISSA) + ROOT_HALF).bitcast(), to_real(bits >> 52) - EXPONENT_BIAS)
+    }
+
+    #[inline(always)]
+    fn power_of_two(self) -> Self {
+        ((self + (TWO_52 + EXPONENT_BIAS)).bitcast::<u64x8<S>>() << 52).bitcast()
     }
 }
 
@@ -185,5 +219,17 @@ mod tests {
             assert!((x.portable_ln() - x.ln()).abs() <= 1e-15 * x.ln().abs().max(0.1), "{x}");
         }
         assert_eq!([0.0, 1.0].map(Real::times_ln), [0.0, 0.0]);
+    }
+
+    #[test]
+    fn the_exponential_matches_the_standard_one() {
+        let mut rng = crate::support::rng::Rng::new(1);
+        for _ in 0..10_000 {
+            let x = rng.uniform().powi(3) * 700.0 * if rng.below(2) == 0 { 1.0 } else { -1.0 };
+            assert!((x.portable_exp() / x.exp() - 1.0).abs() <= 5e-16, "{x}");
+        }
+        let limits = [0.0, f64::NEG_INFINITY, -800.0, 800.0];
+        assert_eq!(limits.map(Real::portable_exp), [1.0, 0.0, 0.0, f64::INFINITY]);
+        assert!(f64::NAN.portable_exp().is_nan());
     }
 }
