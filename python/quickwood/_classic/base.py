@@ -1,14 +1,12 @@
 """What the estimators of these families share: the course of a fit, prediction, and the tree's measures."""
 
 import math
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
 from .._core import Multiway
 from .._explain.pruning import PruningTable
@@ -18,7 +16,7 @@ from .._model.checks import BOOL
 from .._model.docstrings import Attribute
 from .._model.parameters import count_rows, parameter
 from .._model.predictions import Classifier
-from .._model.problem import Problem, learn_afresh
+from .._model.problem import Problem, learn_afresh, warn_if_column_vector
 from .._show import Description, ShowsTree
 from .nodes import Nodes, describe
 
@@ -84,9 +82,8 @@ class MultiwayTree(ShowsTree, SavesToFile):
             has_classes=isinstance(self, Classifier),
             learn_table=partial(learn_afresh, self.categorical_features),
         )
-        if problem.n_outputs == 1 and len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2:
-            message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        if problem.n_outputs == 1:
+            warn_if_column_vector(y)
         if problem.weights is not None and not self.frequency_weights:
             # `fsum` is exact, so the order of the rows cannot change the result.
             relative = problem.weights / problem.weights.max()

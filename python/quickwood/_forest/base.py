@@ -1,8 +1,7 @@
 """What all forests share: the course of a fit, and how each tree's rows are drawn."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
@@ -18,27 +17,16 @@ from .._model.docstrings import Attribute
 from .._model.estimator import native
 from .._model.parameters import parameter
 from .._model.problem import Problem, by_class
+from .._model.progress import progress_bar
+from .._model.recoding import recoded
 from .._show import ShowsForest
 from .._table import read_groups
 from .._table.warning import warn
 from .importances import MeasuresImportance
 from .members import HasMembers
 from .out_of_bag import OutOfBagAttribute, check_scorable, out_of_bag_state
-from .recoding import recoded
 
 _ROW_PREDICTIONS = ("oob_prediction_", "oob_decision_function_")
-
-
-@contextlib.contextmanager
-def progress_bar(verbose: int, total: int | None) -> Iterator[Callable[[int], Any]]:
-    """Yields a function to call with the number of trees grown so far."""
-    if not verbose:
-        yield lambda n_trees: None
-        return
-    from tqdm.auto import tqdm
-
-    with tqdm(total=total, unit="tree") as bar:
-        yield lambda n_trees: bar.update(n_trees - bar.n)
 
 
 @dataclass(eq=False, repr=False)
@@ -141,6 +129,8 @@ class Forest(ShowsForest, ExplainsPredictions, MeasuresProximity, MeasuresImport
             return self
 
         problem = self._read(X, y, sample_weight, as_before=earlier is not None)
+        if earlier is not None and problem.n_outputs != self.n_outputs_:
+            raise ValueError(f"y has {problem.n_outputs} outputs, but the forest has {self.n_outputs_}.")
         if self.oob_score and not callable(self.oob_score):
             check_scorable(problem)
         draws = self._weigh_and_plan(problem, groups)

@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.base import clone
 
 from .._core import Model
+from .._model.recoding import ClassMap, recoded
 from .._table.cells import quote
 from .._table.union import unite_classes, unite_schemas
 from .base import Forest
 from .members import classes_of
-from .recoding import ClassMap, recoded
 
 ForestT = TypeVar("ForestT", bound=Forest)
 

@@ -1,14 +1,18 @@
 """An estimator whose fitted model is one or more binary trees, however they were grown."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from .._core import Model
+from .._table import learn_more
 from .docstrings import Attribute
 from .estimator import Estimator
 from .nodes import paths
+from .predictions import Classifier
+from .problem import Problem, learn_afresh
 
 
 class BinaryTrees(Estimator):
@@ -18,12 +22,33 @@ class BinaryTrees(Estimator):
         Attribute("feature_importances_", "ndarray of shape (n_features,)"),
     )
 
+    categorical_features: Any
     n_jobs: int | None
     _model: Model
 
     if TYPE_CHECKING:
 
         def _fitted_model(self) -> Model: ...
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, *, as_before: bool = False) -> Problem:
+        """The inputs of a fit.
+
+        With `as_before`, they must have the columns and classes of the last fit, but may bring new levels.
+        """
+        if as_before:
+            uses = self._fitted_model().uses
+            learn_table = partial(learn_more, self._schema, uses, self.categorical_features)
+        else:
+            learn_table = partial(learn_afresh, self.categorical_features)
+        return Problem.read(
+            X,
+            y,
+            sample_weight,
+            owner=type(self).__name__,
+            has_classes=isinstance(self, Classifier),
+            learn_table=learn_table,
+            labels=self._labels if as_before else None,
+        )
 
     def _votes_hard(self) -> bool:
         """Whether each tree casts one vote, instead of adding its class probabilities."""

@@ -57,8 +57,7 @@ def make_folds(cv: Any, problem: Problem, seed: int) -> list[list[np.ndarray]]:
 def _shuffled_folds(n_folds: int, problem: Problem, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
     if problem.n_counted < 2:
         raise ValueError("Cross-validated pruning needs at least 2 rows, but n_samples=1.")
-    rows = np.arange(len(problem.y)) if problem.weights is None else np.flatnonzero(problem.weights)
-    rows = np.random.RandomState(seed).permutation(rows)
+    rows = np.random.RandomState(seed).permutation(problem.counted_rows)
     if problem.labels is not None:
         rows = rows[np.argsort(problem.y[rows, 0], kind="stable")]
     # Dealing the rows out in turn gives each fold its share of each class.

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
 
 from .._core import Model, Training
 from .._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
@@ -70,9 +71,25 @@ class Problem:
         return int(self.y.shape[1])
 
     @property
+    def n_classes(self) -> int:
+        """The number of classes of the first output, or 0 for regression."""
+        return 0 if self.labels is None else len(self.labels[0])
+
+    @property
     def n_counted(self) -> int:
         """The number of rows whose weight is not zero."""
         return len(self.y) if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def counted_rows(self) -> np.ndarray:
+        """The indices of the rows whose weight is not zero."""
+        return np.arange(len(self.y)) if self.weights is None else np.flatnonzero(self.weights)
+
+    @property
+    def categorical(self) -> list[tuple[int, int]]:
+        """The index and the number of levels of each unordered category."""
+        counts = self.schema.level_counts
+        return [(index, counts[index]) for index in self.schema.unordered]
 
     @cached_property
     def by_row(self) -> Matrix:
@@ -125,9 +142,8 @@ class Problem:
         `bins` is `max_bins` and `binning`, if numeric columns are binned. No tree splits the `ignored`
         columns.
         """
-        counts = self.schema.level_counts
-        levels = [(index, counts[index]) for index in self.schema.unordered]
-        return Training(native(self.matrix), self.outcomes, self.weights, levels, ignored, bins, n_jobs)
+        x = native(self.matrix)
+        return Training(x, self.outcomes, self.weights, self.categorical, ignored, bins, n_jobs)
 
     def weigh_classes(self, class_weight: Any, *, by_weight: bool) -> None:
         """Multiply the weights by the classes'. `by_weight` balances the classes' weights, not their rows."""
@@ -174,6 +190,13 @@ def _warn_of_quantities(labels: list[np.ndarray], n_rows: int) -> None:
             "The number of unique classes is greater than 50% of the number of samples. `y` could "
             "represent a regression problem, not a classification problem."
         )
+
+
+def warn_if_column_vector(y: Any) -> None:
+    """scikit-learn's warning, for an estimator of one output whose y has the shape (n_rows, 1)."""
+    if len(y.shape if hasattr(y, "shape") else np.asarray(y).shape) == 2:
+        message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel()."
+        warn(message, DataConversionWarning)
 
 
 def by_class(

@@ -7,11 +7,11 @@ import warnings
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
-def warn(message: str) -> None:
-    """Issue a `UserWarning`. From Python 3.12, `warnings.warn(skip_file_prefixes=...)` does the same."""
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning. From Python 3.12, `warnings.warn(skip_file_prefixes=...)` does the same."""
     frame = inspect.currentframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
         level = level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=level)

@@ -3,10 +3,8 @@
 import math
 import warnings
 from dataclasses import dataclass, fields
-from functools import partial
 from typing import Any
 
-import numpy as np
 from sklearn.utils import Tags
 
 from .._core import Training
@@ -14,10 +12,10 @@ from .._file import SavesToFile
 from .._interop import ConvertsToScikitLearn, ExportsOnnx
 from .._model import parameters
 from .._model.checks import DICT, LIST, NONE, NOT_NEGATIVE, POSITIVE, floats, integers, is_int, one_of
+from .._model.constraints import monotonic_signs
 from .._model.parameters import count_rows, parameter
 from .._model.predictions import Classifier, Regressor
-from .._model.problem import Problem, learn_afresh
-from .._table import Schema, learn_more
+from .._model.problem import Problem
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -67,6 +65,34 @@ class GrowthOptions:
         doc="Stop growing after this many seconds, and keep the valid model that has grown by then.",
     )
 
+    def _count_features(self, n_columns: int, identifiers: list[int]) -> int:
+        """`max_features` as a count. Identifier columns are never drawn, so they do not raise it."""
+        n_features = max(1, n_columns - len(identifiers))
+        if self.max_features is None:
+            return n_features
+        if self.max_features == "sqrt":
+            return math.isqrt(n_features)
+        if isinstance(self.max_features, str):
+            return max(1, n_features.bit_length() - 1)  # "log2"
+        if is_int(self.max_features):
+            return int(self.max_features)
+        return max(1, int(self.max_features * n_features))
+
+    def _growth(self, problem: Problem) -> dict[str, Any]:
+        """The `GrowthOptions` as the core takes them, with fractions and words turned into counts."""
+        n_features = problem.schema.n_features
+        options = {field.name: getattr(self, field.name) for field in fields(GrowthOptions)}
+        options.update(
+            min_samples_split=max(2, count_rows(self.min_samples_split, problem.n_counted)),
+            min_samples_leaf=count_rows(self.min_samples_leaf, problem.n_counted),
+            max_features=self._count_features(n_features, problem.identifiers),
+            # Cross-validation grows the whole tree, and prunes it afterwards.
+            ccp_alpha=0.0 if isinstance(self.ccp_alpha, str) else self.ccp_alpha,
+            monotonic=[],
+            random_splits=False,
+        )
+        return options
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Cart(ConvertsToScikitLearn, ExportsOnnx, SavesToFile, GrowthOptions):
@@ -96,90 +122,18 @@ class Cart(ConvertsToScikitLearn, ExportsOnnx, SavesToFile, GrowthOptions):
         """Whether a node tries one random split for each feature, instead of searching for the best."""
         raise NotImplementedError
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, *, as_before: bool = False) -> Problem:
-        """The inputs of a fit.
-
-        With `as_before`, they must have the columns and classes of the last fit, but may bring new levels.
-        """
-        if as_before:
-            uses = self._fitted_model().uses
-            learn_table = partial(learn_more, self._schema, uses, self.categorical_features)
-        else:
-            learn_table = partial(learn_afresh, self.categorical_features)
-        problem = Problem.read(
-            X,
-            y,
-            sample_weight,
-            owner=type(self).__name__,
-            has_classes=isinstance(self, Classifier),
-            learn_table=learn_table,
-            labels=self._labels if as_before else None,
-        )
-        if as_before and problem.n_outputs != self.n_outputs_:
-            raise ValueError(f"y has {problem.n_outputs} outputs, but the forest has {self.n_outputs_}.")
-        return problem
-
     def _rank(self, problem: Problem) -> Training:
         """The training rows as the core holds them, with values replaced by their ranks."""
-        self._check_constrained_columns(problem.schema)
         problem.warn_if_aggregated()
         bins = None if self.max_bins is None else (self.max_bins, self.binning)
         return problem.rank(bins, problem.identifiers, self.n_jobs)
 
-    def _check_constrained_columns(self, schema: Schema) -> None:
-        """Reject a monotonic constraint on an unordered category. The core could not name the column."""
-        signs = [] if self.monotonic_cst is None else list(self.monotonic_cst)
-        if len(signs) != schema.n_features:
-            return
-        for index in schema.unordered:
-            if signs[index]:
-                name = index if schema.names is None else schema.names[index]
-                raise ValueError(
-                    "Categorical features cannot have monotonic constraints, but monotonic_cst is "
-                    f"{signs[index]} for column {name!r}, whose levels have no order. "
-                    "Use 0, or make it an ordered category."
-                )
-
-    def _count_features(self, n_columns: int, identifiers: list[int]) -> int:
-        """`max_features` as a count. Identifier columns are never drawn, so they do not raise it."""
-        n_features = max(1, n_columns - len(identifiers))
-        if self.max_features is None:
-            return n_features
-        if self.max_features == "sqrt":
-            return math.isqrt(n_features)
-        if isinstance(self.max_features, str):
-            return max(1, n_features.bit_length() - 1)  # "log2"
-        if is_int(self.max_features):
-            return int(self.max_features)
-        return max(1, int(self.max_features * n_features))
-
-    def _monotonic_signs(self, n_features: int) -> list[int]:
-        if self.monotonic_cst is None:
-            return []
-        signs = np.asarray(self.monotonic_cst)
-        if signs.ndim != 1 or len(signs) == 0:
-            raise ValueError(
-                f"monotonic_cst has shape {signs.shape} but the input data X has {n_features} features."
-            )
-        if not set(signs.tolist()) <= {-1, 0, 1}:
-            found = np.unique(signs.astype(str) if signs.dtype == object else signs)
-            raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {found}")
-        return [int(sign) for sign in signs.tolist()]
-
     def _growth(self, problem: Problem) -> dict[str, Any]:
-        """The `GrowthOptions` as the core takes them, with fractions and words turned into counts."""
-        n_features = problem.schema.n_features
-        options = {field.name: getattr(self, field.name) for field in fields(GrowthOptions)}
-        options.update(
-            min_samples_split=max(2, count_rows(self.min_samples_split, problem.n_counted)),
-            min_samples_leaf=count_rows(self.min_samples_leaf, problem.n_counted),
-            max_features=self._count_features(n_features, problem.identifiers),
-            # Cross-validation grows the whole tree, and prunes it afterwards.
-            ccp_alpha=0.0 if isinstance(self.ccp_alpha, str) else self.ccp_alpha,
-            monotonic=self._monotonic_signs(n_features),
-            random_splits=self._splits_at_random(),
-        )
-        return options
+        return {
+            **super()._growth(problem),
+            "monotonic": monotonic_signs(self.monotonic_cst, problem.schema),
+            "random_splits": self._splits_at_random(),
+        }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -13,10 +13,11 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._core import Model
-from .._forest.base import Forest, progress_bar
+from .._forest.base import Forest
 from .._model.checks import NONE, check, integers, seed_from
 from .._model.predictions import Classifier
 from .._model.problem import Problem
+from .._model.progress import progress_bar
 from .._table import Matrix, Schema
 from .._table.learning import find_columns_with_missing
 from .._table.precision import Precision

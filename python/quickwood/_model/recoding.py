@@ -1,4 +1,4 @@
-"""Renumbers the levels and classes that trees name, when a forest comes to know more of them."""
+"""Renumbers the levels and classes that trees name, when a model comes to know more of them."""
 
 from typing import NamedTuple
 
