@@ -1,0 +1,317 @@
+"""What all boosters share: their common parameters, and the course of a fit."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import Tags
+
+from .._core import Booster, Model
+from .._model import parameters
+from .._model.checks import BOOL, NONE, POSITIVE, floats, integers, seed_from
+from .._model.docstrings import Attribute
+from .._model.parameters import parameter
+from .._model.problem import Problem, warn_if_column_vector
+from .._model.progress import progress_bar
+from .._model.recoding import recoded
+from .._table import read_groups
+from .baseline import fit_init
+from .losses import CustomLoss, Loss
+from .report import make_report
+from .results import BoostingResults
+from .run import Curves, Run, Stopping
+from .scoring import Scoring
+from .validation import Split, Table, split_off, with_given_rows
+
+SCORE_ATTRIBUTES = {"training": "train_score_", "validation": "validation_score_"}
+# How long the core grows trees between two updates of the progress bar.
+_PROGRESS_SECONDS = 0.1
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Boosting(BoostingResults):
+    """Fits trees in rounds, each to the gradients of the loss that the rounds before it have left."""
+
+    learning_rate: float = parameter(
+        0.1,
+        accepts=(POSITIVE,),
+        type="float",
+        doc="The factor on each tree's values. A lower rate needs more rounds, and often predicts better.",
+    )
+    subsample: float = parameter(
+        1.0,
+        accepts=(floats(0.0, 1.0, closed="right"),),
+        type="float",
+        doc="The fraction of the rows that each round is fitted on, drawn without replacement.",
+    )
+    warm_start: bool = parameter(
+        False,
+        accepts=(BOOL,),
+        type="bool",
+        doc="Whether `fit` keeps the rounds of the last fit, and adds to them. On the same data, this gives "
+        "the same model as fitting all the rounds at once.",
+    )
+    max_time: float | None = parameter(
+        None,
+        accepts=(POSITIVE, NONE),
+        type="float or None",
+        doc="Start no new round after this many seconds of `fit`. There is always at least one round.",
+    )
+    categorical_features: Any = parameters.CATEGORICAL_FEATURES.field("from_dtype")
+    unseen: str = parameters.UNSEEN.field("warn")
+    n_jobs: int | None = parameters.N_JOBS.field(None)
+    random_state: Any = parameters.RANDOM_STATE.field(None)
+    verbose: int = parameter(
+        0,
+        accepts=(integers(0), BOOL),
+        type="int",
+        doc="Above 0, `fit` shows a progress bar with the training and validation losses.",
+    )
+    # Each family declares this with its own default.
+    tol: float
+
+    _attributes: ClassVar[tuple[Attribute, ...]] = (
+        Attribute(
+            "report_",
+            "ClassReport or NumberReport",
+            "The errors on the validation rows if there were any, and otherwise on the training rows, with "
+            "the loss after each round. Print it, or call its `plot()`.",
+        ),
+    )
+    # The name of the parameter that sets the number of rounds.
+    _rounds_parameter: ClassVar[str]
+    _takes_several_outputs: ClassVar[bool] = False
+    # Code that routes `groups` to a splitter must run as with scikit-learn's boosters, which take none.
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
+
+    def _choose_loss(self, problem: Problem) -> Loss:
+        """The loss that the parameters ask for, checked against the targets."""
+        raise NotImplementedError
+
+    def _choose_stopping(self, problem: Problem, has_validation: bool) -> Stopping | None:
+        """How the fit stops early, if it does. `has_validation` says whether `X_val` was given."""
+        raise NotImplementedError
+
+    def _tree_options(self, problem: Problem) -> dict[str, Any]:
+        """The core's options "histogram" and "exact", of which one is None."""
+        raise NotImplementedError
+
+    def _history(self, run: Run, losses: Curves, scores: Curves | None) -> dict[str, Any]:
+        """The family's own fitted attributes, from this run's losses, and its scores if it had a scorer."""
+        raise NotImplementedError
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        *,
+        validation: tuple[Any, Any, Any] | None = None,
+        monitor: Callable[..., Any] | None = None,
+    ) -> Self:
+        """The one fit path. `validation` is `X_val`, `y_val` and `sample_weight_val`."""
+        started = time.monotonic()
+        self._check_params()
+        is_warm = bool(self.warm_start) and self.__sklearn_is_fitted__()
+        n_wanted = self._count_new_rounds(self._n_rounds if is_warm else 0)
+        run = self._prepare(X, y, sample_weight, groups, validation, is_warm)
+        if n_wanted == 0:
+            return self
+
+        options = {"learning_rate": self.learning_rate, "subsample": self.subsample, "tol": self.tol}
+        booster = run.make_booster({**options, **self._tree_options(run.split.training)}, self.n_jobs)
+        deadline = math.inf if self.max_time is None else started + self.max_time
+        state = self._grow(run, booster, n_wanted, deadline, monitor)
+        if state is None:
+            return self  # The earlier fit stopped early, and these are the same rows.
+
+        on_validation = run.split.validation is not None
+        judged = run.split.validation or run.split.training
+        scores = booster.scores(on_validation)
+        schema = run.split.training.schema_of(state["_model"], booster, self.n_jobs)
+        del booster  # Frees the binned rows before the report takes its own memory.
+        state["report_"] = make_report(
+            state["_model"],
+            judged.labels,
+            judged.y,
+            judged.weights,
+            scores,
+            on_validation=on_validation,
+            losses=state["_losses"],
+            loss_name=run.loss.name,
+            quantiles=run.loss.predicted_quantiles,
+        )
+        self._adopt(schema, judged.labels, run.loss.count_outputs(judged), **state)
+        return self
+
+    def _count_new_rounds(self, n_earlier: int) -> int:
+        name = self._rounds_parameter
+        n_rounds = int(getattr(self, name))
+        if n_rounds < n_earlier:
+            raise ValueError(
+                f"{name}={n_rounds} must be larger than or equal to the {n_earlier} rounds that are already "
+                "fitted, since warm_start=True."
+            )
+        return n_rounds - n_earlier
+
+    def _prepare(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        validation: tuple[Any, Any, Any] | None,
+        is_warm: bool,
+    ) -> Run:
+        """Read and check the rows, and set the validation rows apart."""
+        problem = self._read(X, y, sample_weight, as_before=is_warm)
+        if not self._takes_several_outputs:
+            self._check_one_output(y, problem)
+        problem.weigh_classes(getattr(self, "class_weight", None), by_weight=False)
+        group_codes = None if groups is None else read_groups(groups, len(problem.y))
+        loss = self._choose_loss(problem)
+        stopping = self._choose_stopping(problem, has_validation=validation is not None)
+        earlier = self._earlier_model(problem, loss) if is_warm else None
+        # A warm start keeps its seed, or it would train on the rows that were held out before.
+        seed = self._seed if is_warm else seed_from(self.random_state)
+
+        split = Split(problem, Table(X))
+        if validation is not None:
+            split = with_given_rows(split, *validation, owner=type(self).__name__, unseen=self.unseen)
+        elif stopping is not None and stopping.n_held is not None:
+            split = split_off(split, stopping.n_held, group_codes, seed)
+        split.training.warn_if_aggregated()
+
+        return Run(
+            split=split,
+            loss=loss,
+            stopping=stopping,
+            seed=seed,
+            earlier=earlier,
+            earlier_losses=self._losses if is_warm else {"training": [], "validation": []},
+            init=self._init if is_warm else self._fit_init(split, is_weighted=problem.weights is not None),
+            has_bias=getattr(self, "init", None) is None,
+            custom_loss=None if loss.function is None else CustomLoss(loss.function, split.training),
+        )
+
+    def _check_one_output(self, y: Any, problem: Problem) -> None:
+        if problem.n_outputs > 1:
+            raise ValueError(
+                f"y should be a 1d array, but it has {problem.n_outputs} columns. Of the boosters, only "
+                "HistGradientBoostingRegressor takes several. For the others, use sklearn.multioutput."
+            )
+        warn_if_column_vector(y)
+
+    def _earlier_model(self, problem: Problem, loss: Loss) -> Model:
+        """The trees that a warm start goes on from."""
+        advice = "Fit afresh, with warm_start=False."
+        if (n_outputs := loss.count_outputs(problem)) != self.n_outputs_:
+            raise ValueError(
+                f"This fit has {n_outputs} outputs or quantiles, but the earlier trees have "
+                f"{self.n_outputs_}. {advice}"
+            )
+        if not loss.can_follow(self._loss_name, has_classes=problem.labels is not None):
+            raise ValueError(
+                f"The {loss.name} loss cannot add to trees that were fitted with the {self._loss_name} loss, "
+                f"since only one of them works on the logarithm of the prediction. {advice}"
+            )
+        return recoded(self._model, self._schema, problem.schema, self.n_jobs)
+
+    def _fit_init(self, split: Split, is_weighted: bool) -> Any:
+        """The `init` estimator, fitted on the rows that are not held out, or None if there is none."""
+        init = getattr(self, "init", None)
+        if init is None or isinstance(init, str):
+            return None
+        problem = split.training
+        rows = problem.counted_rows if split.validation is not None else None
+        kept = slice(None) if rows is None else rows
+        weights = problem.weights[kept] if is_weighted and problem.weights is not None else None
+        y = problem.y[kept, 0].astype(np.float64)
+        return fit_init(init, Table(split.training_table.X, rows).take(), y, weights)
+
+    def _grow(
+        self, run: Run, booster: Booster, n_wanted: int, deadline: float, monitor: Callable[..., Any] | None
+    ) -> dict[str, Any] | None:
+        """Grow rounds until there are enough or something stops them. Returns `_state`, if any were grown."""
+        scoring = None
+        if run.stopping is not None and run.stopping.uses_scorer:
+            scoring = Scoring(self._unfinished(run), run, booster, self.tol)
+            if run.earlier is not None:
+                scoring.resume(run.earlier, self._earlier_scores())
+        is_stopped = booster.is_stopped if scoring is None else scoring.is_stopped
+        watcher = None if monitor is None else self._unfinished(run)
+        returns_each_round = any(hook is not None for hook in (run.custom_loss, scoring, monitor))
+
+        n_grown = 0
+        with progress_bar(self.verbose, n_wanted, unit="round") as show:
+            while n_grown < n_wanted and not is_stopped():
+                if run.custom_loss is not None:
+                    booster.set_gradients(*run.custom_loss.derivatives(booster.scores(False)))
+                seconds = min(deadline - time.monotonic(), _PROGRESS_SECONDS if self.verbose else math.inf)
+                n_grown += booster.grow(
+                    1 if returns_each_round else n_wanted - n_grown,
+                    None if seconds == math.inf else max(seconds, 0.0),
+                )
+                if scoring is not None:
+                    scoring.record_round()
+                if self.verbose:
+                    show(n_grown, **_last_losses(booster.losses()))
+                if monitor is not None and self._call_monitor(monitor, watcher, run, booster):
+                    break
+                if time.monotonic() >= deadline:
+                    break
+        return self._state(run, booster, None if scoring is None else scoring.curves) if n_grown else None
+
+    def _earlier_scores(self) -> Curves:
+        """The scores that the last fit gave the training and validation rows."""
+        return {rows: list(vars(self).get(name, ())) for rows, name in SCORE_ATTRIBUTES.items()}
+
+    def _unfinished(self, run: Run) -> Self:
+        """A copy for callbacks, with this fit's columns and classes. `self` waits for the fit to succeed."""
+        copy = object.__new__(type(self))
+        vars(copy).update(vars(self))
+        problem = run.split.training
+        copy._adopt(problem.schema, problem.labels, run.loss.count_outputs(problem), **self._settings(run))
+        return copy
+
+    def _call_monitor(self, monitor: Callable[..., Any], watcher: Any, run: Run, booster: Booster) -> bool:
+        """Bring the unfinished copy up to date and show it to `monitor`. True if that asks to stop."""
+        vars(watcher).update(self._state(run, booster))
+        vars(watcher).pop("_estimators", None)
+        index = watcher._n_rounds - 1
+        variables = {"i": index, "raw_predictions": booster.scores(False) * watcher._score_scale}
+        return bool(monitor(index, watcher, variables))
+
+    def _settings(self, run: Run) -> dict[str, Any]:
+        """The part of the fitted state that is known before the first round."""
+        settings = {
+            "_seed": run.seed,
+            "_loss_name": run.loss.name,
+            "_quantiles": run.loss.predicted_quantiles,
+            "_learning_rate": float(self.learning_rate),
+        }
+        return settings if run.init is None else {**settings, "_init": run.init}
+
+    def _state(self, run: Run, booster: Booster, scores: Curves | None = None) -> dict[str, Any]:
+        """The fitted attributes after the rounds so far, but for the report."""
+        losses = booster.losses()
+        return {
+            "_model": booster.model(),
+            "_losses": run.whole_curves(losses),
+            **self._settings(run),
+            **self._history(run, losses, scores),
+        }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._takes_several_outputs
+        return tags
+
+
+def _last_losses(losses: Curves) -> dict[str, float]:
+    return {f"{rows} loss": losses[rows][-1] for rows in ("training", "validation") if losses.get(rows)}
