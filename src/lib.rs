@@ -66,7 +66,7 @@ pub use api::{
 pub use data::{Features, Matrix, Targets};
 pub use ensemble::{Ensemble, Voting};
 pub use forest::{Bagging, Forest, Sampling};
-pub use format::SavedModel;
+pub use format::{SavedEnsemble, SavedModel};
 pub use support::error::{Error, Result};
 pub use support::parallel::{Control, run};
 pub use train::params::TreeParams;

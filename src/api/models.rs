@@ -9,35 +9,33 @@ use serde_json::Value;
 
 use crate::data::{Float, Matrix};
 use crate::ensemble::Ensemble;
-use crate::format::SavedModel;
+use crate::format::SavedEnsemble;
 use crate::support::error::{Error, Result, ensure};
 use crate::support::parallel::{Control, MIN_SHARED_STEPS, run, usable_cores};
 
 /// What a [`Classifier`] and a [`Regressor`] have in common. Both dereference to it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model {
-    saved: SavedModel,
-    /// The saved forest's trees, with its voting.
-    ensemble: Ensemble,
+    saved: SavedEnsemble,
     threads: usize,
 }
 
 impl Model {
-    pub(super) fn new(saved: SavedModel, threads: usize) -> Self {
-        Self { ensemble: saved.forest.ensemble().with_voting(saved.voting), saved, threads }
+    pub(super) fn new(saved: SavedEnsemble, threads: usize) -> Self {
+        Self { saved, threads }
     }
 
     fn load(path: &Path) -> Result<Self> {
         let threads = usable_cores();
-        let saved = run(threads, |control| SavedModel::load(path, control))?;
-        let n_outputs = saved.forest.shape().outputs.count();
-        ensure!(n_outputs == 1, Model, "the model has {n_outputs} outputs; load it as a SavedModel");
+        let saved = run(threads, |control| SavedEnsemble::load(path, control))?;
+        let n_outputs = saved.ensemble.shape().outputs.count();
+        ensure!(n_outputs == 1, Model, "the model has {n_outputs} outputs; load it as a SavedEnsemble");
         Ok(Self::new(saved, threads))
     }
 
     /// The trees.
     pub fn ensemble(&self) -> &Ensemble {
-        &self.ensemble
+        &self.saved.ensemble
     }
 
     /// The names of the columns, in the order that rows must have them, if they had any.
@@ -52,19 +50,19 @@ impl Model {
 
     /// Each feature's share of the fall in training impurity. It favours features with many values.
     pub fn feature_importances(&self) -> Result<Vec<f64>> {
-        run(self.threads, |control| self.ensemble.feature_importances(control))
+        run(self.threads, |control| self.ensemble().feature_importances(control))
     }
 
     /// Exact SHAP values: for each row in turn, and each feature in turn, one number, or one for each class.
     ///
     /// A row's values and the [`expected_values`](Self::expected_values) add up to its prediction.
     pub fn shap_values<T: Float>(&self, rows: &Matrix<T>) -> Result<Vec<f64>> {
-        run(self.threads, |control| self.ensemble.shap_values(*rows, control))
+        run(self.threads, |control| self.ensemble().shap_values(*rows, control))
     }
 
     /// The mean prediction over the training rows: one number, or a probability for each class.
     pub fn expected_values(&self) -> Result<Vec<f64>> {
-        run(self.threads, |control| self.ensemble.expected_values(control))
+        run(self.threads, |control| self.ensemble().expected_values(control))
     }
 
     /// Runs a prediction of these rows, on the calling thread alone if it is brief.
@@ -73,7 +71,7 @@ impl Model {
         rows: &Matrix<T>,
         work: impl FnOnce(Control) -> Result<R>,
     ) -> Result<R> {
-        let steps = rows.shape()[0].saturating_mul(self.ensemble.total_depth());
+        let steps = rows.shape()[0].saturating_mul(self.ensemble().total_depth());
         run(if steps < MIN_SHARED_STEPS { 1 } else { self.threads }, work)
     }
 }
@@ -107,13 +105,13 @@ impl<Label> Classifier<Label> {
     where
         Label: Clone,
     {
-        let codes = self.predict_with(rows, |control| self.ensemble.predict_classes(*rows, control))?;
+        let codes = self.predict_with(rows, |control| self.ensemble().predict_classes(*rows, control))?;
         Ok(codes.into_iter().map(|code| self.classes[code as usize].clone()).collect())
     }
 
     /// For each row in turn, the probability of each of the [`classes`](Self::classes).
     pub fn predict_proba<T: Float>(&self, rows: &Matrix<T>) -> Result<Vec<f64>> {
-        self.predict_with(rows, |control| self.ensemble.predict(*rows, control))
+        self.predict_with(rows, |control| self.ensemble().predict(*rows, control))
     }
 
     /// Writes a file that [`load`](Self::load) and Python's `quickwood.load` open. The labels must serialise as
@@ -129,13 +127,13 @@ impl<Label> Classifier<Label> {
         run(self.model.threads, |control| saved.save(path.as_ref(), control))
     }
 
-    /// Reads a tree or forest classifier that Rust or Python saved.
+    /// Reads a classifier that Rust or Python saved.
     pub fn load(path: impl AsRef<Path>) -> Result<Self>
     where
         Label: DeserializeOwned,
     {
         let model = Model::load(path.as_ref())?;
-        ensure!(model.ensemble.shape().has_classes(), Model, "the file holds a regressor");
+        ensure!(model.ensemble().shape().has_classes(), Model, "the file holds a regressor");
         let classes = model.saved.labels[0].iter().map(Label::deserialize).collect::<serde_json::Result<_>>();
         let classes =
             classes.map_err(|error| Error::Model(format!("the labels are of another type: {error}")))?;
@@ -163,7 +161,7 @@ impl Regressor {
 
     /// The prediction for each row. A sparse matrix must be compressed by row.
     pub fn predict<T: Float>(&self, rows: &Matrix<T>) -> Result<Vec<f64>> {
-        self.predict_with(rows, |control| self.ensemble.predict(*rows, control))
+        self.predict_with(rows, |control| self.ensemble().predict(*rows, control))
     }
 
     /// Writes a file that [`load`](Self::load) and Python's `quickwood.load` open. If it fails, an earlier file at
@@ -172,10 +170,10 @@ impl Regressor {
         run(self.model.threads, |control| self.saved.save(path.as_ref(), control))
     }
 
-    /// Reads a tree or forest regressor that Rust or Python saved.
+    /// Reads a regressor that Rust or Python saved.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let model = Model::load(path.as_ref())?;
-        ensure!(!model.ensemble.shape().has_classes(), Model, "the file holds a classifier");
+        ensure!(!model.ensemble().shape().has_classes(), Model, "the file holds a classifier");
         Ok(Self { model })
     }
 }

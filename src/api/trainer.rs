@@ -10,7 +10,7 @@ use super::dataset::Dataset;
 use super::models::{Classifier, Model, Regressor};
 use crate::data::{Float, Targets};
 use crate::forest::{Bagging, Forest, Sampling};
-use crate::format::SavedModel;
+use crate::format::SavedEnsemble;
 use crate::support::error::{Result, ensure};
 use crate::support::memory::CollectFallibly;
 use crate::support::parallel::{Control, run, usable_cores};
@@ -231,7 +231,7 @@ impl<Task> Trainer<Task> {
             let bagging = Arc::new(Bagging::new(targets, data.weights, sampling)?);
             Forest::fit((&features, targets), &bagging, &params, self.seed.into(), 0..self.n_trees, control)?
         };
-        let mut saved = SavedModel::new(format!("{:?}{task}", self.family), forest);
+        let mut saved = SavedEnsemble::of_forest(format!("{:?}{task}", self.family), &forest);
         saved.names.clone_from(&data.feature_names);
         saved.columns = data.saved_columns();
         saved.parameters = self.python_parameters();

@@ -16,10 +16,11 @@ use super::{onnx, scores};
 use crate::data::{Float, Matrix, Outputs};
 use crate::ensemble::{Alignment, Ensemble, Link, Voting};
 use crate::forest::{Bag, BaggedTree, Forest, Origin, Sampler};
+use crate::format::rounds::{has_rounds, score_channels};
 use crate::format::{DecodedEnsemble, EncodedEnsemble, check_levels};
 use crate::support::error::{Error, Result};
 use crate::support::memory::CollectFallibly;
-use crate::tree::Tree;
+use crate::tree::{LeafKind, Tree};
 
 /// Any ensemble. A forest also knows which rows each of its trees drew.
 #[pyclass(frozen, module = "quickwood._core")]
@@ -296,18 +297,18 @@ impl Model {
 
     /// Whether the model is a booster: a sum of whole rounds of trees.
     fn is_booster(&self) -> bool {
-        scores::has_rounds(self.ensemble())
+        has_rounds(self.ensemble())
     }
 
     /// A booster's number of scores, which is its number of trees in each round.
     fn n_scores(&self) -> usize {
-        scores::score_channels(self.ensemble().shape()).len()
+        score_channels(self.ensemble().shape()).len()
     }
 
     /// A booster's bias for each score.
     fn bias(&self) -> Vec<f64> {
         let bias = &self.ensemble().head().bias;
-        let channels = scores::score_channels(self.ensemble().shape());
+        let channels = score_channels(self.ensemble().shape());
         channels.map(|channel| bias.get(channel).copied().unwrap_or(0.0)).collect()
     }
 
@@ -354,9 +355,12 @@ impl Model {
     }
 
     /// One of a booster's trees as a regression tree, with its values multiplied by `scale`.
-    fn member(&self, index: usize, scale: f64) -> PyResult<Self> {
+    ///
+    /// Unless it `has_impurities`, it stays a tree of scores, for which no export shows any.
+    fn member(&self, index: usize, scale: f64, has_impurities: bool) -> PyResult<Self> {
         let tree = self.bagged_tree(index)?.tree;
-        run_attached(|| scores::as_regression_tree(&tree, scale)).map(Self::from)
+        let leaf_kind = if has_impurities { LeafKind::Means } else { LeafKind::Scores };
+        run_attached(|| scores::rescaled(&tree, scale, leaf_kind)).map(Self::from)
     }
 
     /// Each row's leaf, with a column for each tree.

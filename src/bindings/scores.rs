@@ -1,24 +1,13 @@
 //! A booster's raw scores, for any range of its rounds.
-//!
-//! A round has one tree for each *score*. Scores are the ensemble's channels, but for two classes, which have one
-//! score: that of the second class. The first has neither trees nor a bias.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::data::Outputs;
-use crate::ensemble::{Ensemble, Head, Link, Member};
+use crate::ensemble::{Ensemble, Head, Link};
+use crate::format::rounds::score_channels;
 use crate::support::error::{Result, ensure, table};
 use crate::support::memory::CollectFallibly;
 use crate::tree::{LeafKind, Shape, Summary, Tree, TreeBuilder};
-
-/// The channels that hold a booster's scores.
-pub(super) fn score_channels(shape: &Shape) -> Range<usize> {
-    match &shape.outputs {
-        Outputs::Classes(counts) if *counts == [2] => 1..2,
-        outputs => 0..outputs.channels(),
-    }
-}
 
 /// Rows of all the channels, as rows of the scores alone.
 pub(super) fn channels_to_scores(channels: Vec<f64>, shape: &Shape) -> Vec<f64> {
@@ -55,20 +44,9 @@ pub(super) fn sum_of_rounds(ensemble: &Ensemble, rounds: Range<usize>) -> Result
     Ensemble::new(Arc::new(ensemble.shape().clone()), members, Head::sum(Vec::new(), Link::Identity))
 }
 
-/// Whether the ensemble is a sum of whole rounds, each with one tree for each score, in order.
-pub(super) fn has_rounds(ensemble: &Ensemble) -> bool {
-    let channels = score_channels(ensemble.shape());
-    let is_in_place = |(member, channel): (&Member, usize)| {
-        member.first_channel == channel && member.tree.shape().outputs.channels() == 1
-    };
-    ensemble.shape().leaf_kind == LeafKind::Scores
-        && ensemble.n_trees().is_multiple_of(channels.len())
-        && ensemble.members().iter().zip(channels.cycle()).all(is_in_place)
-}
-
-/// A booster's tree as an ordinary regression tree, with its values multiplied by `scale`.
-pub(super) fn as_regression_tree(tree: &Tree, scale: f64) -> Result<Tree> {
-    let shape = Shape::of_targets(tree.shape().n_features, tree.shape().outputs.clone());
+/// A copy of a tree with this kind of leaf, and its values multiplied by `scale`.
+pub(super) fn rescaled(tree: &Tree, scale: f64, leaf_kind: LeafKind) -> Result<Tree> {
+    let shape = Shape { leaf_kind, ..Shape::clone(tree.shape()) };
     let mut builder = TreeBuilder::new(Arc::new(shape), tree.criterion());
     let scaled = |summary: &Summary| Summary {
         values: summary.values.iter().map(|&(channel, value)| (channel, value * scale)).collect(),

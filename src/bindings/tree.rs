@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use super::input::{Array1, Array2, array2};
 use super::work::{run_alone, run_attached};
 use crate::support::memory::{CollectFallibly, GrowFallibly, zeros};
-use crate::tree::{Criterion, Levels, Rule, Tree};
+use crate::tree::{Criterion, LeafKind, Levels, Rule, Tree};
 
 /// A leaf's children: scikit-learn's `TREE_LEAF`.
 const NO_CHILD: isize = -1;
@@ -46,11 +46,12 @@ impl Nodes {
         self.tree.n_nodes()
     }
 
-    /// The name of the impurity in `stats`.
-    fn impurity_name(&self) -> &'static str {
+    /// The name of the impurity in `stats`. A tree of scores has none: its figures only record the gains.
+    fn impurity_name(&self) -> Option<&'static str> {
         match self.tree.criterion() {
-            Criterion::GainRatio => Criterion::Entropy.name(),
-            criterion => criterion.name(),
+            _ if self.tree.shape().leaf_kind == LeafKind::Scores => None,
+            Criterion::GainRatio => Some(Criterion::Entropy.name()),
+            criterion => Some(criterion.name()),
         }
     }
 

@@ -40,6 +40,8 @@ pub(crate) struct Description<Json = Value> {
     pub warm_start: Option<WarmStart>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quantiles: Option<QuantileTables>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub boosting: Option<Boosting>,
     /// Python's documented fitted attributes, such as `oob_score_`, and the user's own. Rust has no use for them.
     #[serde(default, skip_serializing)]
     #[expect(dead_code, reason = "it is parsed only so that its type is checked")]
@@ -166,6 +168,70 @@ pub(crate) struct WarmStart {
     pub data_checksum: Option<u32>,
 }
 
+/// How a booster was fitted. Its parameters do not say, since they can be changed after a fit.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Boosting {
+    /// The seed from which each round's randomness is derived.
+    pub seed: u32,
+    /// Python's name for the loss, such as `log_loss`, or `custom` for a function.
+    pub loss: String,
+    /// Under the loss `quantile`: the quantile of every output, or one for each. With several, the outputs estimate one
+    /// target, and each row's predictions are sorted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quantiles: Vec<f64>,
+    /// The learning rate of the last fit. The trees' values already include it.
+    pub learning_rate: f64,
+    /// Rust has no use for these, and does not write them again.
+    #[serde(default, skip_serializing)]
+    losses: LossCurves,
+}
+
+/// The loss before the first round, and after each.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LossCurves {
+    training: Option<Array>,
+    validation: Option<Array>,
+}
+
+impl Boosting {
+    const LOSSES: [&str; 10] = [
+        "squared_error",
+        "absolute_error",
+        "quantile",
+        "huber",
+        "poisson",
+        "gamma",
+        "tweedie",
+        "log_loss",
+        "exponential",
+        "custom",
+    ];
+
+    /// The record of a fit with no quantiles.
+    pub fn new(loss: impl Into<String>, learning_rate: f64, seed: u32) -> Self {
+        Self { seed, loss: loss.into(), quantiles: Vec::new(), learning_rate, losses: LossCurves::default() }
+    }
+
+    fn check(&self, n_outputs: usize, has_classes: bool) -> Result<()> {
+        let loss = self.loss.as_str();
+        ensure!(Self::LOSSES.contains(&loss), Model, "there is no loss called {loss:?}");
+        let is_for_classes = matches!(loss, "log_loss" | "exponential");
+        ensure!(loss == "custom" || is_for_classes == has_classes, Model, "{loss} does not suit the outputs");
+        ensure!(!has_classes || n_outputs == 1, Model, "a booster of classes has one output");
+        let counts: &[usize] = if loss == "quantile" { &[1, n_outputs] } else { &[0] };
+        ensure!(
+            counts.contains(&self.quantiles.len())
+                && self.quantiles.iter().all(|level| (0.0..=1.0).contains(level)),
+            Model,
+            "the quantiles do not suit the loss and the outputs"
+        );
+        ensure!((0.0..f64::INFINITY).contains(&self.learning_rate), Model, "the learning rate is impossible");
+        Ok(())
+    }
+}
+
 /// The training targets in the leaves of a quantile forest. Each tree's nodes are numbered on from the last tree's.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -185,7 +251,7 @@ pub(crate) struct QuantileTables {
 }
 
 /// An array whose cells are in a section of their own, in row-major order.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Array {
     /// The type of a cell in NumPy's notation, such as `<f8`.
@@ -217,6 +283,9 @@ impl<Json> Description<Json> {
             "there must be one list of labels for each of the {} outputs",
             self.n_outputs
         );
+        if let Some(boosting) = &self.boosting {
+            boosting.check(self.n_outputs, self.labels.is_some())?;
+        }
         self.schema.check()
     }
 }

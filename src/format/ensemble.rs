@@ -171,8 +171,7 @@ impl DecodedEnsemble {
 
     /// The forest of these trees. A forest does not keep its voting, so read that from the head first.
     pub fn into_forest(self) -> Result<Forest> {
-        let is_mean = self.ensemble.shape().leaf_kind != LeafKind::Scores;
-        let Some(origins) = self.origins.filter(|_| is_mean) else {
+        let Some(origins) = self.origins.filter(|_| is_mean(&self.ensemble)) else {
             return Err(Error::File(
                 "these trees were not saved as a forest: load them as an Ensemble".into(),
             ));
@@ -273,11 +272,22 @@ fn read_head(reader: &mut ByteReader) -> Result<Head> {
     })
 }
 
+/// Whether an ensemble is the plain mean, or the vote, of trees that all have its shape.
+pub(super) fn is_mean(ensemble: &Ensemble) -> bool {
+    let head = ensemble.head();
+    *head == Head { voting: head.voting, ..Head::mean_of(ensemble.n_trees()) }
+        && ensemble.members().iter().all(|member| is_whole(member, ensemble))
+}
+
+/// Whether a tree predicts all of the ensemble's channels.
+fn is_whole(member: &Member, ensemble: &Ensemble) -> bool {
+    member.first_channel == 0 && **member.tree.shape() == *ensemble.shape()
+}
+
 /// Writes each tree's first channel, and its shape where that differs from the one before. For the first tree, the
 /// one before is the ensemble's. A forest needs neither, and pays one byte for them.
 fn write_placements(writer: &mut ByteWriter, ensemble: &Ensemble) {
-    let is_whole = |member: &Member| member.first_channel == 0 && **member.tree.shape() == *ensemble.shape();
-    let are_needed = !ensemble.members().iter().all(is_whole);
+    let are_needed = !ensemble.members().iter().all(|member| is_whole(member, ensemble));
     writer.optional(are_needed.then_some(ensemble.members()), |writer, members| {
         let mut previous = ensemble.shape();
         for member in members {

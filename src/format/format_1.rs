@@ -95,6 +95,7 @@ pub(super) fn read_description(json: &[u8]) -> Result<Description> {
         from_forest: false,
         warm_start: None,
         quantiles: None,
+        boosting: None,
         attributes: BTreeMap::new(),
     };
     description.check().map_err(as_damage)?;

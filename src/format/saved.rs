@@ -1,34 +1,20 @@
-//! A whole model file as Rust programs use it: a forest, and what its columns and classes mean.
+//! A model file that holds a tree or a forest, with the trees as a [`Forest`].
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use super::column::{SavedColumn, is_label, label_key};
-use super::container::{EncodedFile, OpenedFile, Section};
-use super::description::{Description, Labels, Notes, Schema, TreesSection};
-use super::ensemble::{DecodedEnsemble, EncodedEnsemble, check_levels};
-use super::envelope::gather;
-use super::wire::{as_damage, damaged, intact};
-use super::{format_1, storage};
-use crate::data::Outputs;
+use super::column::SavedColumn;
+use super::ensemble::DecodedEnsemble;
+use super::saved_ensemble::{Loaded, SavedEnsemble};
 use crate::ensemble::Voting;
 use crate::forest::Forest;
 use crate::support::error::{Error, Result, ensure};
 use crate::support::parallel::Control;
 
-/// The names of Python's estimators, without their ending of `Classifier` or `Regressor`.
-const FOREST_FAMILIES: [&str; 2] = ["RandomForest", "ExtraTrees"];
-const TREE_FAMILIES: [&str; 2] = ["DecisionTree", "ExtraTree"];
-/// This crate writes the description and then the trees.
-const TREES_SECTION: usize = 1;
-
-/// A CART tree or a forest, with what its columns and classes mean. It reads and writes the files of Python's `save`
-/// and `quickwood.load`.
-///
-/// Labels and levels are JSON values: text, a number, a boolean, or an object such as `{"date": "2024-03-01"}`.
+/// A [`SavedEnsemble`] that is a CART tree or a forest. Its trees are a [`Forest`], which knows the rows that each drew.
 ///
 /// ```
 /// use quickwood::{Control, Matrix, SavedModel};
@@ -43,9 +29,6 @@ const TREES_SECTION: usize = 1;
 /// assert_eq!(model.labels[0][classes[0] as usize], "high");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-///
-/// Of a file that Python saved, it keeps all that `predict` needs, and the parameters. It does not keep the other
-/// fitted attributes, such as out-of-bag results and the tables for quantiles.
 #[derive(Debug, Clone, PartialEq)]
 pub struct SavedModel {
     /// The name of the Python class: `RandomForest`, `ExtraTrees`, `DecisionTree` or `ExtraTree`, and then
@@ -55,256 +38,71 @@ pub struct SavedModel {
     pub forest: Forest,
     /// How a forest of classifiers combines its trees.
     pub voting: Voting,
-    /// The columns' names, if they have any.
+    /// As [`SavedEnsemble::names`].
     pub names: Option<Vec<String>>,
-    /// The columns that are not plain numbers, by index. Every column with category splits must be here.
+    /// As [`SavedEnsemble::columns`].
     pub columns: BTreeMap<usize, SavedColumn>,
-    /// The label of each class, by output. It is empty if the model predicts numbers. Python warns of labels that
-    /// are not sorted, since scikit-learn's metrics assume that they are.
+    /// As [`SavedEnsemble::labels`].
     pub labels: Vec<Vec<Value>>,
-    /// The options of the fit, by their Python names. Python gives its default to any that is absent, and uses them
-    /// if the model is fitted again. Saving fills in `voting`, and `categorical_features` if that is absent.
+    /// As [`SavedEnsemble::parameters`].
     pub parameters: Map<String, Value>,
-    /// What the file noted about the training data.
-    notes: Notes,
-    /// The labels as the file had them, so that they keep their NumPy types while they are unchanged.
-    loaded_labels: Vec<Labels>,
+    loaded: Loaded,
 }
 
 impl SavedModel {
     /// A forest with soft voting, unnamed columns of numbers, the labels 0, 1, 2 and so on, and no parameters. Set the
     /// public fields to say more.
     pub fn new(estimator: impl Into<String>, forest: Forest) -> Self {
-        let labels =
-            class_counts(&forest).iter().map(|&count| (0..count).map(Value::from).collect()).collect();
-        Self {
-            estimator: estimator.into(),
-            forest,
-            voting: Voting::Soft,
-            names: None,
-            columns: BTreeMap::new(),
-            labels,
-            parameters: Map::new(),
-            notes: Notes::default(),
-            loaded_labels: Vec::new(),
-        }
+        Self::from_parts(SavedEnsemble::of_forest(estimator, &forest), forest)
+    }
+
+    fn from_parts(saved: SavedEnsemble, forest: Forest) -> Self {
+        let SavedEnsemble { estimator, ensemble, names, columns, labels, parameters, loaded, .. } = saved;
+        Self { estimator, forest, voting: ensemble.head().voting, names, columns, labels, parameters, loaded }
     }
 
     /// The model in the file at `path`, which need not be trusted.
     pub fn load(path: impl AsRef<Path>, control: Control) -> Result<Self> {
-        Self::from_bytes(&storage::read(path.as_ref())?, control)
+        SavedEnsemble::load(path, control)?.try_into()
     }
 
     /// The model in the bytes of a file, which need not be trusted.
     pub fn from_bytes(bytes: &[u8], control: Control) -> Result<Self> {
-        let file = OpenedFile::from_bytes(bytes)?;
-        let section = |index: usize| file.sections.get(index).ok_or_else(|| damaged("a section is missing"));
-        let description = match file.version {
-            1 => format_1::read_description(section(0)?)?,
-            _ => Description::from_json(section(0)?)?,
-        };
-        let TreesSection::Ensemble(index) = description.trees else {
-            let estimator = description.estimator;
-            return Err(Error::File(format!(
-                "the file holds a {estimator}; only CART trees and forests load in Rust"
-            )));
-        };
-        let trees = DecodedEnsemble::from_bytes(section(index)?, control)?;
-        let voting = match file.version {
-            1 if format_1::votes_hard(&description) => Voting::Hard,
-            _ => trees.ensemble.head().voting,
-        };
-        Self::from_description(description, trees.into_forest()?, voting, control)
-    }
-
-    fn from_description(
-        description: Description,
-        forest: Forest,
-        voting: Voting,
-        control: Control,
-    ) -> Result<Self> {
-        let Description { estimator, parameters, schema, n_outputs, labels, .. } = description;
-        intact(
-            schema.n_features == forest.shape().n_features && n_outputs == forest.shape().outputs.count(),
-            "its trees do not match its columns and outputs",
-        )?;
-        let columns = schema
-            .columns
-            .into_iter()
-            .map(|column| Ok((column.index, SavedColumn::from_description(column)?)));
-        let loaded_labels = labels.unwrap_or_default();
-        let model = Self {
-            estimator,
-            forest,
-            voting,
-            names: schema.names,
-            columns: columns.collect::<Result<_>>()?,
-            labels: loaded_labels.iter().map(|output| output.values.clone()).collect(),
-            parameters: parameters.into_iter().map(|(name, value)| (name, without_sections(value))).collect(),
-            notes: schema.notes,
-            loaded_labels,
-        };
-        model.check_trees(control).map_err(as_damage)?;
-        Ok(model)
+        SavedEnsemble::from_bytes(bytes, control)?.try_into()
     }
 
     /// Writes a model file to `path`. If that fails, an earlier file there is left whole.
     pub fn save(&self, path: impl AsRef<Path>, control: Control) -> Result<()> {
-        storage::replace(path.as_ref(), |file| self.write(file, control))
+        SavedEnsemble::from(self.clone()).save(path, control)
     }
 
     /// Writes a model file to `destination`, a few trees at a time.
-    pub fn write(&self, mut destination: impl Write, control: Control) -> Result<()> {
-        let failed = |error| storage::io_error("write", "the model", &error);
-        self.encode(control, |file| {
-            file.write(&mut |bytes| destination.write_all(bytes).map_err(failed), control)
-        })?;
-        destination.flush().map_err(failed)
+    pub fn write(&self, destination: impl Write, control: Control) -> Result<()> {
+        SavedEnsemble::from(self.clone()).write(destination, control)
     }
 
     /// The bytes of a model file. It fails with [`Error::Model`] if the fields do not fit together.
     pub fn to_bytes(&self, control: Control) -> Result<Vec<u8>> {
-        self.encode(control, |file| gather(file.size(), |sink| file.write(sink, control)))
-    }
-
-    fn encode<T>(&self, control: Control, write: impl FnOnce(EncodedFile) -> Result<T>) -> Result<T> {
-        self.check_estimator()?;
-        self.check_trees(control)?;
-        let description = self.to_description()?;
-        description.check()?;
-        let json = serde_json::to_vec(&description).expect("every key is text, so the description is JSON");
-        let ensemble = self.forest.ensemble().with_voting(self.voting);
-        let trees = EncodedEnsemble::new(&ensemble, Some(self.forest.origins()), control)?;
-        write(EncodedFile::new(vec![Section::Bytes(&json), Section::Ensemble(trees)]))
-    }
-
-    fn to_description(&self) -> Result<Description> {
-        let shape = self.forest.shape();
-        let columns = self.columns.iter().map(|(&index, column)| column.to_description(index));
-        let mut notes = self.notes.clone();
-        notes.rarities.retain(|(index, ..)| self.columns.contains_key(index));
-        let labels: Vec<_> =
-            (0..self.labels.len()).map(|output| self.describe_labels(output)).collect::<Result<_>>()?;
-        Ok(Description {
-            estimator: self.estimator.clone(),
-            quickwood: env!("CARGO_PKG_VERSION").into(),
-            parameters: self.describe_parameters(),
-            schema: Schema {
-                n_features: shape.n_features,
-                names: self.names.clone(),
-                columns: columns.collect::<Result<_>>()?,
-                notes,
-            },
-            n_outputs: shape.outputs.count(),
-            labels: shape.has_classes().then_some(labels),
-            trees: TreesSection::Ensemble(TREES_SECTION),
-            from_forest: false,
-            warm_start: None,
-            quantiles: None,
-            attributes: BTreeMap::new(),
-        })
-    }
-
-    fn describe_parameters(&self) -> BTreeMap<String, Value> {
-        let mut parameters: BTreeMap<_, _> = self.parameters.clone().into_iter().collect();
-        match self.voting {
-            Voting::Hard if self.forest.shape().has_classes() => {
-                parameters.insert("voting".into(), json!("hard"))
-            }
-            _ => parameters.remove("voting"),
-        };
-        let categories = self.columns.iter().filter(|(_, column)| column.kind == "category");
-        let indices: Vec<_> = categories.map(|(&index, _)| index).collect();
-        if !indices.is_empty() {
-            parameters.entry("categorical_features".into()).or_insert(json!(indices));
-        }
-        parameters
-    }
-
-    fn describe_labels(&self, output: usize) -> Result<Labels> {
-        let values = &self.labels[output];
-        if let Some(loaded) = self.loaded_labels.get(output).filter(|loaded| loaded.values == *values) {
-            return Ok(loaded.clone());
-        }
-        let mut seen = HashSet::new();
-        for label in values {
-            ensure!(
-                is_label(label),
-                Model,
-                "a class label must be text, a number or a boolean, but one is {label}"
-            );
-            ensure!(seen.insert(label_key(label)), Model, "two classes have the label {label}");
-        }
-        let all = |test: fn(&Value) -> bool| values.iter().all(test);
-        let dtype = if all(Value::is_boolean) {
-            "bool"
-        } else if all(Value::is_i64) {
-            "int64"
-        } else if all(Value::is_f64) {
-            "float64"
-        } else {
-            "object"
-        };
-        Ok(Labels { dtype: dtype.into(), width: None, values: values.clone() })
-    }
-
-    /// Fails unless Python has an estimator of this name that can hold these trees.
-    fn check_estimator(&self) -> Result<()> {
-        let estimator = &self.estimator;
-        let has_classes = self.forest.shape().has_classes();
-        let ending = if has_classes { "Classifier" } else { "Regressor" };
-        let family = estimator.strip_suffix(ending).unwrap_or_default();
-        if FOREST_FAMILIES.contains(&family) {
-            return Ok(());
-        }
-        ensure!(
-            TREE_FAMILIES.contains(&family),
-            Model,
-            "these trees cannot be saved as a {estimator:?}: use RandomForest{ending}, ExtraTrees{ending}, \
-             DecisionTree{ending} or ExtraTree{ending}"
-        );
-        let n_trees = self.forest.ensemble().n_trees();
-        ensure!(n_trees == 1, Model, "a {estimator} holds one tree, but there are {n_trees}");
-        ensure!(
-            self.voting == Voting::Soft || !has_classes,
-            Model,
-            "a {estimator} is one tree, so it cannot vote"
-        );
-        Ok(())
-    }
-
-    /// Fails if the trees name a class that has no label, or a level that its column lacks.
-    fn check_trees(&self, control: Control) -> Result<()> {
-        let classes = class_counts(&self.forest);
-        ensure!(
-            self.labels.iter().map(Vec::len).eq(classes.iter().map(|&count| count as usize)),
-            Model,
-            "there must be one label for each class, and the trees' outputs have {classes:?} classes"
-        );
-        let counts = self.columns.iter().map(|(&index, column)| (index, column.levels.len()));
-        check_levels(self.forest.ensemble(), &counts.collect(), control)
+        SavedEnsemble::from(self.clone()).to_bytes(control)
     }
 }
 
-/// The number of classes in each output, or nothing if the forest predicts numbers.
-fn class_counts(forest: &Forest) -> &[u32] {
-    match &forest.shape().outputs {
-        Outputs::Classes(counts) => counts,
-        Outputs::Numbers(_) => &[],
+impl From<SavedModel> for SavedEnsemble {
+    fn from(model: SavedModel) -> Self {
+        let SavedModel { estimator, forest, voting, names, columns, labels, parameters, loaded } = model;
+        let ensemble = forest.ensemble().with_voting(voting);
+        let origins = Some(forest.origins().to_vec());
+        Self { estimator, ensemble, boosting: None, names, columns, labels, parameters, origins, loaded }
     }
 }
 
-/// A parameter that Python gave as an array has its cells in a section, which is not kept. It becomes the marker that
-/// asks for it to be given again before the next fit.
-fn without_sections(parameter: Value) -> Value {
-    fn names_a_section(value: &Value) -> bool {
-        match value {
-            Value::Array(items) => items.iter().any(names_a_section),
-            Value::Object(entries) => {
-                entries.contains_key("section") || entries.values().any(names_a_section)
-            }
-            _ => false,
-        }
+impl TryFrom<SavedEnsemble> for SavedModel {
+    type Error = Error;
+
+    fn try_from(mut saved: SavedEnsemble) -> Result<Self> {
+        let estimator = &saved.estimator;
+        ensure!(saved.boosting.is_none(), File, "the file holds a {estimator}: load it as a SavedEnsemble");
+        let trees = DecodedEnsemble { ensemble: saved.ensemble.clone(), origins: saved.origins.take() };
+        Ok(Self::from_parts(saved, trees.into_forest()?))
     }
-    if names_a_section(&parameter) { json!({"unsaved": "an array"}) } else { parameter }
 }

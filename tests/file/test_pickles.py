@@ -71,17 +71,17 @@ def test_no_file_has_a_private_name_as_a_key(models):
 
 
 def test_the_stored_names_of_records_do_not_change(objects):
-    """They are fields of private classes, but stored models depend on them."""
+    """They are fields of private classes, but stored models depend on them. A new one needs a default."""
     stored = {}
     for name in ("pruning_table", "class_report", "number_report", "importances", "explanation", "node"):
         _, (kind, _, parts) = copyreg.dispatch_table[type(objects[name])](objects[name])
         stored[kind] = " ".join(parts)
     assert stored == {
         "pruning_table": "alpha n_leaves train_error cv_error std_error chosen",
-        "class_report": "score metric n_rows curve classes outcomes",
-        "number_report": "score metric n_rows curve rmse mae r2",
+        "class_report": "score metric n_rows curve scored_on loss training_curve classes outcomes",
+        "number_report": "score metric n_rows curve scored_on loss training_curve rmse mae r2 quantiles coverage",
         "importances": "names mean std_error kind measure",
-        "explanation": "values expected_value data targets schema has_classes",
+        "explanation": "values expected_value data targets schema has_classes scale predictions target_noun",
         "multiway_node": "value weight impurity children feature cuts levels gaps statistic "
         "degrees_of_freedom log_p_value intercept terms",
     }

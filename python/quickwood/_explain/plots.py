@@ -58,24 +58,39 @@ def two_axes(n_classes: int) -> Any:
     return plt.subplots(1, 2, figsize=(5.5 + side, side), width_ratios=[5, side], layout="constrained")[1]
 
 
-def curve(ax: Any, errors: np.ndarray, title: str) -> Any:
-    """The error against the number of trees."""
-    ax = _frame(ax, 3.8, title, "Trees")
-    ax.plot(np.arange(1, len(errors) + 1), errors, color=_BLUE, marker="o", markevery=[-1], markersize=5)
-    last = len(errors), errors[-1]
-    ax.annotate(format_number(errors[-1]), last, (0, 8), textcoords="offset points", ha="right", color=_BLUE)
+def sentence(words: str) -> str:
+    """With a capital first letter, and the others as they are."""
+    return words[:1].upper() + words[1:]
+
+
+def curves(ax: Any, errors_by_rows: dict[str, np.ndarray], *, title: str, step: str) -> Any:
+    """Errors against the number of trees or rounds, for one or two sets of rows. A set may have no name."""
+    ax = _frame(ax, 3.8, title, step)
+    highest_end = max(errors[-1] for errors in errors_by_rows.values())
+    for (rows, errors), colour in zip(errors_by_rows.items(), (_BLUE, _RED), strict=False):
+        steps = np.arange(1, len(errors) + 1)
+        ax.plot(steps, errors, color=colour, marker="o", markevery=[-1], markersize=5, label=f"{rows} rows")
+        # The lower curve's value goes under it, so that the two never overlap.
+        lift = -16 if errors[-1] < highest_end else 8
+        last = len(errors), errors[-1]
+        ax.annotate(
+            format_number(errors[-1]), last, (0, lift), textcoords="offset points", ha="right", color=colour
+        )
+    if all(errors_by_rows):
+        ax.legend(frameon=False)
+        ax.margins(y=0.12)
     ax.xaxis.set_major_locator(plt.MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     ax.grid(axis="y", color=_GREY, alpha=0.3)
     return ax
 
 
-def confusion(ax: Any, counts: np.ndarray, classes: np.ndarray) -> None:
+def confusion(ax: Any, counts: np.ndarray, classes: np.ndarray, title: str) -> None:
     """Counts of rows, shaded by their share of the true class."""
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     places = range(len(classes))
     labels = list(map(_short, classes))
     size = float(np.clip(160 / len(classes), 5, 10))
-    _frame(ax, 0, "Out-of-bag rows", "Predicted class").imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    _frame(ax, 0, title, "Predicted class").imshow(shares, cmap="Blues", vmin=0, vmax=1)
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if len("".join(labels)) > 30 else {}
     ax.set_xticks(places, labels, **slant, **_TEXT)
     ax.set_yticks(places, labels, **_TEXT)
@@ -125,14 +140,15 @@ def swarms(ax: Any, names: list[str], values: np.ndarray, cells: np.ndarray, sub
     return ax
 
 
-def waterfall(ax: Any, labels: list[str], steps: np.ndarray, expected: float, subject: str) -> Any:
-    """Bars that lead from the expected value, at the bottom, to the prediction."""
+def waterfall(
+    ax: Any, labels: list[str], steps: np.ndarray, expected: float, subject: str, aside: str
+) -> Any:
+    """Bars that lead from the expected value, at the bottom, to the prediction. `aside` ends the title."""
     ends = expected + np.cumsum(steps[::-1])[::-1]
-    title = f"{subject[0].upper()}{subject[1:]}: "
     label = f"Bars add up from the expected value, {format_number(expected)} (dashed)"
     # Rounding must not show a certain 0 as 1e-17.
     prediction = 0.0 if abs(ends[0]) < 1e-12 * abs(expected) else ends[0]
-    ax = _lines(ax, labels, title + format_number(prediction), label)
+    ax = _lines(ax, labels, f"{sentence(subject)}: {format_number(prediction)}{aside}", label)
     lines = np.arange(len(steps))
     colours = np.where(steps > 0, _RED, _BLUE)
     ax.use_sticky_edges = False

@@ -25,15 +25,22 @@ class Explanation(Listed):
     """
 
     values: np.ndarray
-    """Shape (rows, features), with a last axis for `targets` if there are any."""
+    """Shape (rows, features), with a last axis for `targets` unless the model has only one score."""
     expected_value: Any
-    """The base value, to which a row's values add up to give its prediction."""
+    """The base value, to which a row's values add up to give its prediction, on the `scale`."""
     data: np.ndarray
     """The rows as the trees read them: a level is its index in `categories_`, and a time is in seconds."""
     targets: list[Any] | None
-    """The classes, the outputs' indices or (output, class) pairs. None for a single number."""
+    """The classes, the outputs' indices, the quantiles or (output, class) pairs. None for a single number. A
+    booster of two classes explains only the second."""
     _schema: Schema
     _has_classes: bool
+    scale: str | None = None
+    """None if the values add up to the prediction itself. Otherwise they add up to a booster's raw score:
+    "log-odds" (or "half log-odds") for two classes, "logit" for more, and "log" for a positive number."""
+    predictions: np.ndarray | None = None
+    """With a `scale`, each row's probability or predicted number, with a last axis where `values` has one."""
+    _target_noun: str = "output"
 
     @property
     def names(self) -> np.ndarray:
@@ -58,7 +65,41 @@ class Explanation(Listed):
             if n_features > _MAX_PRINTED_FEATURES
             else ""
         )
-        return [Listing(f"SHAP values of {plural(n_rows, 'row')}{cut}", [["", "mean |value|"], *rows])]
+        scale = "" if self.scale is None else f", on the {self.scale} scale"
+        listings = [
+            Listing(f"SHAP values of {plural(n_rows, 'row')}{scale}{cut}", [["", "mean |value|"], *rows])
+        ]
+        channel = self._channel(None, 0 if n_rows == 1 else None)
+        if self.predictions is not None and channel is not None:
+            mean = format_number(self.predictions.reshape(n_rows, -1)[:, channel].mean())
+            listings.append(
+                Listing(f"{'The' if n_rows == 1 else 'The mean'} {self._outcome(channel)} is {mean}.")
+            )
+        return listings
+
+    def _outcome(self, channel: int) -> str:
+        """What the model predicts for one target."""
+        if self.targets is None:
+            return "prediction"
+        name = self.targets[channel]
+        return (
+            f"probability of “{name}”" if self._has_classes else f"prediction of {self._target_noun} {name}"
+        )
+
+    def _subject(self, channel: int) -> str:
+        """What one target's values add up to."""
+        if self.scale is None:
+            return self._outcome(channel)
+        if self._has_classes and self.targets is not None:
+            return f"{self.scale} of “{self.targets[channel]}”"
+        return f"{self.scale} of the {self._outcome(channel)}"
+
+    def _aside(self, row: int, channel: int) -> str:
+        """A row's prediction in brackets, if its values add up to something else."""
+        if self.predictions is None:
+            return ""
+        prediction = format_number(np.ravel(self.predictions[row])[channel])
+        return f" ({'probability' if self._has_classes else 'prediction'} {prediction})"
 
     def _channel(self, target: Any, row: int | None) -> int | None:
         """The index of the target to draw, or None for them all."""
@@ -78,8 +119,8 @@ class Explanation(Listed):
             return None
         if not self._has_classes:
             return 0
-        probabilities = self.expected_value + self.values[row].sum(axis=0)
-        return int(probabilities.argmax())
+        scores = self.expected_value + self.values[row].sum(axis=0)
+        return int(scores.argmax())
 
     def _shown(self, feature: int, value: float) -> str:
         column = self._schema.columns[feature]
@@ -118,14 +159,13 @@ class Explanation(Listed):
         if channel is None:
             sizes = self._sizes()
             indices = np.argsort(-sizes, kind="stable")[:top]
-            label = f"Mean |SHAP value| over the rows and {'classes' if self._has_classes else 'outputs'}"
-            return plots.bars(
-                ax, names[indices], sizes[indices], None, title="What moves the predictions", label=label
+            targets = "classes" if self._has_classes else f"{self._target_noun}s"
+            label = f"Mean |SHAP value| over the rows and {targets}"
+            title = "What moves the predictions" + (
+                "" if self.scale is None else f", on the {self.scale} scale"
             )
-        subject = "prediction"
-        if self.targets is not None:
-            name = self.targets[channel]
-            subject = f"probability of “{name}”" if self._has_classes else f"prediction of output {name}"
+            return plots.bars(ax, names[indices], sizes[indices], None, title=title, label=label)
+        subject = self._subject(channel)
         values = np.atleast_3d(self.values)[slice(None) if row is None else [row], :, channel]
         order = np.argsort(-np.abs(values).mean(axis=0), kind="stable")
         indices = order[:top]
@@ -146,7 +186,8 @@ class Explanation(Listed):
         if len(rest):
             labels.append(plural(len(rest), "other feature"))
             steps.append(values[0, rest].sum())
-        return plots.waterfall(ax, labels, np.array(steps), np.ravel(self.expected_value)[channel], subject)
+        expected = np.ravel(self.expected_value)[channel]
+        return plots.waterfall(ax, labels, np.array(steps), expected, subject, self._aside(row, channel))
 
     def to_shap(self) -> Any:
         """Convert to a `shap.Explanation`, for the plots of the shap package."""
@@ -163,7 +204,7 @@ class Explanation(Listed):
             data=self.data,
             display_data=shown,
             feature_names=list(self.names),
-            output_names=None if self.targets is None else list(map(str, self.targets)),
+            output_names=None if self.values.ndim == 2 else list(map(str, self.targets or ())),
         )
 
 
@@ -173,7 +214,7 @@ def _listed(labels: np.ndarray) -> list[Any]:
 
 
 class ExplainsPredictions(BinaryTrees):
-    """Gives a tree or a forest its SHAP values."""
+    """Gives any model of binary trees its SHAP values."""
 
     _attributes: ClassVar[tuple[Attribute, ...]] = (Attribute("expected_value_", "float or ndarray"),)
 
@@ -189,9 +230,12 @@ class ExplainsPredictions(BinaryTrees):
     def expected_value_(self) -> Any:
         """The base value to which SHAP values add: the model's mean prediction over its training rows.
 
-        It has one entry for each class or output.
+        It has one entry for each class or output. For a booster, it is the mean of each raw score.
         """
-        return self._by_output(explainer(self).expected_values())
+        return self._by_output(self._expected_channels())
+
+    def _expected_channels(self) -> np.ndarray:
+        return explainer(self).expected_values()
 
     def _shap_channels(self, rows: Any) -> np.ndarray:
         values = explainer(self).shap_values(rows)
@@ -200,7 +244,9 @@ class ExplainsPredictions(BinaryTrees):
     def shap_values(self, X: Any) -> Any:
         """Compute each feature's contribution to each row's prediction: exact path-dependent SHAP values.
 
-        Summed over the features and added to `expected_value_`, they give `predict` or `predict_proba`.
+        Summed over the features and added to `expected_value_`, they give `predict` or `predict_proba`. For a
+        booster they give the raw score: `decision_function`, or `predict`, or its logarithm under the
+        Poisson, gamma and Tweedie losses. Several quantiles are explained as they are before each row is sorted.
 
         Parameters
         ----------
@@ -210,7 +256,8 @@ class ExplainsPredictions(BinaryTrees):
         Returns
         -------
         ndarray of shape (n_rows, n_features), or (n_rows, n_features, n_classes or n_outputs)
-            A classifier with several outputs gives a list of arrays, by output.
+            A classifier with several outputs gives a list of arrays, by output. A booster of two classes has
+            one score, and so no last axis.
         """
         return self._by_output(self._shap_channels(self._encode(X)))
 
@@ -228,23 +275,23 @@ class ExplainsPredictions(BinaryTrees):
             Its `plot()` draws all rows, `plot(row)` draws one, and `to_shap()` converts it for the shap
             package.
         """
-        core = explainer(self)
         use = self._use()._replace(shows_cells=True)
         matrix: Any = self._schema.encode(X, owner=type(self).__name__, use=use)
-        data = matrix.toarray() if sparse.issparse(matrix) else matrix.copy()
+        return self._explanation(matrix.toarray() if sparse.issparse(matrix) else matrix.copy())
+
+    def _explanation(self, data: np.ndarray) -> Explanation:
+        """The explanation of rows that are already encoded."""
         values = self._shap_channels(data)
-        expected = core.expected_values()
-        targets: list[Any] | None
-        if self._labels is None and self.n_outputs_ == 1:
-            values = values[..., 0]
-            expected = expected[0]
-            targets = None
-        elif self._labels is None:
-            targets = list(range(self.n_outputs_))
-        elif self.n_outputs_ == 1:
-            targets = _listed(self.classes_)
-        else:
-            targets = [
-                (output, label) for output, labels in enumerate(self.classes_) for label in _listed(labels)
-            ]
-        return Explanation(values, expected, data, targets, self._schema, self._labels is not None)
+        expected = self._expected_channels()
+        if self.n_outputs_ == 1:
+            values = self._by_output(values)
+            expected = self._by_output(expected)
+        return Explanation(values, expected, data, self._targets(), self._schema, self._labels is not None)
+
+    def _targets(self) -> list[Any] | None:
+        """The `targets` of an `Explanation`."""
+        if self._labels is None:
+            return None if self.n_outputs_ == 1 else list(range(self.n_outputs_))
+        if self.n_outputs_ == 1:
+            return _listed(self.classes_)
+        return [(output, label) for output, labels in enumerate(self.classes_) for label in _listed(labels)]

@@ -17,7 +17,7 @@ from .._table.cells import quote
 from .._table.warning import warn
 from . import format_1
 from .columns import schema_from_json, schema_to_json
-from .fit import Fit, is_binary_tree, is_forest, private_attributes
+from .fit import Fit, is_binary_tree, is_booster, is_forest, private_attributes
 from .labels import check_widths, labels_from_json, labels_to_json
 from .registry import ESTIMATORS, TREE_ENCODINGS, estimator_named, name_of
 from .values import Section, Unsaved, add_section, decode, decode_array, encode, encode_array, require
@@ -38,6 +38,11 @@ def to_sections(model: Estimator, *, training_data: bool) -> list[Section]:
         )
     state: Any = model.__getstate__() if training_data else model._without_training_data()
     fit, attributes = Fit.split_from(type(model), state)
+    if fit.init is not None:
+        raise TypeError(
+            f"This {type(model).__name__} adds its trees to the predictions of a {type(fit.init).__name__}, "
+            "given as init. A model file holds no code, so it cannot hold that. Use pickle or joblib."
+        )
     parameters = model.get_params(deep=False)
     if not training_data and not is_int(parameters.get("cv", 0)):
         # Folds that are not a count may be each row's group.
@@ -99,6 +104,12 @@ def _encode_fit(fit: Fit, sections: list[Section]) -> dict[str, Any]:
         stored["warm_start"] = fit.warm_start
     if fit.quantiles is not None:
         stored["quantiles"] = {key: encode_array(table, sections) for key, table in fit.quantiles.items()}
+    if fit.boosting is not None:
+        losses = fit.boosting["losses"].items()
+        curves = {
+            rows: encode_array(np.array(curve, np.float64), sections) for rows, curve in losses if curve
+        }
+        stored["boosting"] = {**fit.boosting, "losses": curves}
     return stored
 
 
@@ -106,14 +117,21 @@ def _encode_parameter(value: Any, sections: list[Section]) -> Any:
     if isinstance(value, np.random.RandomState | np.random.Generator):
         # The seed that it gave is stored with the warm start.
         return None
-    if isinstance(value, range | set | frozenset):
-        value = list(value)
-    elif hasattr(value, "to_numpy"):
+    if hasattr(value, "to_numpy"):
         value = value.to_numpy()
     try:
-        return encode(value, sections)
+        return encode(_with_lists(value), sections)
     except TypeError:
         return encode(Unsaved(getattr(value, "__name__", type(value).__name__)), sections)
+
+
+def _with_lists(value: Any) -> Any:
+    """A parameter with lists in place of its ranges and sets, such as the groups of `interaction_cst`."""
+    if isinstance(value, range | set | frozenset):
+        return list(value)
+    if type(value) in (list, tuple):
+        return type(value)(map(_with_lists, value))
+    return value
 
 
 def _encode_attribute(model: Estimator, name: str, value: Any, sections: list[Section]) -> Any:
@@ -204,7 +222,18 @@ def _decode_fit(description: dict[str, Any], sections: dict[int, bytes]) -> Fit:
         fit.labels = list(map(labels_from_json, labels))
     if (tables := description.get("quantiles")) is not None:
         fit.quantiles = {key: decode_array(table, sections) for key, table in tables.items()}
+    if (boosting := description.get("boosting")) is not None:
+        fit.boosting = _decode_boosting(boosting, sections)
     return fit
+
+
+def _decode_boosting(stored: dict[str, Any], sections: dict[int, bytes]) -> dict[str, Any]:
+    losses: dict[str, list[float]] = {"training": [], "validation": []}
+    for rows, array in stored.get("losses", {}).items():
+        curve = decode_array(array, sections)
+        require(curve.ndim == 1 and curve.dtype == np.float64, "a loss for each round", curve)
+        losses[rows] = curve.tolist()
+    return {"quantiles": [], **stored, "losses": losses}
 
 
 def _check_fit(fit: Fit, model: Estimator, n_outputs: int) -> None:
@@ -215,6 +244,11 @@ def _check_fit(fit: Fit, model: Estimator, n_outputs: int) -> None:
         require(trees.is_forest(), "a tree or a forest", trees)
     if is_binary_tree(type(model)):
         require(len(trees) == 1, "one tree", len(trees))
+    require(
+        (fit.boosting is not None) == is_booster(type(model)), "boosting in a booster alone", fit.boosting
+    )
+    if fit.boosting is not None:
+        require(trees.is_booster(), "whole rounds of boosted trees", trees)
     require((fit.labels is not None) == is_classifier(model), "labels in a classifier alone", fit.labels)
     shape = fit.schema.n_features, n_outputs, [len(labels) for labels in fit.labels or ()]
     require(trees.shape() == shape, f"trees with the features, outputs and classes {shape}", trees.shape())

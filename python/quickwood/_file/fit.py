@@ -14,6 +14,13 @@ from .._table import Schema
 
 # Each stored name, with the attribute or field that it stands for.
 _WARM_START = {"seed": "_seed", "next_tree": "_next_tree", "data_checksum": "_fingerprint"}
+_BOOSTING = {
+    "seed": "_seed",
+    "loss": "_loss_name",
+    "quantiles": "_quantiles",
+    "learning_rate": "_learning_rate",
+    "losses": "_losses",
+}
 _QUANTILE_TABLES = {
     "targets": "values",
     "node_starts": "starts",
@@ -27,7 +34,12 @@ _QUANTILE_TABLES = {
 
 def is_forest(estimator_class: type) -> bool:
     """Whether a class is a forest. Estimators are in a higher layer, so they cannot be imported here."""
-    return hasattr(estimator_class, "estimators_")
+    return hasattr(estimator_class, "estimators_samples_")
+
+
+def is_booster(estimator_class: type) -> bool:
+    """Whether a class is a booster."""
+    return hasattr(estimator_class, "staged_predict")
 
 
 def is_binary_tree(estimator_class: type) -> bool:
@@ -42,6 +54,8 @@ def private_attributes(estimator_class: type) -> set[str]:
         names.update(["_tree", "_is_member"])
     if is_forest(estimator_class):
         names.update(["_leaf_targets", *_WARM_START.values()])
+    if is_booster(estimator_class):
+        names.update(["_init", *_BOOSTING.values()])
     return names
 
 
@@ -58,6 +72,9 @@ class Fit:
     from_forest: bool = False
     warm_start: dict[str, int | None] | None = None
     quantiles: dict[str, np.ndarray] | None = None
+    boosting: dict[str, Any] | None = None
+    init: Any = None
+    """The fitted estimator from whose predictions a booster started. Only a pickle can hold it."""
 
     @staticmethod
     def split_from(estimator_class: type, attributes: dict[str, Any]) -> tuple["Fit", dict[str, Any]]:
@@ -72,6 +89,9 @@ class Fit:
         )
         if is_forest(estimator_class):
             fit.warm_start = {key: own[name] for key, name in _WARM_START.items()}
+        if is_booster(estimator_class):
+            fit.boosting = {key: own[name] for key, name in _BOOSTING.items()}
+            fit.init = own.get("_init")
         if "_leaf_targets" in own:
             tables = own["_leaf_targets"]
             fit.quantiles = {key: getattr(tables, field) for key, field in _QUANTILE_TABLES.items()}
@@ -84,6 +104,10 @@ class Fit:
             state.setdefault("n_estimators_", len(self.trees))
             warm_start = self.warm_start or self._fresh_warm_start()
             state.update({name: warm_start.get(key) for key, name in _WARM_START.items()})
+        if self.boosting is not None:
+            state.update({name: self.boosting[key] for key, name in _BOOSTING.items()})
+        if self.init is not None:
+            state["_init"] = self.init
         if self.from_forest:
             state["_is_member"] = True
         if self.quantiles is not None:

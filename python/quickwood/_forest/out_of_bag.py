@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 from .._core import Explainer
-from .._explain.report import ClassReport, NumberReport, count_outcomes
+from .._explain.report import ClassReport, ErrorSums, NumberReport, count_outcomes
 from .._model.estimator import native
 from .._model.nodes import by_output
 from .._model.problem import Problem
@@ -86,23 +86,15 @@ def _number_report(
 ) -> NumberReport:
     """`truth` and `predicted` have the shape (scored rows, outputs). `curve` holds mean squared errors."""
     n_rows, n_outputs = truth.shape
-    rmse, mae, r2 = np.full((3, n_outputs), np.nan)
-    if n_rows > 0:
-        errors = np.abs(truth - predicted)
-        rmse = np.sqrt(np.square(errors).mean(axis=0))
-        mae = errors.mean(axis=0)
-    if n_rows > 1:
-        r2 = r2_score(truth, predicted, multioutput="raw_values")
+    errors = ErrorSums(n_outputs)
+    errors.add(truth, predicted)
+    measures = errors.measures()
     if metric is None or n_rows == 0:
-        score = float(r2.mean())
+        score = float(np.mean(measures["r2"]))
         name = "R²"
     else:
         score, name = _apply_metric(metric, truth, predicted)
-    if n_outputs == 1:
-        rmse = rmse.item()
-        mae = mae.item()
-        r2 = r2.item()
-    return NumberReport(score, name, n_rows, np.sqrt(curve), rmse=rmse, mae=mae, r2=r2)
+    return NumberReport(score, name, n_rows, np.sqrt(curve), **measures)
 
 
 def _class_report(

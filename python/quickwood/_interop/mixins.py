@@ -31,7 +31,11 @@ class ExportsOnnx(BinaryTrees):
             from .onnx_model import convert
         except ModuleNotFoundError as error:
             raise ImportError("to_onnx needs the onnx package: pip install onnx") from error
-        return convert(self)
+        return convert(self, **self._onnx_options())
+
+    def _onnx_options(self) -> dict[str, bool]:
+        """What the graph must do besides adding up the trees. Raises ValueError if no graph can."""
+        return {}
 
 
 class ConvertsToScikitLearn(BinaryTrees):

@@ -18,7 +18,7 @@ from .onnx_graph import Graph
 from .onnx_inputs import FIRST_CODE, input_names, read_inputs
 
 
-def convert(estimator: Any) -> onnx.ModelProto:
+def convert(estimator: Any, *, sorts_rows: bool = False) -> onnx.ModelProto:
     """The body of `to_onnx`."""
     return to_graph(
         estimator._fitted_model(),
@@ -26,13 +26,23 @@ def convert(estimator: Any) -> onnx.ModelProto:
         labels=estimator._labels,
         votes_hard=estimator._votes_hard(),
         name=type(estimator).__name__,
+        sorts_rows=sorts_rows,
     )
 
 
 def to_graph(
-    model: Model, schema: Schema, *, labels: list[np.ndarray] | None, votes_hard: bool, name: str
+    model: Model,
+    schema: Schema,
+    *,
+    labels: list[np.ndarray] | None,
+    votes_hard: bool,
+    name: str,
+    sorts_rows: bool = False,
 ) -> onnx.ModelProto:
-    """Any ensemble as an ONNX model. `labels` has the classes of each output, or is None for numbers."""
+    """Any ensemble as an ONNX model. `labels` has the classes of each output, or is None for numbers.
+
+    `sorts_rows` puts each row's numbers in rising order, so that quantiles never cross.
+    """
     _reject_origins(schema, model)
     schema = schema.withholding(model.uses)
     first_codes = {i: FIRST_CODE for i, column in enumerate(schema.columns) if column.labels is not None}
@@ -46,6 +56,8 @@ def to_graph(
         scores = graph.add("Add", scores, np.array(bias))
     if labels is None:
         _, n_outputs, _ = model.shape()
+        if sorts_rows:
+            scores = graph.add("TopK", scores, [n_outputs], n_outputs=2, largest=0)
         _add_number_output(graph, _apply_link(graph, scores, link), n_outputs)
     else:
         _add_class_outputs(graph, scores, link, labels)

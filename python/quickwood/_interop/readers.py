@@ -6,7 +6,8 @@ module is calling. Nothing in their frames or objects is changed.
 """
 
 import inspect
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -52,6 +53,34 @@ def check_forest_for_caller(forest: Any) -> None:
         )
 
 
+def check_booster_for_caller(booster: Any) -> None:
+    """Raise if shap is reading `estimators_` of a booster whose scores it would add up wrongly."""
+    if not _is_called_from("shap"):
+        return
+    if booster._loss_name == "exponential":
+        _refuse_shap("the exponential loss has half the log-odds as its score, and shap would start from all")
+    if booster.learning_rate != booster._learning_rate:
+        _refuse_shap("learning_rate was changed after the fit")
+
+
+def predictors_for_shap(booster: Any) -> list[list[SimpleNamespace]]:
+    """A histogram booster's trees by round, as shap reads those of scikit-learn's, in double precision."""
+    model = booster._fitted_model()
+    if not _is_called_from("shap"):
+        raise AttributeError("quickwood has no _predictors. Use model[i].tree_ for the nodes of a tree.")
+    if reason := coded_split(booster._schema, model):
+        _refuse_shap(reason)
+    if booster.n_outputs_ > 1:
+        _refuse_shap("it would see only the first of the outputs or quantiles")
+    n_scores = model.n_scores()
+    trees = [scikit_learn.make_predictor(model.nodes(index)) for index in range(len(model))]
+    return [trees[start : start + n_scores] for start in range(0, len(trees), n_scores)]
+
+
+def _refuse_shap(reason: str) -> NoReturn:
+    raise ValueError(f"shap would explain this model wrongly: {reason}. {_USE_OURS}")
+
+
 def _tree_for_shap(estimator: Any, tree: Any) -> Any:
     """scikit-learn's own `Tree`, which shap insists on, with thresholds for rows rounded to float32."""
     schema = estimator._schema
@@ -59,7 +88,7 @@ def _tree_for_shap(estimator: Any, tree: Any) -> Any:
     if estimator._labels is not None and tree.n_outputs > 1:
         reason = "shap would scale the probabilities of all its outputs to sum to one together"
     if reason:
-        raise ValueError(f"shap would explain this model wrongly: {reason}. {_USE_OURS}")
+        _refuse_shap(reason)
     if reason := merged_split(schema, tree._model, above_share=_TOLERATED_SHARE):
         raise ValueError(
             f"shap works in float32, and would explain this model wrongly: {reason}. {_USE_OURS}"

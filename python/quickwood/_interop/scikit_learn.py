@@ -2,12 +2,14 @@
 
 import copy
 import inspect
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import numpy as np
 import sklearn.ensemble
 import sklearn.tree
 
+from .._core import Nodes
 from .limits import coded_split, merged_split, votes
 
 ClassT = TypeVar("ClassT", bound=type)
@@ -60,6 +62,28 @@ def make_tree(tree: Any, thresholds: np.ndarray, values: np.ndarray) -> Any:
     state = {"max_depth": tree.max_depth, "node_count": tree.node_count}
     converted.__setstate__({**state, "nodes": nodes, "values": np.ascontiguousarray(values)})
     return converted
+
+
+def make_predictor(nodes: Nodes) -> SimpleNamespace:
+    """A tree with no category splits, as the first fields of the nodes in scikit-learn's histogram boosters.
+
+    shap reads the fields by position, and takes `count` for a node's weight.
+    """
+    _, weights, _ = nodes.stats()
+    unused = np.zeros(len(nodes))
+    fields = {
+        "value": nodes.values()[:, 0],
+        "count": weights,
+        "feature_idx": nodes.features(),
+        "num_threshold": nodes.thresholds(),
+        "missing_go_to_left": nodes.missing_left(),
+        "left": nodes.children(0),
+        "right": nodes.children(1),
+        "gain": unused,
+        "depth": unused,
+        "is_leaf": nodes.children(0) < 0,
+    }
+    return SimpleNamespace(nodes=list(zip(*(field.tolist() for field in fields.values()), strict=True)))
 
 
 def convert(estimator: Any) -> Any:

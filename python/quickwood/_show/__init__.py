@@ -3,7 +3,7 @@
 from .cart import describe_cart
 from .description import Branch, Description, Equation, ShownNode, Size, Term
 from .dot import export_graphviz
-from .notebook import ShowsForest, ShowsTree
+from .notebook import ShowsBooster, ShowsForest, ShowsTree
 from .plots import plot_tree
 from .text import export_rules, export_text
 
@@ -12,6 +12,7 @@ __all__ = [
     "Description",
     "Equation",
     "ShownNode",
+    "ShowsBooster",
     "ShowsForest",
     "ShowsTree",
     "Size",

@@ -6,8 +6,8 @@ from .._model.nodes import Tree
 from .description import Branch, Description, ShownNode, Size
 
 
-def describe_cart(tree: Tree, criterion: str) -> Description:
-    """Reads nodes from the arrays of `tree_`."""
+def describe_cart(tree: Tree, criterion: str | None) -> Description:
+    """Reads nodes from the arrays of `tree_`. Without a `criterion`, the nodes have no impurity to show."""
 
     def branches(index: int) -> list[Branch]:
         left = int(tree.children_left[index])
@@ -33,9 +33,9 @@ def describe_cart(tree: Tree, criterion: str) -> Description:
             value=tree.value_of(index),
             weight=float(tree.weighted_n_node_samples[index]),
             rows=int(tree.n_node_samples[index]),
-            impurity=float(tree.impurity[index]),
+            impurity=None if criterion is None else float(tree.impurity[index]),
             feature=int(tree.feature[index]),
             branches=branches(index),
         )
 
-    return Description(node, criterion, size=lambda index: Size(*tree.subtree_size(index)))
+    return Description(node, criterion or "impurity", size=lambda index: Size(*tree.subtree_size(index)))

@@ -43,29 +43,59 @@ class ShowsForest:
     def _html_repr(self: Any) -> str:
         if not self.__sklearn_is_fitted__():
             return str(estimator_html_repr(self))
-        model = self._fitted_model()
-        trees = [model.nodes(index) for index in range(len(model))]
-        kinds, counts = np.unique(self.feature_types_, return_counts=True)
-        facts = {
-            "Leaves per tree": _spread([(len(tree) + 1) // 2 for tree in trees]),
-            "Depth": _spread([tree.depth() for tree in trees]),
-            "Features": ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True)),
-        }
-        if self.n_outputs_ > 1:
-            facts["Outputs"] = str(self.n_outputs_)
-        elif self._labels is not None:
-            (names,) = name_classes(self._labels, None, "display")
-            listed = ", ".join(shorten(name, 24) for name in names[:_MAX_LISTED])
-            if len(names) > _MAX_LISTED:
-                listed += f" and {len(names) - _MAX_LISTED:,} more"
-            facts["Classes"] = listed
+        facts = _ensemble_facts(self)
         if hasattr(self, "oob_score_"):
             usual_score = "R²" if self._labels is None else "accuracy"
             score = "score" if callable(self.oob_score) else usual_score
             facts[f"Out-of-bag {score}"] = _score(self.oob_score_)
-        rows = [(escape(name), escape(value)) for name, value in facts.items()]
-        body = f'<div style="display:flex;flex-wrap:wrap;gap:1em 3em;margin-top:.6em">{_grid("Forest", rows)}'
-        return _frame(self, plural(len(trees), "tree"), f"{body}{_importances(self)}</div>")
+        body = _card(self, "Forest", facts, importance="fall in training impurity")
+        return _frame(self, plural(len(self._fitted_model()), "tree"), body)
+
+
+class ShowsBooster:
+    """Makes a fitted booster show a summary in a notebook."""
+
+    def _html_repr(self: Any) -> str:
+        if not self.__sklearn_is_fitted__():
+            return str(estimator_html_repr(self))
+        facts = _ensemble_facts(self)
+        if self._quantiles:
+            facts["Quantiles"] = _first_few([f"{quantile:g}" for quantile in self._quantiles])
+        if (report := getattr(self, "report_", None)) is not None:
+            for rows, curve in report._loss_curves().items():
+                facts[f"{rows.capitalize()} {report.loss}"] = _score(float(curve[-1]))
+            facts[f"{report.scored_on.capitalize()} {report.metric}"] = _score(report.score)
+        size = f"{plural(self._n_rounds, 'round')} of {plural(self._n_scores, 'tree')}"
+        return _frame(self, size, _card(self, "Booster", facts, importance="share of the gain"))
+
+
+def _ensemble_facts(ensemble: Any) -> dict[str, str]:
+    model = ensemble._fitted_model()
+    trees = [model.nodes(index) for index in range(len(model))]
+    kinds, counts = np.unique(ensemble.feature_types_, return_counts=True)
+    facts = {
+        "Leaves per tree": _spread([(len(tree) + 1) // 2 for tree in trees]),
+        "Depth": _spread([tree.depth() for tree in trees]),
+        "Features": ", ".join(f"{count:,} {kind}" for kind, count in zip(kinds, counts, strict=True)),
+    }
+    if ensemble.n_outputs_ > 1:
+        facts["Outputs"] = str(ensemble.n_outputs_)
+    elif ensemble._labels is not None:
+        (names,) = name_classes(ensemble._labels, None, "display")
+        facts["Classes"] = _first_few(names)
+    return facts
+
+
+def _first_few(names: list[str]) -> str:
+    listed = ", ".join(shorten(name, 24) for name in names[:_MAX_LISTED])
+    return listed if len(names) <= _MAX_LISTED else f"{listed} and {len(names) - _MAX_LISTED:,} more"
+
+
+def _card(ensemble: Any, title: str, facts: dict[str, str], *, importance: str) -> str:
+    """The facts, beside the top features. `importance` says what ranks those."""
+    rows = [(escape(name), escape(value)) for name, value in facts.items()]
+    style = "display:flex;flex-wrap:wrap;gap:1em 3em;margin-top:.6em"
+    return f'<div style="{style}">{_grid(title, rows)}{_importances(ensemble, importance)}</div>'
 
 
 def _fits(scene: Scene) -> bool:
@@ -82,9 +112,9 @@ def _spread(counts: list[int]) -> str:
     return f"{low:,}" if low == high else f"{amount(float(np.mean(counts)))} on average, {low:,} to {high:,}"
 
 
-def _importances(forest: Any) -> str:
-    shares = forest.feature_importances_
-    name_of = name_features(forest._schema, None, "display")
+def _importances(ensemble: Any, measure_name: str) -> str:
+    shares = ensemble.feature_importances_
+    name_of = name_features(ensemble._schema, None, "display")
     (color,) = colors.class_colors(1, None, "display")
     rows = []
     for index in np.argsort(-shares, kind="stable")[: min(_MAX_LISTED, np.count_nonzero(shares))]:
@@ -92,7 +122,7 @@ def _importances(forest: Any) -> str:
         size = f"width:{10 * shares[index] / shares.max():.2f}em;height:.75em"
         bar = f'<span style="display:inline-block;{size};background:{color}"></span>'
         rows.append((escape(name), f"{bar} {escape(percent(shares[index]))}"))
-    return _grid("Top features, by fall in training impurity", rows) if rows else ""
+    return _grid(f"Top features, by {measure_name}", rows) if rows else ""
 
 
 def _grid(title: str, rows: list[tuple[str, str]]) -> str:

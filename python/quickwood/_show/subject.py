@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from .._table import Schema
 from .description import Description
 from .names import name_classes, name_features
@@ -13,6 +15,8 @@ class Subject:
     def __init__(
         self, estimator: Any, caller: str, feature_names: Any = None, class_names: Any = None
     ) -> None:
+        if isinstance(estimator, np.ndarray) and estimator.shape == (1,):
+            estimator = estimator[0]  # A round of GradientBoosting* that has one tree.
         self.caller = caller
         self.tree = _description_of(estimator, caller)
         self.schema: Schema = estimator._schema
@@ -30,7 +34,11 @@ def _description_of(estimator: Any, caller: str) -> Description:
         estimator._fitted_schema()
         description: Description = estimator._describe()
         return description
-    if hasattr(estimator, "n_estimators"):
+    if isinstance(estimator, np.ndarray):
+        hint = "If it is a booster's round, pick the tree of one class, such as model[0, 1]."
+    elif hasattr(estimator, "staged_predict") and hasattr(estimator, "_fitted_model"):
+        hint = "Pick one of its trees, such as model[0]."
+    elif hasattr(estimator, "n_estimators"):
         hint = "Pick one of its estimators_, such as model.estimators_[0]."
     elif hasattr(estimator, "steps"):
         hint = "Pass its last step, model[-1]."
