@@ -246,7 +246,7 @@ class ExplainsPredictions(BinaryTrees):
 
         Summed over the features and added to `expected_value_`, they give `predict` or `predict_proba`. For a
         booster they give the raw score: `decision_function`, or `predict`, or its logarithm under the
-        Poisson, gamma and Tweedie losses. Several quantiles are explained as they are before each row is sorted.
+        Poisson, gamma and Tweedie losses. Several quantiles are explained before each row is sorted.
 
         Parameters
         ----------
