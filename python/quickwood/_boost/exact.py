@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core import Model
 from .._file import saveable
+from .._interop import counts_as_scikit_learn
 from .._model.checks import NONE, NOT_NEGATIVE, Constraint, floats, integers, one_of
 from .._model.docstrings import Attribute, documented
 from .._model.parameters import parameter
@@ -18,7 +19,7 @@ from .base import Boosting
 from .baseline import constant_estimator
 from .fitted import BoostedClassifier, BoostedRegressor
 from .losses import Loss
-from .members import tree_array
+from .members import HasTreeArray
 from .run import Curves, Run, Stopping
 
 
@@ -38,7 +39,7 @@ def _init_parameter(method: str) -> Any:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class GradientBoosting(Boosting, GrowthOptions):
+class GradientBoosting(Boosting, HasTreeArray, GrowthOptions):
     """A booster whose trees consider every threshold, and split to reduce the variance of the gradients."""
 
     n_estimators: int = parameter(
@@ -81,7 +82,6 @@ class GradientBoosting(Boosting, GrowthOptions):
     init: Any
 
     _attributes: ClassVar[tuple[Attribute, ...]] = (
-        Attribute("estimators_", "ndarray of shape (n_estimators_, n_trees_per_iteration_)"),
         Attribute("n_estimators_", "int"),
         Attribute("init_", 'estimator or "zero"'),
         Attribute("max_features_", "int", "`max_features` as a number of features."),
@@ -182,15 +182,6 @@ class GradientBoosting(Boosting, GrowthOptions):
         return self._n_rounds
 
     @property
-    def estimators_(self) -> np.ndarray:
-        """The trees, as regressors. Their values do not include the learning rate. The array is read-only."""
-        if "_estimators" not in vars(self):
-            trees = tree_array(self)
-            trees.flags.writeable = False
-            self._estimators = trees
-        return self._estimators
-
-    @property
     def init_(self) -> Any:
         """The estimator whose predictions the first tree corrects."""
         model = self._fitted_model()
@@ -200,12 +191,9 @@ class GradientBoosting(Boosting, GrowthOptions):
             return "zero"
         return constant_estimator(model, self._loss_name, self._quantiles)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state: Any = super().__getstate__()
-        return {name: value for name, value in state.items() if name != "_estimators"}
-
 
 @saveable(Model)
+@counts_as_scikit_learn
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class GradientBoostingClassifier(BoostedClassifier, GradientBoosting):
@@ -263,6 +251,7 @@ class GradientBoostingClassifier(BoostedClassifier, GradientBoosting):
 
 
 @saveable(Model)
+@counts_as_scikit_learn
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class GradientBoostingRegressor(BoostedRegressor, GradientBoosting):

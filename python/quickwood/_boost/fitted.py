@@ -23,14 +23,6 @@ class Boosted(BinaryTrees):
 
     _attributes: ClassVar[tuple[Attribute, ...]] = (Attribute("n_trees_per_iteration_", "int"),)
     _fitted_privates: ClassVar[tuple[str, ...]] = ("_init", "_estimators")
-    # What files and pickles keep of a fit, besides the trees, the columns and the classes.
-    _BOOSTING_STATE: ClassVar[tuple[str, ...]] = (
-        "_seed",
-        "_loss_name",
-        "_quantiles",
-        "_learning_rate",
-        "_losses",
-    )
 
     # A round's randomness follows from the seed and its number, so a warm start goes on from the seed.
     _seed: int

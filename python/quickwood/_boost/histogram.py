@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core import Model
 from .._file import saveable
+from .._interop import counts_as_scikit_learn
 from .._model import parameters
 from .._model.checks import BOOL, DICT, LIST, NONE, NOT_NEGATIVE, Constraint, check, floats, integers, one_of
 from .._model.constraints import interaction_groups, monotonic_signs
@@ -17,6 +18,7 @@ from .._model.problem import Problem
 from .base import SCORE_ATTRIBUTES, Boosting
 from .fitted import BoostedClassifier, BoostedRegressor
 from .losses import Loss
+from .members import HasHistogramTrees
 from .run import Curves, Run, Stopping
 
 # With more rows than this, `early_stopping="auto"` can spare some for validation. It is scikit-learn's rule.
@@ -28,7 +30,7 @@ _FRACTION = floats(0.0, 1.0, closed="neither", or_int=False)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class HistGradientBoosting(Boosting):
+class HistGradientBoosting(Boosting, HasHistogramTrees):
     """A booster whose trees are grown best first, from histograms of the gradients."""
 
     max_iter: int = parameter(
@@ -239,6 +241,7 @@ def _named_or_given(loss: Any) -> Loss:
 
 
 @saveable(Model)
+@counts_as_scikit_learn
 @documented
 @dataclass(eq=False, repr=False)
 class HistGradientBoostingClassifier(BoostedClassifier, HistGradientBoosting):
@@ -291,6 +294,7 @@ class HistGradientBoostingClassifier(BoostedClassifier, HistGradientBoosting):
 
 
 @saveable(Model)
+@counts_as_scikit_learn
 @documented
 @dataclass(eq=False, repr=False)
 class HistGradientBoostingRegressor(BoostedRegressor, HistGradientBoosting):
