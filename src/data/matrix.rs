@@ -142,6 +142,26 @@ impl<'a, T: Float> Dense<'a, T> {
         Self { shape: [self.shape[1], self.shape[0]], strides: [self.strides[1], self.strides[0]], ..*self }
     }
 
+    /// The memory from the first of these cells to the last, and the distance between rows in it, if each row's cells
+    /// are neighbours. Columns beyond the matrix's last stand for whatever follows it.
+    #[inline(always)]
+    pub(crate) fn strip(&self, rows: Range<usize>, columns: Range<usize>) -> Option<(&'a [T], usize)> {
+        let stride = usize::try_from(self.strides[0]).ok().filter(|_| self.strides[1] == 1)?;
+        let cells = self.offset(rows.start, columns.start)..self.offset(rows.end - 1, columns.end);
+        Some((self.cells.get(cells)?, stride))
+    }
+
+    /// Copies these rows of one column to the start of `out`.
+    #[inline(never)]
+    pub(crate) fn copy_column(&self, column: usize, rows: Range<usize>, out: &mut [T]) {
+        let out = &mut out[..rows.len()];
+        if self.strides[0] == 1 {
+            out.copy_from_slice(&self.cells[self.offset(rows.start, column)..][..rows.len()]);
+        } else {
+            out.iter_mut().zip(rows).for_each(|(cell, row)| *cell = self.get(row, column));
+        }
+    }
+
     /// Copies whole rows into `out`, where they start `stride` cells apart.
     #[inline(always)]
     pub(crate) fn copy_rows(&self, rows: Range<usize>, out: &mut [T], stride: usize) {

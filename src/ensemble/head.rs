@@ -1,8 +1,13 @@
 //! How the sum of an ensemble's leaves becomes its prediction: `link(bias + sum / divisor)`.
 
-use super::{Voting, first_highest};
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+
+use super::Voting;
 use crate::data::Outputs;
+use crate::support::cpu::{Cpu, vectorised};
 use crate::support::error::{Result, ensure};
+use crate::support::real::Real;
 use crate::tree::{LeafKind, Shape};
 
 /// The last step of a prediction. Any weights of the trees are folded into their leaves.
@@ -75,38 +80,63 @@ impl Head {
 
     /// Divides sums over the trees. SHAP values are differences, so they take this step but no bias.
     pub(crate) fn divide(&self, sums: &mut [f64]) {
-        sums.iter_mut().for_each(|sum| *sum /= self.divisor);
+        if self.divisor != 1.0 {
+            sums.iter_mut().for_each(|sum| *sum /= self.divisor);
+        }
     }
 
     /// Turns sums over the trees into raw scores. They hold all the channels of each row in turn.
     pub(crate) fn to_raw_scores(&self, sums: &mut [f64]) {
         debug_assert!(self.bias.is_empty() || sums.len().is_multiple_of(self.bias.len()));
         self.divide(sums);
-        sums.iter_mut().zip(self.bias.iter().cycle()).for_each(|(score, bias)| *score += bias);
+        for (channel, bias) in self.bias.iter().enumerate() {
+            sums.iter_mut().skip(channel).step_by(self.bias.len()).for_each(|score| *score += bias);
+        }
     }
 }
 
 impl Link {
     /// Turns raw scores into predictions. They hold all the channels of each row in turn.
-    ///
-    /// The exponential is that of `libm`, whose results are the same on every platform.
     pub(crate) fn apply(self, scores: &mut [f64], outputs: &Outputs) {
         match self {
             Self::Identity => {}
-            Self::Exp => scores.iter_mut().for_each(|score| *score = libm::exp(*score)),
-            Self::Softmax => {
-                for row in scores.chunks_mut(outputs.channels()) {
-                    outputs.spans().for_each(|classes| softmax(&mut row[classes]));
-                }
-            }
+            Self::Exp => exponentiate(scores),
+            Self::Softmax => softmax(scores, outputs),
         }
     }
 }
 
-fn softmax(scores: &mut [f64]) {
+fn exponentiate(scores: &mut [f64]) {
+    let (vectors, rest) = scores.as_chunks_mut();
+    vectorised!(Cpu::default(), simd => for vector in vectors {
+        *vector = f64x8::load_array(simd, *vector).portable_exp().to_array();
+    });
+    rest.iter_mut().for_each(|score| *score = score.portable_exp());
+}
+
+fn softmax(scores: &mut [f64], outputs: &Outputs) {
     // Measured from the highest score, no exponential overflows.
-    let highest = scores[first_highest(scores)];
-    scores.iter_mut().for_each(|score| *score = libm::exp(*score - highest));
-    let total: f64 = scores.iter().sum();
-    scores.iter_mut().for_each(|score| *score /= total);
+    for_each_output(scores, outputs, |scores| {
+        let highest = scores.iter().fold(f64::NEG_INFINITY, |highest, score| score.larger(highest));
+        scores.iter_mut().for_each(|score| *score -= highest);
+    });
+    exponentiate(scores);
+    for_each_output(scores, outputs, |scores| {
+        let total: f64 = scores.iter().sum();
+        scores.iter_mut().for_each(|score| *score /= total);
+    });
+}
+
+/// Gives `visit` the scores of the classes of each output of each row.
+#[inline(always)]
+fn for_each_output(scores: &mut [f64], outputs: &Outputs, visit: impl Fn(&mut [f64])) {
+    let channels = outputs.channels();
+    for classes in outputs.spans() {
+        let rows = scores.chunks_exact_mut(channels);
+        match classes.len() {
+            // The commonest case is compiled without loops over the classes.
+            2 => rows.for_each(|row| visit(&mut row[classes.start..][..2])),
+            _ => rows.for_each(|row| visit(&mut row[classes.clone()])),
+        }
+    }
 }

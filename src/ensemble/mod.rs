@@ -17,12 +17,14 @@
 //! This crate trains only forests. `tests/ensemble.rs` builds each of the others by hand.
 
 mod align;
+mod bitwise;
 mod by_leaf;
 mod dependence;
 mod head;
 pub mod onnx;
 mod predict;
 mod proximity;
+mod reading;
 mod shap;
 mod voting;
 pub(crate) mod walk;
@@ -32,6 +34,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use align::Alignment;
+use bitwise::Runs;
 pub(crate) use by_leaf::ByLeaf;
 pub use head::{Head, Link};
 pub use proximity::Neighbours;
@@ -85,6 +88,7 @@ pub struct Ensemble {
     head: Head,
     n_nodes: usize,
     total_depth: usize,
+    runs: Runs,
 }
 
 impl Ensemble {
@@ -103,7 +107,8 @@ impl Ensemble {
         members.iter().try_for_each(|member| member.check(&shape))?;
         let n_nodes = members.iter().map(|member| member.tree.n_nodes()).sum();
         let total_depth = members.iter().map(|member| member.tree.depth()).sum();
-        Ok(Self { shape, members: Arc::new(members), head, n_nodes, total_depth })
+        let runs = Runs::new(&shape);
+        Ok(Self { shape, members: Arc::new(members), head, n_nodes, total_depth, runs })
     }
 
     /// The ensemble that predicts the mean of these trees, which must all have one shape.

@@ -1,10 +1,13 @@
 //! An ensemble's predictions. Each row adds its trees in order, so no result depends on the number of threads.
 
+use super::bitwise::{Reader, TILE_ROWS};
+use super::reading::Reading;
 use super::walk::{self, Block};
-use super::{Ensemble, Member, Voting, first_highest};
+use super::{Ensemble, first_highest};
+use crate::support::cpu::Cpu;
 use crate::data::{Float, Matrix};
 use crate::support::error::{Result, ensure, table};
-use crate::support::memory::GrowFallibly;
+use crate::support::memory::{CollectFallibly, GrowFallibly};
 use crate::support::parallel::Control;
 use crate::tree::Node;
 
@@ -16,7 +19,7 @@ impl Ensemble {
     pub fn predict<T: Float>(&self, matrix: Matrix<T>, control: Control) -> Result<Vec<f64>> {
         let channels = self.shape.outputs.channels();
         self.fill_by_block(matrix, channels, channels * size_of::<f64>(), control, |block, predictions| {
-            self.score(block, predictions, control)?;
+            block.score(predictions)?;
             self.head.link.apply(predictions, &self.shape.outputs);
             Ok(())
         })
@@ -26,7 +29,7 @@ impl Ensemble {
     pub fn raw_scores<T: Float>(&self, matrix: Matrix<T>, control: Control) -> Result<Vec<f64>> {
         let channels = self.shape.outputs.channels();
         self.fill_by_block(matrix, channels, channels * size_of::<f64>(), control, |block, scores| {
-            self.score(block, scores, control)
+            block.score(scores)
         })
     }
 
@@ -36,9 +39,9 @@ impl Ensemble {
         let outputs = &self.shape.outputs;
         let channels = outputs.channels();
         self.fill_by_block(matrix, outputs.count(), channels * size_of::<f64>(), control, |block, classes| {
-            let mut scores = vec![0.0; block.n_rows() * channels];
+            let mut scores = vec![0.0; block.rows.len() * channels];
             // No link changes which class is highest.
-            self.score(block, &mut scores, control)?;
+            block.score(&mut scores)?;
             for (classes, scores) in classes.chunks_mut(outputs.count()).zip(scores.chunks(channels)) {
                 for (class, span) in classes.iter_mut().zip(outputs.spans()) {
                     *class = first_highest(&scores[span]) as u32;
@@ -56,7 +59,7 @@ impl Ensemble {
                 let rows = results[start * n_trees..].chunks_mut(n_trees);
                 rows.zip(leaves).for_each(|(row, &leaf)| row[tree] = leaf);
             };
-            block.walk_all(n_trees, |tree| self.tree(tree), control, record)
+            block.visit_leaves(record)
         })
     }
 
@@ -108,38 +111,31 @@ impl Ensemble {
         width: usize,
         busy_bytes: usize,
         control: Control,
-        work: impl Fn(&Block<T>, &mut [R]) -> Result<()> + Sync,
+        work: impl Fn(Reading<T>, &mut [R]) -> Result<()> + Sync,
     ) -> Result<Vec<R>> {
-        let block_rows = self.block_rows(&matrix, busy_bytes, control)?;
-        let mut results = table(matrix.shape()[0], width, R::default())?;
-        let parts = results.chunks_mut(block_rows * width);
-        walk::for_each_block(matrix, block_rows, parts, control, |block, _, part| work(block, part))?;
+        let [n_rows, n_columns] = matrix.shape();
+        let mut block_rows = self.block_rows(&matrix, busy_bytes, control)?;
+        let runs = self.runs.choose(&self.members, self.head.voting, &matrix);
+        let has_walks = runs.iter().map(|run| run.members.len()).sum::<usize>() < self.n_trees();
+        if !has_walks {
+            block_rows = walk::even_block_rows(n_rows, TILE_ROWS, control).next_multiple_of(64);
+        }
+        let scratch = || {
+            let block = has_walks.then(|| Block::new(block_rows, n_columns, walk::is_wide(&matrix)));
+            (block, runs.iter().map(|run| Reader::new(run, matrix, Cpu::default())).collect_fallibly())
+        };
+        let mut results = table(n_rows, width, R::default())?;
+        let parts = (0..).step_by(block_rows).zip(results.chunks_mut(block_rows * width));
+        control.map_with(parts, scratch, |(block, readers), (start, results)| {
+            let rows = start..n_rows.min(start + block_rows);
+            let mut read = |block: Option<&Block<T>>| {
+                work(Reading { ensemble: self, rows: rows.clone(), block, readers, control }, results)
+            };
+            match block {
+                Some(block) => block.with_rows(matrix, rows.clone(), |block| read(Some(block))),
+                None => read(None),
+            }
+        })?;
         Ok(results)
-    }
-
-    /// Fills `sums`, which start at zero, with the raw scores of a block's rows.
-    fn score<T: Float>(&self, block: &Block<T>, sums: &mut [f64], control: Control) -> Result<()> {
-        let channels = self.shape.outputs.channels();
-        debug_assert_eq!(sums.len(), block.n_rows() * channels);
-        let members = self.members();
-        block.walk_all(
-            members.len(),
-            |index| &*members[index].tree,
-            control,
-            #[inline(always)]
-            |index, start, leaves| {
-                let Member { tree, first_channel } = &members[index];
-                let sums = &mut sums[start * channels + first_channel..];
-                match self.head.voting {
-                    Voting::Soft => tree.add_leaf_values(leaves, sums, channels),
-                    Voting::Hard => leaves
-                        .iter()
-                        .zip(sums.chunks_mut(channels))
-                        .for_each(|(&leaf, sums)| Voting::Hard.add(tree, leaf as usize, sums)),
-                }
-            },
-        )?;
-        self.head.to_raw_scores(sums);
-        Ok(())
     }
 }

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::dense::{MAX_WALKS, Walks, node_index};
-use super::small;
 use super::wide::WideRows;
 use crate::data::{Compressed, Float, Matrix};
 use crate::support::cpu::Cpu;
@@ -73,26 +72,6 @@ impl<T: Float> Block<T> {
 
     pub fn n_rows(&self) -> usize {
         self.n_rows
-    }
-
-    /// Like [`walk`](Self::walk), for all the block's rows.
-    #[inline]
-    pub fn walk_all<'t>(
-        &self,
-        n_trees: usize,
-        tree: impl Fn(usize) -> &'t Tree,
-        control: Control,
-        visit: impl FnMut(usize, usize, &[u32]),
-    ) -> Result<()> {
-        let trees = || (0..n_trees).map(&tree);
-        if self.n_rows >= MAX_WALKS
-            && self.wide.is_none()
-            && small::is_cheaper::<T>(trees(), self.n_rows, self.slots)
-        {
-            let cells = &self.cells[..self.n_rows * self.slots];
-            return small::find_leaves(trees(), cells, self.slots, control, visit);
-        }
-        self.walk(n_trees, tree, self.n_rows, |row| row, control, visit)
     }
 
     /// Finds the leaves of the block's rows `row(0)` to `row(n_rows - 1)` in the trees `tree(0)` to `tree(n_trees - 1)`.

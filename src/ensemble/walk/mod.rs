@@ -1,19 +1,18 @@
 //! Takes rows to their leaves. It knows nothing of training data or of what leaves hold.
 //!
 //! A matrix is cut into [blocks](Block) of rows, and each thread takes one block at a time through all the trees. A
-//! block goes by whichever of three methods suits it. All three find the same leaves.
+//! block goes by whichever of two methods suits it. Both find the same leaves.
 //!
 //! | File | For | Method |
 //! |---|---|---|
 //! | `dense.rs` | Most cases | Steps up to 256 walks down together, so that their reads from memory overlap |
-//! | `small.rs` | Many rows and small trees | Applies each split in turn to a whole vector of rows |
 //! | `wide.rs` | Very wide, very sparse rows | Looks only at the splits on a row's non-zero features |
 //!
+//! Prediction takes many rows through small trees without walking, in `ensemble/bitwise/`.
 //! Out-of-bag importances have a walk of their own, in `forest/importance/walk.rs`, which says why.
 
 mod block;
 mod dense;
-mod small;
 mod wide;
 
 use std::ops::Range;
@@ -36,7 +35,7 @@ const MIN_WIDE_COLUMNS: usize = 8192;
 const MIN_CELLS_PER_STORED: usize = 32;
 
 /// Whether a matrix is so wide and empty that spreading out its rows would cost more than it saves.
-fn is_wide<T: Float>(matrix: &Matrix<T>) -> bool {
+pub(super) fn is_wide<T: Float>(matrix: &Matrix<T>) -> bool {
     let Matrix::Sparse(sparse) = matrix else { return false };
     let [n_rows, n_columns] = matrix.shape();
     n_columns >= MIN_WIDE_COLUMNS
@@ -71,8 +70,12 @@ pub(crate) fn block_rows<T: Float>(
         // A tree too large for the cache is read afresh for each block, so its blocks are larger.
         BLOCK_BYTES.max(tree_bytes) / (n_columns * size_of::<T>() + result_bytes)
     };
-    // Each thread gets the same number of blocks, all of about the same size.
-    let n_blocks = n_rows.div_ceil(max_rows.max(MIN_BLOCK_ROWS)).next_multiple_of(control.threads());
+    even_block_rows(n_rows, max_rows.max(MIN_BLOCK_ROWS), control)
+}
+
+/// The size of block that gives each thread the same number of blocks, all of about the same size.
+pub(super) fn even_block_rows(n_rows: usize, max_rows: usize, control: Control) -> usize {
+    let n_blocks = n_rows.div_ceil(max_rows).next_multiple_of(control.threads());
     n_rows.div_ceil(n_blocks.max(1)).max(1)
 }
 

@@ -1,0 +1,185 @@
+//! Finds, for each condition, the rows of a tile that go left.
+//!
+//! A column with few thresholds is compared with each of them, a vector of rows at a time. In any other, a binary search
+//! finds the first threshold at which each row goes left. The row then goes left at all the later ones too, so a running
+//! union completes the sets. Sparse rows are always searched, since that skips their zeros.
+
+use std::hint::select_unpredictable;
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use super::conditions::{Column, Conditions};
+use super::row_set::{RowSet, WORD_ROWS};
+use super::window::Window;
+use crate::data::{Compressed, Dense, Float, Matrix};
+use crate::support::cpu::{Cpu, vectorised};
+use crate::support::lanes::each;
+use crate::support::memory::{CollectFallibly, zeros};
+
+/// Searching for a value costs as much as comparing this many vectors.
+pub(super) const VECTORS_PER_SEARCH: usize = 10;
+/// This many searches go in step, so that they wait for their reads together. More would not fit in the registers.
+const SEARCHES: usize = 8;
+
+/// The answers of one tile of rows to some [`Conditions`].
+pub(super) struct Answers<'a, T> {
+    conditions: &'a Conditions,
+    /// For each threshold, the highest value of the rows' type that goes left.
+    limits: Vec<T>,
+    /// For sparse rows: for each feature, one more than the index of its first column, or 0 if it has none.
+    column_slots: Vec<u32>,
+    /// For each column, the rows in which it is missing.
+    missing: Vec<RowSet>,
+    /// For each column, the rows in which a sparse matrix stores it.
+    stored: Vec<RowSet>,
+    /// For each condition, the rows that go left. The bits beyond the tile's last row mean nothing.
+    pub left: Vec<RowSet>,
+}
+
+impl<'a, T: Float> Answers<'a, T> {
+    pub fn new(conditions: &'a Conditions, matrix: &Matrix<T>) -> Self {
+        let is_sparse = matches!(matrix, Matrix::Sparse(_));
+        let mut column_slots = zeros(if is_sparse { matrix.shape()[1] } else { 0 });
+        if is_sparse {
+            for (index, column) in conditions.columns.iter().enumerate().rev() {
+                column_slots[column.feature] = index as u32 + 1;
+            }
+        }
+        Self {
+            conditions,
+            limits: conditions.thresholds.iter().map(|&threshold| T::at_most(threshold)).collect_fallibly(),
+            column_slots,
+            missing: zeros(conditions.columns.len()),
+            stored: zeros(if is_sparse { conditions.columns.len() } else { 0 }),
+            left: zeros(conditions.len()),
+        }
+    }
+
+    /// Answers every condition for these rows, of which there are at most a tile's.
+    pub fn load(&mut self, cpu: Cpu, matrix: Matrix<T>, rows: Range<usize>) {
+        vectorised!(cpu, self.left[..self.limits.len()].fill(RowSet::NONE));
+        match matrix {
+            Matrix::Dense(dense) => vectorised!(cpu, simd => self.mark_dense(simd, dense, rows)),
+            Matrix::Sparse(sparse) => self.mark_sparse(sparse, rows),
+        }
+        vectorised!(cpu, self.complete());
+    }
+
+    /// Notes the missing values, and puts each other value in the set of at least the first threshold that it passes.
+    #[inline(always)]
+    fn mark_dense<S: Simd>(&mut self, simd: S, matrix: Dense<T>, rows: Range<usize>) {
+        let mut window = Window::new(matrix);
+        // A word's rows stay in the cache while all their columns are read.
+        for (word, start) in rows.clone().step_by(WORD_ROWS).enumerate() {
+            window.move_to(start..rows.end.min(start + WORD_ROWS));
+            for (column, missing) in self.conditions.columns.iter().zip(&mut self.missing) {
+                let values = window.column(simd, column.feature);
+                let limits = &self.limits[column.thresholds.clone()];
+                let left = &mut self.left[column.thresholds.clone()];
+                missing.0[word] = !at_most(simd, values, T::at_most(f64::INFINITY));
+                if limits.len() <= VECTORS_PER_SEARCH * T::Native::<S>::LEN {
+                    for (left, &limit) in left.iter_mut().zip(limits) {
+                        left.0[word] = at_most(simd, values, limit);
+                    }
+                } else {
+                    mark_by_search(values, limits, word, left);
+                }
+            }
+        }
+    }
+
+    /// The same, for sparse rows.
+    fn mark_sparse(&mut self, matrix: Compressed<T>, rows: Range<usize>) {
+        let columns = &self.conditions.columns;
+        let first_passed = |column: &Column, value: T| {
+            let [place] = search(&self.limits[column.thresholds.clone()], [value]);
+            column.thresholds.clone().nth(place)
+        };
+        self.missing.fill(RowSet::NONE);
+        self.stored.fill(RowSet::NONE);
+        for (row, (features, values)) in rows.map(|row| matrix.line(row)).enumerate() {
+            for (&feature, &value) in features.iter().zip(values) {
+                let Some(first) = self.column_slots[feature as usize].checked_sub(1) else { continue };
+                let later = columns.iter().enumerate().skip(first as usize);
+                for (index, column) in later.take_while(|(_, column)| column.feature == feature as usize) {
+                    self.stored[index].insert(row);
+                    if value.into().is_nan() {
+                        self.missing[index].insert(row);
+                    } else if let Some(threshold) = first_passed(column, value) {
+                        self.left[threshold].insert(row);
+                    }
+                }
+            }
+        }
+        for (column, &stored) in columns.iter().zip(&self.stored) {
+            if let Some(threshold) = first_passed(column, T::default()) {
+                self.left[threshold] = self.left[threshold] | !stored;
+            }
+        }
+    }
+
+    /// Carries the marks on to the later thresholds, sends the missing values their way, and answers the sets.
+    #[inline(always)]
+    fn complete(&mut self) {
+        let (by_threshold, by_set) = self.left.split_at_mut(self.limits.len());
+        for (column, &missing) in self.conditions.columns.iter().zip(&self.missing) {
+            let missing_left = &self.conditions.missing_left[column.thresholds.clone()];
+            let mut passed = RowSet::NONE;
+            for (left, &missing_left) in by_threshold[column.thresholds.clone()].iter_mut().zip(missing_left) {
+                passed = passed | *left;
+                let every_row = RowSet([u64::from(missing_left).wrapping_neg(); _]);
+                *left = passed & !missing | every_row & missing;
+            }
+        }
+        for (left, ends) in by_set.iter_mut().zip(&self.conditions.sets) {
+            let mut inside = RowSet::NONE;
+            for &end in ends {
+                inside = inside ^ by_threshold[end as usize];
+            }
+            *left = inside;
+        }
+    }
+}
+
+/// A bit for each value that is at most `limit`.
+#[inline(always)]
+fn at_most<S: Simd, T: Float>(simd: S, values: &[T; WORD_ROWS], limit: T) -> u64 {
+    let lanes = T::Native::<S>::LEN;
+    let limit = T::Native::<S>::splat(simd, limit);
+    let mut bits = 0;
+    for (index, values) in values.chunks_exact(lanes).enumerate() {
+        bits |= T::Native::<S>::from_slice(simd, values).simd_le(limit).to_bitmask() << (index * lanes);
+    }
+    bits
+}
+
+/// Sets each value's bit in one word of the set of the first limit that it does not exceed.
+// Outside the caller's instruction set, the compiler cannot turn the reads into gathers, which are slower.
+#[inline(never)]
+fn mark_by_search<T: Float>(values: &[T; WORD_ROWS], limits: &[T], word: usize, left: &mut [RowSet]) {
+    let mut bit = 1u64;
+    for &values in values.as_chunks::<SEARCHES>().0 {
+        for place in search(limits, values) {
+            if let Some(left) = left.get_mut(place) {
+                left.0[word] |= bit;
+            }
+            bit <<= 1;
+        }
+    }
+}
+
+/// For each value, the number of limits that it exceeds. There is at least one limit, and they are in order.
+#[inline(always)]
+fn search<T: Float, const N: usize>(limits: &[T], values: [T; N]) -> [usize; N] {
+    let mut starts = [0; N];
+    let mut len = limits.len();
+    while len > 1 {
+        let half = len / 2;
+        for (start, value) in starts.iter_mut().zip(values) {
+            *start = select_unpredictable(value > limits[*start + half], *start + half, *start);
+        }
+        len -= half;
+    }
+    each(|index| starts[index] + usize::from(values[index] > limits[starts[index]]))
+}
