@@ -288,6 +288,40 @@ fn predictions_are_those_of_a_plain_walk() {
 }
 
 #[test]
+fn many_rows_get_the_bits_of_single_rows_from_a_mixture_of_small_and_large_trees() {
+    let mut rng = Rng::new(3);
+    // Runs of small trees, of one score and then of two, lie between trees of more than 256 leaves.
+    let kinds = [(30, 4, 1), (2, 14, 1), (30, 5, 1), (20, 4, 2), (1, 14, 2), (30, 3, 1)];
+    let mut members = Vec::new();
+    for (n_trees, depth, width) in kinds {
+        let trees = std::iter::repeat_with(|| PlainNode::random(depth, width, &mut rng).to_tree());
+        let trees = trees.filter(|tree| (tree.n_leaves() > 256) == (depth == 14)).take(n_trees);
+        members.extend(
+            trees.zip([0, 1].repeat(n_trees)).map(|(tree, first_channel)| Member { tree, first_channel }),
+        );
+    }
+    let head = Head::sum(vec![0.1, 0.2, 0.3], Link::Softmax);
+    let ensemble = Ensemble::new(shape_of_scores(Outputs::Classes(vec![3])), members, head).unwrap();
+    let rows = random_rows(3000);
+    let mut predictions = Vec::new();
+    let mut leaves = Vec::new();
+    for row in rows.chunks(1) {
+        predictions.extend(ensemble.predict(matrix(row), SERIAL).unwrap());
+        leaves.extend(ensemble.apply(matrix(row), SERIAL).unwrap());
+    }
+    let first_values = ensemble.shap_values(matrix(&rows[..3]), SERIAL).unwrap();
+    for threads in [1, 3] {
+        let check = |control: Control| {
+            assert!(ensemble.predict(matrix(&rows), control)? == predictions);
+            assert!(ensemble.apply(matrix(&rows), control)? == leaves);
+            assert!(ensemble.shap_values(matrix(&rows[..70]), control)?.starts_with(&first_values));
+            Ok(())
+        };
+        quickwood::run(threads, check).unwrap();
+    }
+}
+
+#[test]
 fn the_predicted_class_is_the_most_probable() {
     let rows = random_rows(100);
     for case in cases() {

@@ -33,6 +33,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
+
 pub use align::Alignment;
 use bitwise::Runs;
 pub(crate) use by_leaf::ByLeaf;
@@ -42,7 +44,7 @@ pub use voting::Voting;
 use voting::first_highest;
 
 use crate::support::error::{Result, ensure};
-use crate::support::memory::{CollectFallibly, zeros};
+use crate::support::memory::{CollectFallibly, catch_exhaustion, large_zeros, zeros};
 use crate::support::parallel::Control;
 use crate::tree::{LeafKind, Shape, Tree};
 
@@ -206,6 +208,11 @@ impl Ensemble {
         }
         Ok(as_shares(sums))
     }
+}
+
+/// A table of results that start at zero. Its pages are first touched by the threads that fill it, not by this one.
+fn zero_table<T: Zeroable>(n_rows: usize, width: usize) -> Result<Vec<T>> {
+    catch_exhaustion(|| Ok(large_zeros(n_rows.saturating_mul(width))))
 }
 
 /// Scales values that are not negative to sum to one, unless they are all zero.

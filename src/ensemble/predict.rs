@@ -1,12 +1,14 @@
 //! An ensemble's predictions. Each row adds its trees in order, so no result depends on the number of threads.
 
-use super::bitwise::{Reader, TILE_ROWS};
+use bytemuck::Zeroable;
+
+use super::bitwise::{Reader, TILE_ROWS, WORD_ROWS};
 use super::reading::Reading;
 use super::walk::{self, Block};
-use super::{Ensemble, first_highest};
-use crate::support::cpu::Cpu;
+use super::{Ensemble, first_highest, zero_table};
 use crate::data::{Float, Matrix};
-use crate::support::error::{Result, ensure, table};
+use crate::support::cpu::Cpu;
+use crate::support::error::{Result, ensure};
 use crate::support::memory::{CollectFallibly, GrowFallibly};
 use crate::support::parallel::Control;
 use crate::tree::Node;
@@ -105,7 +107,7 @@ impl Ensemble {
 
     /// A table with `width` results for each row, which start at zero and which `work` fills block by block.
     /// `busy_bytes` is as for [`block_rows`](Self::block_rows).
-    fn fill_by_block<T: Float, R: Clone + Default + Send>(
+    fn fill_by_block<T: Float, R: Zeroable + Send>(
         &self,
         matrix: Matrix<T>,
         width: usize,
@@ -118,13 +120,14 @@ impl Ensemble {
         let runs = self.runs.choose(&self.members, self.head.voting, &matrix);
         let has_walks = runs.iter().map(|run| run.members.len()).sum::<usize>() < self.n_trees();
         if !has_walks {
-            block_rows = walk::even_block_rows(n_rows, TILE_ROWS, control).next_multiple_of(64);
+            // Large blocks serve only to keep a walked tree in the cache.
+            block_rows = walk::even_block_rows(n_rows, TILE_ROWS, control).next_multiple_of(WORD_ROWS);
         }
         let scratch = || {
             let block = has_walks.then(|| Block::new(block_rows, n_columns, walk::is_wide(&matrix)));
             (block, runs.iter().map(|run| Reader::new(run, matrix, Cpu::default())).collect_fallibly())
         };
-        let mut results = table(n_rows, width, R::default())?;
+        let mut results = zero_table(n_rows, width)?;
         let parts = (0..).step_by(block_rows).zip(results.chunks_mut(block_rows * width));
         control.map_with(parts, scratch, |(block, readers), (start, results)| {
             let rows = start..n_rows.min(start + block_rows);

@@ -68,7 +68,8 @@ impl<T: Float> Reading<'_, '_, T> {
     fn walk_before(&self, stage: usize, mut visit: impl FnMut(usize, usize, &[u32])) -> Result<()> {
         let Some(block) = self.block else { return Ok(()) };
         let first = self.readers[..stage].last().map_or(0, |reader| reader.small.members.end);
-        let end = self.readers.get(stage).map_or(self.ensemble.n_trees(), |reader| reader.small.members.start);
+        let end =
+            self.readers.get(stage).map_or(self.ensemble.n_trees(), |reader| reader.small.members.start);
         let members = &self.ensemble.members()[first..end];
         block.walk(
             members.len(),

@@ -22,7 +22,7 @@ const EXPONENT_BIAS: f64 = 1023.0;
 /// `x ln x` is looked up for integers below this. The table fills 32 KiB, which is about the first-level cache.
 const TABULATED: usize = 4096;
 
-/// The arithmetic that `f64` and `f64x8` share. SHAP has a vector of its own, and `ensemble/shap/rows.rs` says why.
+/// The arithmetic that `f64` and `f64x8` share.
 pub(crate) trait Real:
     Copy
     + Add<Output = Self>

@@ -185,6 +185,24 @@ impl Node {
             | (HAS_SETS & is_in_set)
     }
 
+    /// Which of eight values go left.
+    #[inline(always)]
+    pub fn go_left<S: Simd>(&self, values: f64x8<S>, sets: &[u32]) -> mask64x8<S> {
+        let simd = values.simd;
+        if self.has_flags(CATEGORY | POOLED) {
+            return mask64x8::from_bitmask(simd, self.pool_holds_each(values.as_array(), sets));
+        }
+        let copies =
+            NodeLanes { payloads: u64x8::splat(simd, self.payload), links: u64x8::splat(simd, self.link) };
+        copies.go_left(values, self.has_flags(CATEGORY))
+    }
+
+    /// A bit for each value that the pooled set holds.
+    #[inline(never)]
+    fn pool_holds_each(&self, values: &[f64; 8], sets: &[u32]) -> u64 {
+        values.iter().rev().fold(0, |bits, &value| bits << 1 | u64::from(self.pool_holds(value, sets)))
+    }
+
     /// Stands in for a split whose set is pooled, which [`NodeLanes::steps`] cannot test. The result has all levels or
     /// none in its payload, and so sends this value the same way.
     #[inline(always)]
@@ -245,11 +263,11 @@ impl<S: Simd> NodeLanes<S> {
         (links & u64::from(CATEGORY | POOLED)).simd_eq(u64::from(CATEGORY | POOLED))
     }
 
-    /// The distance to the child that each value goes to: [`Node::goes_left`] for eight nodes at once.
+    /// [`Node::goes_left`] for eight nodes at once.
     ///
     /// Pooled sets must have been [answered](Node::answered), and there may be no sets at all unless `has_sets`.
     #[inline(always)]
-    pub fn steps(self, values: f64x8<S>, has_sets: bool) -> u64x8<S> {
+    fn go_left(self, values: f64x8<S>, has_sets: bool) -> mask64x8<S> {
         let missing_left = (self.links & u64::from(VARIANT)).simd_eq(u64::from(VARIANT));
         let mut goes_left =
             values.simd_le(self.payloads.bitcast::<f64x8<S>>()) | (values.is_nan() & missing_left);
@@ -257,6 +275,13 @@ impl<S: Simd> NodeLanes<S> {
             let level_bits = self.payloads >> (inline_level(values).bitcast::<u64x8<S>>() & 63);
             goes_left |= (level_bits & self.links >> CATEGORY.ilog2() & 1).simd_eq(1);
         }
+        goes_left
+    }
+
+    /// The distance to the child that each value goes to, on the terms of [`go_left`](Self::go_left).
+    #[inline(always)]
+    pub fn steps(self, values: f64x8<S>, has_sets: bool) -> u64x8<S> {
+        let goes_left = self.go_left(values, has_sets);
         // Going left is a step of `min(jump, 1)`, so a leaf stays where it is, whatever the value.
         let jumps = self.links >> 32;
         goes_left.select(jumps.bitcast::<u32x16<S>>().min(1).bitcast(), jumps)

@@ -126,7 +126,8 @@ impl<'a, T: Float> Answers<'a, T> {
         for (column, &missing) in self.conditions.columns.iter().zip(&self.missing) {
             let missing_left = &self.conditions.missing_left[column.thresholds.clone()];
             let mut passed = RowSet::NONE;
-            for (left, &missing_left) in by_threshold[column.thresholds.clone()].iter_mut().zip(missing_left) {
+            for (left, &missing_left) in by_threshold[column.thresholds.clone()].iter_mut().zip(missing_left)
+            {
                 passed = passed | *left;
                 let every_row = RowSet([u64::from(missing_left).wrapping_neg(); _]);
                 *left = passed & !missing | every_row & missing;

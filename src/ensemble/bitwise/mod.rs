@@ -20,9 +20,11 @@ mod conditions;
 mod leaves;
 mod row_set;
 mod runs;
+#[cfg(test)]
+mod tests;
 mod trees;
 mod window;
 
-pub(super) use row_set::TILE_ROWS;
+pub(super) use row_set::{TILE_ROWS, WORD_ROWS};
 pub(super) use runs::Runs;
 pub(super) use trees::{Reader, SmallTrees};

@@ -7,7 +7,7 @@ use crate::support::lanes::each;
 /// The rows that go through the trees together. A set of them fills a cache line, and the widest vector.
 pub(in crate::ensemble) const TILE_ROWS: usize = 512;
 /// The rows in one word of a set.
-pub(super) const WORD_ROWS: usize = u64::BITS as usize;
+pub(in crate::ensemble) const WORD_ROWS: usize = u64::BITS as usize;
 
 /// Row `r` is bit `r % 64` of word `r / 64`. The compiler turns each operator into vector instructions.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]

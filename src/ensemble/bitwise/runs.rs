@@ -41,12 +41,18 @@ impl Runs {
     }
 
     /// The runs that this matrix should go through as bits, in order.
-    pub fn choose<T: Float>(&self, members: &[Member], voting: Voting, matrix: &Matrix<T>) -> Vec<Arc<SmallTrees>> {
+    pub fn choose<T: Float>(
+        &self,
+        members: &[Member],
+        voting: Voting,
+        matrix: &Matrix<T>,
+    ) -> Vec<Arc<SmallTrees>> {
         if matrix.shape()[0] < MIN_ROWS {
             return Vec::new();
         }
-        let choose_among =
-            |runs: &[Run]| runs.iter().filter_map(|run| run.choose(members, voting, matrix)).collect_fallibly();
+        let choose_among = |runs: &[Run]| {
+            runs.iter().filter_map(|run| run.choose(members, voting, matrix)).collect_fallibly()
+        };
         match &self.0 {
             Some(kept) => choose_among(get_or_make(kept, || find_runs(members)).as_slice()),
             None => choose_among(&find_runs(members)),
@@ -90,7 +96,12 @@ struct Run {
 }
 
 impl Run {
-    fn choose<T: Float>(&self, members: &[Member], voting: Voting, matrix: &Matrix<T>) -> Option<Arc<SmallTrees>> {
+    fn choose<T: Float>(
+        &self,
+        members: &[Member],
+        voting: Voting,
+        matrix: &Matrix<T>,
+    ) -> Option<Arc<SmallTrees>> {
         let saving = self.size.walking_cost(matrix) - self.size.bitwise_cost(matrix);
         if saving <= 0.0 {
             return None;
@@ -141,7 +152,10 @@ impl Size {
     }
 
     fn making_cost(&self) -> f64 {
-        2000.0 + (60.0 + 3.0 * self.width) * (self.splits + self.trees) + 5.0 * self.levels + 100.0 * self.set_words
+        2000.0
+            + (60.0 + 3.0 * self.width) * (self.splits + self.trees)
+            + 5.0 * self.levels
+            + 100.0 * self.set_words
     }
 
     fn walking_cost<T: Float>(&self, matrix: &Matrix<T>) -> f64 {
@@ -160,7 +174,9 @@ impl Size {
                 let vectors = (thresholds / lanes as f64).min(VECTORS_PER_SEARCH as f64 * columns);
                 n_rows.next_multiple_of(64) as f64 * (0.35 * columns + 0.25 * vectors)
             }
-            Matrix::Sparse(_) => n_rows as f64 * stored_per_row(matrix) * (1.0 + 4.0 * columns / n_features as f64),
+            Matrix::Sparse(_) => {
+                n_rows as f64 * stored_per_row(matrix) * (1.0 + 4.0 * columns / n_features as f64)
+            }
         };
         let for_each_tile = 1000.0 + 20.0 * self.trees + 2.0 * thresholds + 5.0 * self.set_words;
         let adding = 0.25 * self.width * (self.trees + 4.0);

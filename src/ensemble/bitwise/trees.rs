@@ -116,7 +116,12 @@ impl<'a, T: Float> Reader<'a, T> {
             for channel in 0..small.width {
                 let values = |index| group.get(index).map_or(&ZEROS, |tree| small.values(tree, channel));
                 let first_sum = tile.start * channels + group[0].first_channel + channel;
-                add_group(leaves, each_of(&ZEROS, values), &mut sums[first_sum..tile.end * channels], channels);
+                add_group(
+                    leaves,
+                    each_of(&ZEROS, values),
+                    &mut sums[first_sum..tile.end * channels],
+                    channels,
+                );
             }
         })
     }

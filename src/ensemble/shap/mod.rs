@@ -30,28 +30,25 @@
 //!
 //! The integrand is a polynomial, so its values at a few points give the integral (`quadrature.rs`). At each point,
 //! the product is built on the way down the tree, and the sum over the leaves on the way up (`pass.rs`). All that does
-//! not depend on the row is worked out once for each tree (`plan.rs`).
+//! not depend on the row is worked out beforehand (`plan.rs`).
 
 mod pass;
 mod plan;
 mod quadrature;
-mod rows;
 
-use std::ops::Range;
-
+use pass::{BLOCK_ROWS, ByRow};
 use plan::{Plan, expected_leaf};
-use rows::{LANES, Rows};
 
 use crate::data::{Float, Matrix};
-use crate::ensemble::{Ensemble, walk};
-use crate::support::error::{Result, table};
+use crate::ensemble::{Ensemble, Member, walk, zero_table};
+use crate::support::error::Result;
+use crate::support::memory::CollectFallibly;
 use crate::support::parallel::Control;
 use crate::tree::LeafKind;
 
-/// More vectors of rows share the work on each edge. Fewer keep the top of the path in the fastest cache.
-const MAX_VECTORS: usize = 4;
-/// Very deep trees take fewer vectors, to keep a thread's path within about this many bytes.
-const MAX_PATH_BYTES: usize = 1 << 20;
+/// Small trees share a plan until it has this many nodes. They then share the reading of rows and the writing of values,
+/// but cannot be shared among threads.
+const PLAN_NODES: usize = 4096;
 /// Plans are several times the size of their trees. More at once share the work more evenly, and take more memory.
 const PLANS_PER_THREAD: usize = 8;
 /// With fewer blocks of rows than this, some threads would stand idle, so the threads share the trees instead.
@@ -79,9 +76,9 @@ impl Ensemble {
         walk::check(&matrix, self.shape())?;
         let [n_rows, n_features] = matrix.shape();
         let channels = self.shape.outputs.channels();
-        let mut values = table(n_rows, n_features * channels, 0.0)?;
-        for trees in self.batches(PLANS_PER_THREAD * control.threads()) {
-            let plans = control.map(&self.members[trees], |member| Ok(Plan::new(member, self)))?;
+        let mut values = zero_table(n_rows, n_features * channels)?;
+        for groups in groups(self.members()).chunks(PLANS_PER_THREAD * control.threads()) {
+            let plans = control.map(groups, |members| Ok(Plan::new(members, self)))?;
             self.add_shap_values(&plans, matrix, &mut values, control)?;
         }
         self.head.divide(&mut values);
@@ -94,7 +91,7 @@ impl Ensemble {
         Ok(values)
     }
 
-    /// Adds some trees' SHAP values to those of every row. Each row adds its trees in order, however the threads
+    /// Adds some plans' SHAP values to those of every row. Each row adds its plans in order, however the threads
     /// share the work.
     fn add_shap_values<T: Float>(
         &self,
@@ -105,36 +102,44 @@ impl Ensemble {
     ) -> Result<()> {
         let [n_rows, n_features] = matrix.shape();
         let width = n_features * self.shape.outputs.channels();
-        let vector_bytes = plans.iter().map(Plan::bytes_per_vector).fold(1, usize::max);
-        let block_rows = LANES * (MAX_PATH_BYTES / vector_bytes).clamp(1, MAX_VECTORS);
-        let shares_rows = n_rows >= MIN_BLOCKS_PER_THREAD * control.threads() * block_rows;
+        let shares_rows = n_rows >= MIN_BLOCKS_PER_THREAD * control.threads() * BLOCK_ROWS;
         let over_blocks = if shares_rows { control } else { control.serial() };
-        let over_trees = if shares_rows { control.serial() } else { control };
-        // One thread adds each tree's values as soon as it has them, so that it never holds more.
-        let trees_at_once = if over_trees.threads() == 1 { 1 } else { plans.len() };
-        over_blocks.map(values.chunks_mut(block_rows * width).enumerate(), |(block, values)| {
-            let rows = block * block_rows..n_rows.min((block + 1) * block_rows);
-            for plans in plans.chunks(trees_at_once) {
-                let by_tree = over_trees.map(plans, |plan| plan.explain(matrix, rows.clone(), over_trees))?;
-                for (plan, own_values) in plans.iter().zip(by_tree) {
-                    self.add_transposed(plan, &own_values, rows.clone(), values);
+        let over_plans = if shares_rows { control.serial() } else { control };
+        // One thread adds each plan's values as soon as it has them, so that it never holds more.
+        let plans_at_once = if over_plans.threads() == 1 { 1 } else { plans.len() };
+        over_blocks.map(values.chunks_mut(BLOCK_ROWS * width).enumerate(), |(block, values)| {
+            let rows = block * BLOCK_ROWS..n_rows.min((block + 1) * BLOCK_ROWS);
+            for plans in plans.chunks(plans_at_once) {
+                let by_plan = over_plans.map(plans, |plan| plan.explain(matrix, rows.clone(), over_plans))?;
+                for (plan, own_values) in plans.iter().zip(by_plan) {
+                    add_transposed(plan, &own_values, values, width);
                 }
             }
             Ok(())
         })?;
         Ok(())
     }
+}
 
-    /// Adds the result of [`Plan::explain`] for these rows to their `values`, which are by row, feature and channel.
-    fn add_transposed(&self, plan: &Plan, own_values: &[Rows], rows: Range<usize>, values: &mut [f64]) {
-        let channels = self.shape.outputs.channels();
-        let width = self.shape.n_features * channels;
-        let cells = plan.tours.iter().flat_map(|tour| {
-            plan.features.iter().map(move |feature| feature * channels + plan.first_channel + tour.channel)
-        });
-        for (cell, vectors) in cells.zip(own_values.chunks(rows.len().div_ceil(LANES))) {
-            let sums = values[cell..].iter_mut().step_by(width);
-            sums.zip(bytemuck::cast_slice::<_, f64>(vectors)).for_each(|(sum, value)| *sum += value);
+/// The members that share each plan. They do not depend on the number of threads, so neither does any sum.
+fn groups(members: &[Member]) -> Vec<&[Member]> {
+    let mut n_nodes = 0;
+    let ends_group = |member: &Member| {
+        n_nodes += member.tree.n_nodes();
+        let is_full = n_nodes >= PLAN_NODES;
+        if is_full {
+            n_nodes = 0;
+        }
+        is_full
+    };
+    members.split_inclusive(ends_group).collect_fallibly()
+}
+
+/// Adds the result of [`Plan::explain`] for some rows to their `values`, which have `width` for each row in turn.
+fn add_transposed(plan: &Plan, own_values: &[ByRow], values: &mut [f64], width: usize) {
+    for (lane, values) in values.chunks_mut(width).enumerate() {
+        for (&cell, by_row) in plan.cells.iter().zip(own_values) {
+            values[cell] += by_row.as_flattened()[lane];
         }
     }
 }

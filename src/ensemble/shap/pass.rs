@@ -1,269 +1,275 @@
-//! Takes many rows, one in each lane, round one tree. The [parent module](super) defines `s`, `z`, `u` and `g`.
+//! Takes many rows, one in each lane, round some trees. The [parent module](super) defines `s`, `z`, `u` and `g`.
 //!
-//! On the way down, each edge changes its feature's `u`, and so multiplies the product of every `u` by the new value
-//! over the old. A leaf multiplies that product by its value. On the way up, those terms are summed over the leaves
-//! below each edge, and the edge credits its feature with that sum times the change that it made to `g`. Along a path
-//! a feature's changes add up to its last `g`, which is the one that the leaf calls for.
+//! An edge changes its feature's `u`, and so multiplies the product of every `u` by a *factor*: the new value over the
+//! old. It credits the feature with the change that it makes to `g`, times the terms of all the leaves below it. Along a
+//! path a feature's changes add up to its last `g`, which is the one that the leaf calls for.
 //!
-//! At an edge a row is in one of three cases, and only the choice among them depends on the row:
+//! Both edges of a split are handled together. Take `s`, `z` and `u` from before the split, and let a row's *lean* be
 //!
-//! | Case | `s` before and after | Factor on the product | New `g` |
-//! |---|---|---|---|
-//! | It follows this edge and the feature's earlier ones | 1, 1 | `(t + z (1 - t)) / old u` | `(1 - z) / u` |
-//! | It strays here | 1, 0 | `z (1 - t) / old u` | `-1 / (1 - t)` |
-//! | It strayed at an earlier edge on the feature | 0, 0 | The edge's share | Unchanged |
+//! ```text
+//! lean = s * (1 if the row goes left, and otherwise 0, less the left share)
+//! ```
+//!
+//! Then the formulas have no cases, and only the lean depends on the row's value:
+//!
+//! ```text
+//! left factor  = left share  + lean * t / u
+//! right factor = right share - lean * t / u
+//! product      = the parent's product * the factor of the edge between them    (1 at the root)
+//! mean         = left factor * left mean + right factor * right mean           (the value, at a leaf)
+//! credit       = lean * integral of  z / u^2 * product * (left mean - right mean)  dt
+//! ```
+//!
+//! Products are found on the way down, and means and credits on the way up.
 
 use std::ops::Range;
 
-use super::plan::{Edge, Plan, Stop};
-use super::rows::{LANES, Rows};
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+
+use super::plan::{Plan, Stop, Tour, TreePlan};
+use super::quadrature::{MAX_POINTS, Points};
 use crate::data::{Float, Matrix};
 use crate::support::cpu::{Cpu, vectorised};
 use crate::support::error::{Result, table};
-use crate::support::lanes::each;
 use crate::support::parallel::Control;
 
-/// What an edge does at one quadrature point, to a row that has followed the feature's earlier edges.
-#[derive(Clone, Copy, Default)]
-struct Effect {
-    /// The factor on the product if the row follows this edge too, and if it strays here.
-    factors: [f64; 2],
-    /// The change in `g` in the same two cases, times the point's weight.
-    credits: [f64; 2],
-    /// `1 / u` if the row follows, for the feature's next edge.
-    reciprocal_u: f64,
-    /// `g` if the row follows, for the same.
-    g: f64,
-}
+/// More vectors of rows share the work on each split. Fewer keep the top of the path in the fastest cache.
+const VECTORS: usize = 4;
+/// The rows that are explained together.
+pub(super) const BLOCK_ROWS: usize = 8 * VECTORS;
 
-/// An edge of the current path.
+/// A number for each row of a block, as it is stored between passes.
+pub(super) type ByRow = [[f64; 8]; VECTORS];
+/// The same, within a pass.
+type Rows<S> = [f64x8<S>; VECTORS];
+
+/// What is known of the split at one depth of the current path.
 #[derive(Clone, Copy)]
-struct PathEdge {
-    edge: Edge,
+struct Level<S: Simd> {
+    stop: Stop,
+    /// 0 if the split is a left child, and 1 if a right.
+    side: usize,
+    /// `s` and `z` after the edge into the split. At the root they are 1, so it also stands for an untested feature.
+    s: Rows<S>,
     z: f64,
-}
-
-/// For each row of a vector, its feature's `s` before an edge and after it.
-struct Following {
-    before: Rows,
-    after: Rows,
-}
-
-impl Following {
-    /// In each lane, the choice for that row's case.
-    #[inline(always)]
-    fn choose(&self, follows: Rows, strays_here: Rows, strayed_earlier: f64) -> Rows {
-        Rows(each(|lane| {
-            let strays = if self.before.0[lane] > 0.0 { strays_here.0[lane] } else { strayed_earlier };
-            if self.after.0[lane] > 0.0 { follows.0[lane] } else { strays }
-        }))
-    }
-}
-
-/// The state at each depth of the current path. Depth 0, the root, also stands for a feature not yet tested, for
-/// which `s`, `z` and `u` are 1 and `g` is 0.
-struct Pass<'a> {
-    plan: &'a Plan<'a>,
-    n_vectors: usize,
-    /// The rows' values, by column and vector.
-    cells: Vec<Rows>,
-    /// By depth.
-    path: Vec<PathEdge>,
-    /// By depth and point.
-    effects: Vec<Effect>,
-    /// `s`, by depth and vector.
-    follows: Vec<Rows>,
-    /// The product of every `u`, by depth, vector and point.
-    products: Vec<Rows>,
-    /// The sum of the terms of the leaves that have been visited below, by depth, vector and point.
-    sums: Vec<Rows>,
+    /// For the left child and the right, its share of the weight, and `s` after the edge into it.
+    shares: [f64; 2],
+    child_s: [Rows<S>; 2],
+    leans: Rows<S>,
+    /// By point, `t / u`.
+    slopes: [f64; MAX_POINTS],
+    /// By point, `z / u^2` times the point's weight.
+    weights: [f64; MAX_POINTS],
+    /// By point.
+    products: [Rows<S>; MAX_POINTS],
+    /// By side and point, the means of the last splits at this depth.
+    means: [[Rows<S>; MAX_POINTS]; 2],
 }
 
 impl Plan<'_> {
-    /// The bytes that a pass needs for each vector of rows.
-    pub fn bytes_per_vector(&self) -> usize {
-        (self.tree.depth() + 1) * (2 * self.points.len() + 1) * size_of::<Rows>()
-    }
-
-    /// The SHAP values of these rows: by tour, then column, then vector.
+    /// The SHAP values of at most [`BLOCK_ROWS`] rows, for each of the plan's cells.
     pub fn explain<T: Float>(
         &self,
         matrix: Matrix<T>,
         rows: Range<usize>,
         control: Control,
-    ) -> Result<Vec<Rows>> {
-        let n_vectors = rows.len().div_ceil(LANES);
-        let n_depths = self.tree.depth() + 1;
-        let n_points = self.points.len();
-        // The spare lanes of the last vector repeat the last row.
-        let vector = |feature: usize, start: usize| {
-            Rows(each(|lane| matrix.get((start + lane).min(rows.end - 1), feature)))
-        };
-        let column = |&feature: &usize| rows.clone().step_by(LANES).map(move |start| vector(feature, start));
-        let mut pass = Pass {
-            plan: self,
-            n_vectors,
-            cells: self.features.iter().flat_map(column).collect(),
-            path: vec![PathEdge { edge: Edge::default(), z: 1.0 }; n_depths],
-            effects: table(n_depths, n_points, Effect { reciprocal_u: 1.0, ..Effect::default() })?,
-            follows: table(n_depths, n_vectors, Rows::splat(1.0))?,
-            products: table(n_depths, n_vectors * n_points, Rows::splat(1.0))?,
-            sums: table(n_depths, n_vectors * n_points, Rows::ZERO)?,
-        };
-        let width = self.features.len() * n_vectors;
-        let mut values = table(self.tours.len(), width, Rows::ZERO)?;
-        for (tour, values) in self.tours.iter().zip(values.chunks_mut(width.max(1))) {
-            if self.tree.has_category_splits {
-                vectorised!(Cpu::default(), pass.tour::<true>(&tour.stops, values, control))?;
-            } else {
-                vectorised!(Cpu::default(), pass.tour::<false>(&tour.stops, values, control))?;
+    ) -> Result<Vec<ByRow>> {
+        let mut columns = table(self.features.len(), 1, ByRow::default())?;
+        for (lane, row) in rows.enumerate() {
+            for (column, &feature) in columns.iter_mut().zip(&self.features) {
+                column.as_flattened_mut()[lane] = matrix.get(row, feature);
             }
         }
+        let mut values = table(self.cells.len(), 1, ByRow::default())?;
+        vectorised!(Cpu::default(), simd => self.add_values(simd, &columns, &mut values, control))?;
         Ok(values)
+    }
+
+    #[inline(always)]
+    fn add_values<S: Simd>(
+        &self,
+        simd: S,
+        columns: &[ByRow],
+        values: &mut [ByRow],
+        control: Control,
+    ) -> Result<()> {
+        let ones = [f64x8::splat(simd, 1.0); VECTORS];
+        let root = Level {
+            stop: Stop::default(),
+            side: 0,
+            s: ones,
+            z: 1.0,
+            shares: [0.0; 2],
+            child_s: [ones; 2],
+            leans: ones,
+            slopes: [0.0; _],
+            weights: [0.0; _],
+            products: [ones; _],
+            means: [[ones; _]; 2],
+        };
+        let n_levels = self.trees.iter().map(|plan| plan.tree.depth() + 1).fold(0, usize::max);
+        let mut path = table(n_levels, 1, root)?;
+        for plan in &self.trees {
+            for tour in &plan.tours {
+                for points in plan.points.iter() {
+                    Pass { simd, plan, points, columns, path: &mut path, values }.go_round(tour, control)?;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
-impl Pass<'_> {
-    /// Adds one channel's SHAP values to `values`, which are by column and vector.
+/// A block of rows on its way round one tree, at some of the quadrature's points.
+struct Pass<'a, S: Simd> {
+    simd: S,
+    plan: &'a TreePlan<'a>,
+    points: &'a Points,
+    columns: &'a [ByRow],
+    /// By depth.
+    path: &'a mut [Level<S>],
+    values: &'a mut [ByRow],
+}
+
+impl<S: Simd> Pass<'_, S> {
+    /// Adds one channel's SHAP values.
     #[inline(always)]
-    fn tour<const HAS_SETS: bool>(
-        &mut self,
-        stops: &[Stop],
-        values: &mut [Rows],
-        control: Control,
-    ) -> Result<()> {
-        // The depth of the deepest split that the tour is inside.
-        let mut open_depth = 0;
-        for (index, &Stop { node, value }) in stops.iter().enumerate() {
+    fn go_round(&mut self, tour: &Tour, control: Control) -> Result<()> {
+        for (index, &stop) in tour.iter().enumerate() {
             control.check()?;
-            let edge = self.plan.edges[node as usize];
-            debug_assert_eq!(
-                edge.depth as usize,
-                open_depth + 1,
-                "a tour lists every ancestor of its leaves"
-            );
-            self.enter::<HAS_SETS>(node, edge);
-            if self.plan.tree.children(node as usize).is_some() {
-                self.descend(edge);
-                open_depth += 1;
-                continue;
+            let depth_of = |stop: &Stop| self.plan.edges[stop.node as usize].depth as usize;
+            let depth = depth_of(&stop);
+            let next_depth = tour.get(index + 1).map_or(0, depth_of);
+            if depth > 0 {
+                self.descend(stop.node as usize, depth);
             }
-            self.visit_leaf(edge, value, values);
-            let next_depth =
-                stops.get(index + 1).map_or(1, |next| self.plan.edges[next.node as usize].depth as usize);
-            while open_depth >= next_depth {
-                self.ascend(self.path[open_depth].edge, values);
-                open_depth -= 1;
+            self.enter(stop, depth);
+            for finished in (next_depth..depth + 1).rev() {
+                self.ascend(finished);
             }
         }
         Ok(())
     }
 
-    /// Finds the effects of the edge into a node, and which rows follow it.
+    /// Goes down the edge into a split.
     #[inline(always)]
-    fn enter<const HAS_SETS: bool>(&mut self, node: u32, edge: Edge) {
-        let depth = edge.depth as usize;
-        let earlier = edge.earlier_depth as usize;
-        let n_points = self.plan.points.len();
-        let z = self.path[earlier].z * edge.share;
-        self.path[depth] = PathEdge { edge, z };
-        let (above, own) = self.effects.split_at_mut(depth * n_points);
-        for ((effect, old), point) in own.iter_mut().zip(&above[earlier * n_points..]).zip(&self.plan.points)
-        {
-            let u_if_strays = z * point.complement;
-            let u = point.t + u_if_strays;
-            let reciprocal_u = 1.0 / u;
-            let g = (1.0 - z) * reciprocal_u;
-            let g_if_strays = -point.reciprocal_complement;
-            *effect = Effect {
-                factors: [u * old.reciprocal_u, u_if_strays * old.reciprocal_u],
-                credits: [(g - old.g) * point.weight, (g_if_strays - old.g) * point.weight],
-                reciprocal_u,
-                g,
-            };
+    fn descend(&mut self, node: usize, depth: usize) {
+        let edge = &self.plan.edges[node];
+        let (above, below) = self.path.split_at_mut(depth);
+        let parent = &above[depth - 1];
+        let level = &mut below[0];
+        level.side = usize::from(node != edge.split as usize + 1);
+        level.s = parent.child_s[level.side];
+        level.z = above[edge.earlier_depth as usize].z * edge.share;
+        let sign = [1.0, -1.0][level.side];
+        let leans = parent.leans;
+        for point in 0..self.points.len.min(MAX_POINTS) {
+            let slope = sign * parent.slopes[point];
+            for vector in 0..VECTORS {
+                let factor = leans[vector] * slope + edge.share;
+                level.products[point][vector] = parent.products[point][vector] * factor;
+            }
         }
+    }
+
+    /// Finds which way the rows go at a split, and what the split does at each point.
+    #[inline(always)]
+    fn enter(&mut self, stop: Stop, depth: usize) {
+        let simd = self.simd;
         let tree = self.plan.tree;
-        let is_left = node == edge.split + 1;
-        let split = tree.nodes[edge.split as usize];
-        let (above, own) = self.follows.split_at_mut(depth * self.n_vectors);
-        let cells = &self.cells[edge.column as usize * self.n_vectors..][..self.n_vectors];
-        for ((after, before), cells) in own.iter_mut().zip(&above[earlier * self.n_vectors..]).zip(cells) {
-            *after = Rows(each(
-                #[inline(always)]
-                |lane| {
-                    let takes_edge = split.goes_left::<HAS_SETS>(cells.0[lane], &tree.sets) == is_left;
-                    if takes_edge { before.0[lane] } else { 0.0 }
-                },
-            ));
+        let node = stop.node as usize;
+        let split = &tree.nodes[node];
+        let left = &self.plan.edges[node + 1];
+        let shares = [left.share, self.plan.edges[node + split.jump()].share];
+        let Level { s, z, .. } = self.path[left.earlier_depth as usize];
+        let level = &mut self.path[depth];
+        level.stop = stop;
+        level.shares = shares;
+        let zero = f64x8::splat(simd, 0.0);
+        let column = &self.columns[left.column as usize];
+        for vector in 0..VECTORS {
+            let goes_left = split.go_left(f64x8::load_array(simd, column[vector]), &tree.sets);
+            let left_s = goes_left.select(s[vector], zero);
+            let right_s = s[vector] - left_s;
+            level.child_s[0][vector] = left_s;
+            level.child_s[1][vector] = right_s;
+            // The right share is one less the left, without the loss of digits.
+            level.leans[vector] = left_s * shares[1] - right_s * shares[0];
+        }
+        let t = f64x8::load_array(simd, self.points.t);
+        let u = t + f64x8::load_array(simd, self.points.complements) * z;
+        let reciprocal = f64x8::splat(simd, 1.0) / u;
+        level.slopes = (t * reciprocal).to_array();
+        level.weights =
+            (f64x8::load_array(simd, self.points.weights) * z * reciprocal * reciprocal).to_array();
+    }
+
+    /// Leaves a split, once the tour has left its children.
+    #[inline(always)]
+    fn ascend(&mut self, depth: usize) {
+        let simd = self.simd;
+        let n_points = self.points.len.min(MAX_POINTS);
+        let (above, below) = self.path.split_at_mut(depth + 1);
+        let level = &mut above[depth];
+        let [left_means, right_means] = &below[0].means;
+        let left_value = f64x8::splat(simd, level.stop.values[0]);
+        let right_value = f64x8::splat(simd, level.stop.values[1]);
+        let credits = match level.stop.visits {
+            [false, false] => level.combine(n_points, left_value, right_value),
+            [false, true] => level.combine(n_points, left_value, right_means),
+            [true, false] => level.combine(n_points, left_means, right_value),
+            [true, true] => level.combine(n_points, left_means, right_means),
+        };
+        let sums = &mut self.values[level.stop.cell as usize];
+        for vector in 0..VECTORS {
+            sums[vector] = (f64x8::load_array(simd, sums[vector]) + credits[vector]).to_array();
         }
     }
+}
 
+impl<S: Simd> Level<S> {
+    /// Finds the split's means from its children's, and returns its credits.
     #[inline(always)]
-    fn following(&self, edge: Edge, vector: usize) -> Following {
-        let at = |depth: u32| self.follows[depth as usize * self.n_vectors + vector];
-        Following { after: at(edge.depth), before: at(edge.earlier_depth) }
-    }
-
-    /// Extends the products down an edge to a split.
-    #[inline(always)]
-    fn descend(&mut self, edge: Edge) {
-        let depth = edge.depth as usize;
-        let n_points = self.plan.points.len();
-        let n_vectors = self.n_vectors;
-        for vector in 0..n_vectors {
-            let following = self.following(edge, vector);
-            let start = (depth * n_vectors + vector) * n_points;
-            let (above, own) = self.products.split_at_mut(start);
-            let pairs = own.iter_mut().zip(&above[start - n_vectors * n_points..]);
-            for ((product, parent), effect) in pairs.zip(&self.effects[depth * n_points..][..n_points]) {
-                let [follows, strays] = effect.factors;
-                *product = *parent * following.choose(Rows::splat(follows), Rows::splat(strays), edge.share);
+    fn combine(&mut self, n_points: usize, left: impl Means<S>, right: impl Means<S>) -> Rows<S> {
+        let leans = self.leans;
+        let [left_share, right_share] = self.shares;
+        let simd = leans[0].simd;
+        let mut integrals = [f64x8::splat(simd, 0.0); VECTORS];
+        for point in 0..n_points {
+            let slope = self.slopes[point];
+            let weight = self.weights[point];
+            for vector in 0..VECTORS {
+                let left = left.at(point, vector);
+                let right = right.at(point, vector);
+                let shift = leans[vector] * slope;
+                let mean = (shift + left_share) * left - (shift - right_share) * right;
+                integrals[vector] += self.products[point][vector] * weight * (left - right);
+                self.means[self.side % 2][point][vector] = mean;
             }
         }
-    }
-
-    /// Goes down an edge to a leaf, and back up.
-    #[inline(always)]
-    fn visit_leaf(&mut self, edge: Edge, value: f64, values: &mut [Rows]) {
-        let depth = edge.depth as usize;
-        let n_points = self.plan.points.len();
-        let n_vectors = self.n_vectors;
-        for vector in 0..n_vectors {
-            let following = self.following(edge, vector);
-            let parent_start = ((depth - 1) * n_vectors + vector) * n_points;
-            let mut credits = [Rows::ZERO; 2];
-            let pairs = self.sums[parent_start..].iter_mut().zip(&self.products[parent_start..]);
-            for ((sum, product), effect) in pairs.zip(&self.effects[depth * n_points..][..n_points]) {
-                let follows = Rows::splat(effect.factors[0] * value);
-                let strays = Rows::splat(effect.factors[1] * value);
-                let term = *product * following.choose(follows, strays, edge.share * value);
-                credits = [credits[0] + term * effect.credits[0], credits[1] + term * effect.credits[1]];
-                *sum += term;
-            }
-            values[edge.column as usize * n_vectors + vector] +=
-                following.choose(credits[0], credits[1], 0.0);
+        for vector in 0..VECTORS {
+            integrals[vector] *= leans[vector];
         }
+        integrals
     }
+}
 
-    /// Goes back up an edge from a split, and leaves that depth's sums at zero for the next split there.
+/// A child's means: a leaf's one value, or a split's table.
+trait Means<S: Simd> {
+    fn at(&self, point: usize, vector: usize) -> f64x8<S>;
+}
+
+impl<S: Simd> Means<S> for f64x8<S> {
     #[inline(always)]
-    fn ascend(&mut self, edge: Edge, values: &mut [Rows]) {
-        let depth = edge.depth as usize;
-        let n_points = self.plan.points.len();
-        let n_vectors = self.n_vectors;
-        for vector in 0..n_vectors {
-            let following = self.following(edge, vector);
-            let start = (depth * n_vectors + vector) * n_points;
-            let mut credits = [Rows::ZERO; 2];
-            let (above, own) = self.sums.split_at_mut(start);
-            let pairs = own.iter_mut().zip(&mut above[start - n_vectors * n_points..]);
-            for ((sum, parent), effect) in pairs.zip(&self.effects[depth * n_points..][..n_points]) {
-                let terms = std::mem::replace(sum, Rows::ZERO);
-                credits = [credits[0] + terms * effect.credits[0], credits[1] + terms * effect.credits[1]];
-                *parent += terms;
-            }
-            values[edge.column as usize * n_vectors + vector] +=
-                following.choose(credits[0], credits[1], 0.0);
-        }
+    fn at(&self, _: usize, _: usize) -> f64x8<S> {
+        *self
+    }
+}
+
+impl<S: Simd> Means<S> for &[Rows<S>; MAX_POINTS] {
+    #[inline(always)]
+    fn at(&self, point: usize, vector: usize) -> f64x8<S> {
+        self[point][vector]
     }
 }

@@ -1,20 +1,28 @@
-//! The part of a tree's SHAP values that does not depend on the row.
+//! The part of some trees' SHAP values that does not depend on the row.
 
-use super::quadrature::{Point, points};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::quadrature::{Points, points};
 use crate::ensemble::{Ensemble, Member, Voting};
-use crate::support::memory::{GrowFallibly, filled, with_capacity};
+use crate::support::memory::{GrowFallibly, filled, with_capacity, zeros};
 use crate::tree::{LeafKind, Tree};
 
-/// A tree, ready to explain rows.
+/// One large tree or several small ones, ready to explain rows.
 pub(super) struct Plan<'a> {
-    pub tree: &'a Tree,
-    /// The ensemble's channel for the tree's first.
-    pub first_channel: usize,
-    /// The features that the tree tests. A feature's position here is its *column*.
+    /// The features that the trees test. A feature's position here is its *column*.
     pub features: Vec<usize>,
+    /// The positions, among a row's SHAP values, that the trees add to.
+    pub cells: Vec<usize>,
+    pub trees: Vec<TreePlan<'a>>,
+}
+
+/// One tree of a [`Plan`].
+pub(super) struct TreePlan<'a> {
+    pub tree: &'a Tree,
     /// The edge into each node. The root's is blank.
     pub edges: Vec<Edge>,
-    pub points: Vec<Point>,
+    pub points: Arc<[Points]>,
     /// Most subtrees hold few classes, so a tour for each channel is shorter than one that carries them all.
     pub tours: Vec<Tour>,
 }
@@ -33,18 +41,26 @@ pub(super) struct Edge {
     pub share: f64,
 }
 
-/// The nodes at or below which one of the tree's channels is not zero, depth first and without the root.
-pub(super) struct Tour {
-    pub channel: usize,
-    pub stops: Vec<Stop>,
-}
+/// The splits below which one of the tree's channels is not zero, depth first.
+pub(super) type Tour = Vec<Stop>;
 
-/// A node on a tour.
-#[derive(Debug, Clone, Copy)]
+/// A split on a tour.
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Stop {
     pub node: u32,
-    /// A leaf's value in the tour's channel. It is not read at a split.
-    pub value: f64,
+    /// The position in [`Plan::cells`] of the split's feature and the tour's channel.
+    pub cell: u32,
+    /// For the left child and the right, whether it is on the tour.
+    pub visits: [bool; 2],
+    /// For a child that is not, the value of its leaves.
+    pub values: [f64; 2],
+}
+
+/// A leaf, with its value in one channel.
+#[derive(Debug, Clone, Copy)]
+struct Leaf {
+    node: u32,
+    value: f64,
 }
 
 /// The mean of the leaves' predictions, by their training weight.
@@ -58,42 +74,74 @@ pub(super) fn expected_leaf(tree: &Tree, node_weights: &[f64], voting: Voting) -
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(member: &'a Member, ensemble: &Ensemble) -> Self {
-        let tree = &*member.tree;
-        let node_weights = tree.node_weights();
-        let mut edges = filled(tree.n_nodes(), Edge::default());
-        let mut features = Vec::new();
-        let mut column_of = filled(tree.shape().n_features, u32::MAX);
-        let mut path = Path::default();
-        for node in 0..tree.n_nodes() {
-            let edge = edges[node];
-            if node > 0 {
-                path.move_to(edge);
+    pub fn new(members: &'a [Member], ensemble: &Ensemble) -> Self {
+        let channels = ensemble.shape.outputs.channels();
+        let mut columns = Numbering::new(ensemble.shape.n_features);
+        let mut cells = Numbering::new(ensemble.shape.n_features.saturating_mul(channels));
+        let mut known_points = BTreeMap::new();
+        let mut trees = with_capacity(members.len());
+        for Member { tree, first_channel } in members {
+            let node_weights = tree.node_weights();
+            let (edges, max_features) = list_edges(tree, &node_weights, &mut columns);
+            let mut tours = Vec::new();
+            for (channel, leaves) in (*first_channel..).zip(leaves_by_channel(tree, &node_weights, ensemble))
+            {
+                let cell_of =
+                    |edge: &Edge| cells.number(columns.keys[edge.column as usize] * channels + channel);
+                tours.extend_fallibly((!leaves.is_empty()).then(|| tour(&leaves, &edges, cell_of)));
             }
-            let (Some(feature), Some(children)) = (tree.feature(node), tree.children(node)) else { continue };
-            if column_of[feature] == u32::MAX {
-                column_of[feature] = features.len() as u32;
-                features.push(feature);
-                path.last_depths.push(0);
-            }
-            let column = column_of[feature];
-            for child in children {
-                edges[child] = Edge {
-                    split: node as u32,
-                    depth: edge.depth + 1,
-                    earlier_depth: path.last_depths[column as usize],
-                    column,
-                    share: node_weights[child] / node_weights[node],
-                };
-            }
+            let points = known_points.entry(max_features).or_insert_with(|| points(max_features).into());
+            trees.push(TreePlan { tree, edges, points: Arc::clone(points), tours });
         }
-        let tours = (leaves_by_channel(tree, &node_weights, ensemble).into_iter().enumerate())
-            .filter(|(_, leaves)| !leaves.is_empty())
-            .map(|(channel, leaves)| Tour { channel, stops: with_ancestors(leaves, &edges) })
-            .collect();
-        let points = points(path.max_features);
-        Self { tree, first_channel: member.first_channel, features, edges, points, tours }
+        Self { features: columns.keys, cells: cells.keys, trees }
     }
+}
+
+/// Numbers some keys from 0, in the order in which they first come.
+struct Numbering {
+    keys: Vec<usize>,
+    /// For each possible key, one more than its number, or 0.
+    slots: Vec<u32>,
+}
+
+impl Numbering {
+    fn new(n_possible: usize) -> Self {
+        Self { keys: Vec::new(), slots: zeros(n_possible) }
+    }
+
+    #[inline]
+    fn number(&mut self, key: usize) -> u32 {
+        if self.slots[key] == 0 {
+            self.keys.push_fallibly(key);
+            self.slots[key] = self.keys.len() as u32;
+        }
+        self.slots[key] - 1
+    }
+}
+
+/// The edge into each node, and the most distinct features on any path.
+fn list_edges(tree: &Tree, node_weights: &[f64], columns: &mut Numbering) -> (Vec<Edge>, usize) {
+    let mut edges = filled(tree.n_nodes(), Edge::default());
+    let mut path = Path { edges: with_capacity(tree.depth()), ..Path::default() };
+    for node in 0..tree.n_nodes() {
+        let edge = edges[node];
+        if node > 0 {
+            path.move_to(edge);
+        }
+        let (Some(feature), Some(children)) = (tree.feature(node), tree.children(node)) else { continue };
+        let column = columns.number(feature);
+        path.last_depths.resize_fallibly(columns.keys.len(), 0);
+        for child in children {
+            edges[child] = Edge {
+                split: node as u32,
+                depth: edge.depth + 1,
+                earlier_depth: path.last_depths[column as usize],
+                column,
+                share: node_weights[child] / node_weights[node],
+            };
+        }
+    }
+    (edges, path.max_features)
 }
 
 /// The edges from the root to the current node, as the nodes are visited depth first.
@@ -124,7 +172,7 @@ impl Path {
 }
 
 /// For each of the tree's channels, the leaves that must be visited.
-fn leaves_by_channel(tree: &Tree, node_weights: &[f64], ensemble: &Ensemble) -> Vec<Vec<Stop>> {
+fn leaves_by_channel(tree: &Tree, node_weights: &[f64], ensemble: &Ensemble) -> Vec<Vec<Leaf>> {
     let voting = ensemble.head.voting;
     let outputs = &tree.shape().outputs;
     let mut lists = vec![Vec::new(); outputs.channels()];
@@ -134,17 +182,18 @@ fn leaves_by_channel(tree: &Tree, node_weights: &[f64], ensemble: &Ensemble) -> 
         // A constant changes no SHAP value, and taking the mean off keeps an offset in y from costing digits.
         let means = expected_leaf(tree, node_weights, voting);
         let mut values = vec![0.0; lists.len()];
+        lists.iter_mut().for_each(|list| list.reserve_fallibly(tree.n_leaves()));
         for leaf in leaves {
             voting.add(tree, leaf, &mut values);
             for ((list, value), mean) in lists.iter_mut().zip(&mut values).zip(&means) {
-                list.push_fallibly(Stop { node: leaf as u32, value: std::mem::take(value) - mean });
+                list.push_fallibly(Leaf { node: leaf as u32, value: std::mem::take(value) - mean });
             }
         }
         return lists;
     }
     for leaf in leaves {
         voting.cast(tree, leaf, |channel, value| {
-            lists[channel].push_fallibly(Stop { node: leaf as u32, value })
+            lists[channel].push_fallibly(Leaf { node: leaf as u32, value })
         });
     }
     if ensemble.shape.leaf_kind == LeafKind::Shares {
@@ -154,20 +203,39 @@ fn leaves_by_channel(tree: &Tree, node_weights: &[f64], ensemble: &Ensemble) -> 
     lists
 }
 
-/// These leaves and all their ancestors but the root, depth first.
-fn with_ancestors(leaves: Vec<Stop>, edges: &[Edge]) -> Vec<Stop> {
-    let mut stops = with_capacity(edges.len().min(2 * leaves.len()));
-    let mut last_leaf = 0;
+/// The tour of these leaves' ancestors. `cell_of` gives a split's cell from one of the edges that leave it.
+fn tour(leaves: &[Leaf], edges: &[Edge], mut cell_of: impl FnMut(&Edge) -> u32) -> Tour {
+    let mut stops: Tour = with_capacity((edges.len() / 2).min(2 * leaves.len()));
+    // The position in `stops` of the last split at each depth.
+    let mut positions = Vec::new();
+    // Nodes are numbered depth first, so the ancestors not yet listed are those after the last leaf.
+    let mut first_unlisted = 0;
+    let mut unlisted = Vec::new();
     for leaf in leaves {
-        // Nodes are numbered depth first, so the ancestors not yet listed are those after the last leaf.
-        let start = stops.len();
+        // Climb until the edge's split is listed, or is the root. Then go down the same edges.
         let mut node = leaf.node;
-        while node > last_leaf {
-            stops.push_fallibly(Stop { node, ..leaf });
+        unlisted.push_fallibly(node);
+        while edges[node as usize].split >= first_unlisted.max(1) {
             node = edges[node as usize].split;
+            unlisted.push_fallibly(node);
         }
-        stops[start..].reverse();
-        last_leaf = leaf.node;
+        while let Some(child) = unlisted.pop() {
+            let edge = &edges[child as usize];
+            let depth = edge.depth as usize - 1;
+            if edge.split >= first_unlisted {
+                positions.resize_fallibly(depth, 0);
+                positions.push_fallibly(stops.len());
+                stops.push_fallibly(Stop { node: edge.split, cell: cell_of(edge), ..Stop::default() });
+            }
+            let stop = &mut stops[positions[depth]];
+            let side = usize::from(child != edge.split + 1);
+            if child == leaf.node {
+                stop.values[side] = leaf.value;
+            } else {
+                stop.visits[side] = true;
+            }
+        }
+        first_unlisted = leaf.node + 1;
     }
     stops
 }

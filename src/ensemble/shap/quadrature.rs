@@ -10,15 +10,17 @@ const NEWTON_STEPS: usize = 6;
 /// reach the result.
 const GUESS_GRID: f64 = 1e10;
 
-/// A point at which to read the integrand.
+/// The points that a pass carries at once, which fill a vector. A tree that needs more takes several passes.
+pub(super) const MAX_POINTS: usize = 8;
+
+/// Some points at which to read the integrand. Only the first `len` of each array count.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Point {
-    pub t: f64,
+pub(super) struct Points {
+    pub len: usize,
+    pub t: [f64; MAX_POINTS],
     /// `1 - t`.
-    pub complement: f64,
-    /// `1 / (1 - t)`.
-    pub reciprocal_complement: f64,
-    pub weight: f64,
+    pub complements: [f64; MAX_POINTS],
+    pub weights: [f64; MAX_POINTS],
 }
 
 /// The points that integrate a product of fewer than `factors` linear functions, each between 0 and 1.
@@ -26,17 +28,22 @@ pub(super) struct Point {
 /// `factors / 2` points are exact. The error of `m` points is also below about `exp(-4 m^2 / factors)`, by the
 /// product's bound on a Bernstein ellipse. So `4 sqrt(factors)` points reach `exp(-64)`, or about 1e-28, which is far
 /// below rounding. From about 64 factors on, that is fewer.
-pub(super) fn points(factors: usize) -> Vec<Point> {
+pub(super) fn points(factors: usize) -> Vec<Points> {
     let n_points = factors.div_ceil(2).min((16 * factors).isqrt() + 1);
-    let point = |index: usize| {
+    let unfilled = Points { len: 0, t: [0.5; _], complements: [0.5; _], weights: [0.0; _] };
+    let mut batches = vec![unfilled; n_points.div_ceil(MAX_POINTS)];
+    for index in 0..n_points {
         let root = legendre_root(n_points, index);
         let (_, slope) = legendre(n_points, root);
         let t = (1.0 + root) / 2.0;
         let complement = (1.0 - root) / 2.0;
-        let weight = 1.0 / (4.0 * t * complement * slope * slope);
-        Point { t, complement, reciprocal_complement: 1.0 / complement, weight }
-    };
-    (0..n_points).map(point).collect()
+        let points = &mut batches[index / MAX_POINTS];
+        points.t[points.len] = t;
+        points.complements[points.len] = complement;
+        points.weights[points.len] = 1.0 / (4.0 * t * complement * slope * slope);
+        points.len += 1;
+    }
+    batches
 }
 
 /// A root of the Legendre polynomial, counting from the highest.
@@ -67,8 +74,10 @@ mod tests {
     #[test]
     fn the_steepest_products_are_integrated_to_rounding() {
         for factors in [1, 2, 3, 10, 63, 64, 65, 100, 1000, 20_000] {
-            let points = super::points(factors);
-            let integral: f64 = points.iter().map(|p| p.weight * p.t.powi(factors as i32 - 1)).sum();
+            let batches = super::points(factors);
+            let points =
+                batches.iter().flat_map(|points| points.t.iter().zip(&points.weights).take(points.len));
+            let integral: f64 = points.map(|(t, weight)| weight * t.powi(factors as i32 - 1)).sum();
             // The power multiplies the rounding error of a point by its exponent.
             let tolerance = 1e-14 * factors as f64;
             assert!((integral * factors as f64 - 1.0).abs() < tolerance, "{factors}: {integral}");
