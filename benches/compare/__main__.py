@@ -10,10 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import datasets, figures, runner
-from .workloads import SUITES, VARIANTS, Workload
+from . import datasets, figures, overview, runner
+from .workloads import BOOSTING_SUITES, FOREST_SUITES, SUITES, VARIANTS, Workload
 
 ROOT = Path(__file__).parents[2]
+GROUPS = {"all": SUITES, "all_forests": FOREST_SUITES, "all_boosting": BOOSTING_SUITES}
 
 
 def arguments() -> argparse.Namespace:
@@ -21,7 +22,8 @@ def arguments() -> argparse.Namespace:
         "python -m benches.compare", description="Compare quickwood with its peers."
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help=f"all, or any of: {', '.join(SUITES)} (default: headline)")
+    choices = ", ".join([*GROUPS, *SUITES])
+    add("suites", nargs="*", metavar="SUITE", help=f"any of: {choices} (default: headline)")
     add("--data", type=Path, help="a folder of Parquet files (default: generated data)")
     add("--workload", default="", metavar="REGEX", help="only the workloads whose title matches")
     add("--engine", default="", metavar="REGEX", help="only the engines whose name matches")
@@ -31,9 +33,9 @@ def arguments() -> argparse.Namespace:
     add("--scratch", type=Path, default=Path.home() / ".cache/quickwood-compare", help="for prepared data")
     add("--report", action="store_true", help="run nothing; rewrite the docs' tables and chart")
     options = parser.parse_args()
-    options.suites = list(SUITES) if "all" in options.suites else options.suites or ["headline"]
+    options.suites = [suite for name in options.suites or ["headline"] for suite in GROUPS.get(name, [name])]
     if unknown := set(options.suites) - set(SUITES):
-        parser.error(f"no suite named {', '.join(unknown)}; choose from {', '.join(SUITES)}")
+        parser.error(f"no suite named {', '.join(unknown)}; choose from {choices}")
     if options.data and not options.data.is_dir():
         parser.error(f"--data {options.data} is not a folder")
     if options.report and not options.results.exists():
@@ -65,9 +67,10 @@ def measure(w: Workload, rows: dict[str, Any], options: argparse.Namespace) -> N
         run = VARIANTS[variant](replace(w, limit=options.limit or w.limit))
         cache = datasets.prepare(datasets.resolve(run.data, options.data), run.form, options.scratch)
         start = time.perf_counter()
-        records[name] = runner.run(engine, run, cache) | {"hardware": hardware(), "threads": run.threads}
+        conditions = {"hardware": hardware(), "threads": run.threads, "date": time.strftime("%Y-%m-%d")}
+        records[name] = runner.run(engine, run, cache) | conditions
         print(
-            f"    {name:<24}{figures.line(records[name])}  [{time.perf_counter() - start:.0f} s]", flush=True
+            f"    {name:<31}{figures.line(records[name])}  [{time.perf_counter() - start:.0f} s]", flush=True
         )
     for metric in (*figures.TIMES, *figures.SIZES):
         ratios = [
@@ -102,6 +105,8 @@ def main() -> None:
             if mean := figures.mean([pair and pair[0] for pair in best]):
                 print(f"{metric} against the fastest peer, geometric mean: {mean}")
         print(f"{suite} took {time.perf_counter() - start:.0f} s", flush=True)
+    if set(options.suites) & set(BOOSTING_SUITES):
+        print(overview.table({name: figures.current(results[name], name, options.data) for name in results}))
 
 
 if __name__ == "__main__":

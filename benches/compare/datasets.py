@@ -42,6 +42,10 @@ PUBLIC = {
     "bike_sharing": Generated(14_000, 12),
     "segment": Generated(1_800, 19, 7),
     "telco_churn": Generated(5_600, 19, 2, text=15),
+    "bank_marketing": Generated(36_000, 15, 2, text=9),
+    "kc_houses": Generated(17_000, 18, text=1),
+    "splice": Generated(2_500, 60, 3, text=60),
+    "amazon_access": Generated(26_000, 9, 2, text=9),
 }
 
 
@@ -148,6 +152,7 @@ FORMS = {
     "missing values": with_missing_values,
     "one-hot": lambda frame: as_array(pd.get_dummies(frame)),
     "frame": lambda frame: frame,
+    "category frame": lambda frame: frame.astype(dict.fromkeys(text_columns(frame), "category")),
     "few-level frame": few_levels,
     "decile frame": deciles,
 }

@@ -20,10 +20,24 @@ from .meter import Absent
 from .workloads import Workload
 
 
+def write_whole(path: Path, content: bytes) -> None:
+    """Writes a cache file that is never seen half written, even if the process is ended."""
+    path.with_suffix(".part").write_bytes(content)
+    path.with_suffix(".part").replace(path)
+
+
+def onnx_session(path: Path, threads: int) -> Any:
+    runtime = import_module("onnxruntime")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = threads
+    return runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
 class Engine:
     """scikit-learn, and the steps of every adapter. `training`, `rows` and `answers` are never timed."""
 
     package = "sklearn"
+    serves_only = False  # True if it predicts with a model that another library has fitted
 
     def __init__(self, w: Workload, data: Split, cache: Path) -> None:
         self.w, self.data, self.cache = w, data, cache
@@ -73,6 +87,9 @@ class Engine:
         return self.check(
             self.estimator(**extra).fit(X, y, **{"sample_weight": weights} if self.w.weighted else {})
         )
+
+    def warm_up(self, training: Any) -> None:
+        self.fit(training)
 
     def check(self, model: Any) -> Any:
         return model
@@ -196,16 +213,14 @@ class OnnxRuntime(Engine):
     """Serves scikit-learn's forest. Converting it is slow, so the converted model is cached."""
 
     package = "onnxruntime"
+    serves_only = True
 
     def fit(self, training: Any, **extra: Any) -> Any:
         path = self.cache.with_name(f"{joblib.hash((self.w.trees, self.w.params, training))}.onnx")
         if not path.exists():
             source = Skl2onnx(replace(self.w, threads=2), self.data, self.cache)
-            path.with_suffix(".part").write_bytes(source.to_onnx(source.fit(training)).SerializeToString())
-            path.with_suffix(".part").replace(path)
-        options = self.library.SessionOptions()
-        options.intra_op_num_threads = self.w.threads
-        session = self.library.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+            write_whole(path, source.to_onnx(source.fit(training)).SerializeToString())
+        session = onnx_session(path, self.w.threads)
         self.output = [session.get_outputs()[0].name]
         return session
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from .workloads import SUITES
+from .workloads import SUITES, UNCOUNTED
 
 Record = dict[str, Any]
 Rows = dict[str, dict[str, Record]]  # workload title, then engine
@@ -12,6 +12,7 @@ Rows = dict[str, dict[str, Record]]  # workload title, then engine
 TIMES = ("fit", "predict", "time", "save", "load")
 SIZES = ("peak memory", "file size", "loaded memory")
 FACTS = ("score", "nodes", "leaves", "data size")
+LOSS = "test loss"
 
 
 class Ratio(NamedTuple):
@@ -33,9 +34,9 @@ def is_peer(engine: str) -> bool:
     return not engine.startswith("quickwood")
 
 
-def ratio(engines: dict[str, Record], engine: str, metric: str) -> Ratio | None:
-    ours, theirs = engines.get("quickwood", {}).get(metric), engines.get(engine, {})
-    if not ours or engine == "quickwood" or metric in FACTS:
+def ratio(engines: dict[str, Record], engine: str, metric: str, base: str = "quickwood") -> Ratio | None:
+    ours, theirs = engines.get(base, {}).get(metric), engines.get(engine, {})
+    if not ours or engine == base or metric in FACTS:
         return None
     if metric in theirs:
         return Ratio(theirs[metric] / ours, False)
@@ -44,9 +45,10 @@ def ratio(engines: dict[str, Record], engine: str, metric: str) -> Ratio | None:
     return None
 
 
-def best_peer(engines: dict[str, Record], metric: str) -> tuple[Ratio, str] | None:
+def best_peer(engines: dict[str, Record], metric: str, base: str = "quickwood") -> tuple[Ratio, str] | None:
     """The ratio to the fastest or leanest peer, and its name."""
-    ratios = [(found, name) for name in engines if is_peer(name) and (found := ratio(engines, name, metric))]
+    peers = [name for name in engines if is_peer(name) and name not in UNCOUNTED]
+    ratios = [(found, name) for name in peers if (found := ratio(engines, name, metric, base))]
     return min(ratios, default=None)
 
 
@@ -75,10 +77,20 @@ def figure(record: Record, metric: str) -> str:
         return f"{float(f'{value / (scale or 1e-6):.3g}'):g} {unit}"
     if metric in (*SIZES, "data size"):
         return f"{value / 1e6:,.1f} MB"
+    if metric == LOSS:
+        return f"{value:,.0f}" if value >= 10_000 else f"{value:#.4g}"
     return f"{value:.4f}" if metric == "score" else f"{value:,}"
 
 
 def line(record: Record) -> str:
     """One run, for the terminal."""
-    parts = [f"{metric} {figure(record, metric)}" for metric in (*TIMES, *SIZES, *FACTS) if metric in record]
+    metrics = (*TIMES, *SIZES, *FACTS, LOSS)
+    parts = [f"{metric} {figure(record, metric)}" for metric in metrics if metric in record]
     return "  ".join([*parts, stop(record)]).strip()
+
+
+def markdown(header: list[str], body: list[list[str]], text_columns: int = 1) -> str:
+    """A table whose first `text_columns` are aligned left, and whose figures are aligned right."""
+    alignments = ["---"] * text_columns + ["--:"] * (len(header) - text_columns)
+    lines = [header, alignments, *body]
+    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)

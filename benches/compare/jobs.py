@@ -7,16 +7,20 @@ from typing import Any
 
 import joblib
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from sklearn import metrics
 from sklearn.model_selection import GridSearchCV
 
 from . import engines, foreign
 from .engines import Engine
-from .meter import AT_LEAST, Meter, memory, settled_memory
+from .meter import Meter, memory, settled_memory
 
 WARM_UP_ROWS = 500
 # Small batches differ from call to call, and are too many for a CPU to learn their branches by heart.
 MAX_BATCHES = 1_000
+N_SPLITS = 3
+# Relative to the spread of the raw scores. It allows for the peers whose probabilities are float32.
+SHAP_TOLERANCE = 1e-2
 
 
 def take(X: Any, rows: Any) -> Any:
@@ -41,7 +45,7 @@ def training(engine: Engine, rows: slice = slice(None)) -> Any:
 
 def warmed_up(engine: Engine) -> Any:
     """The training data, after a small fit has started the engine's threads and loaded its code."""
-    engine.fit(training(engine, slice(WARM_UP_ROWS * (10 if engine.data.y.mean() < 0.01 else 1))))
+    engine.warm_up(training(engine, slice(WARM_UP_ROWS * (10 if engine.data.y.mean() < 0.01 else 1))))
     return training(engine)
 
 
@@ -65,19 +69,20 @@ def fit(engine: Engine, meter: Meter) -> None:
     model = timed_fit(engine, meter)
     if not isinstance(engine, engines.Chaid):  # that package cannot predict new rows
         score(engine, meter, engine.predict(model, engine.rows(engine.data.X_test)))
-    if not engine.w.trees:
+    if engine.w.trees:
+        meter.record("nodes", engine.nodes(model))
+    else:
         meter.record(
             "leaves", int(model.get_n_leaves() if hasattr(model, "get_n_leaves") else engine.leaves(model))
         )
 
 
 def fit_and_predict(engine: Engine, meter: Meter) -> None:
-    serves_only = isinstance(engine, engines.OnnxRuntime)
-    model = engine.fit(training(engine)) if serves_only else timed_fit(engine, meter)
+    model = engine.fit(training(engine)) if engine.serves_only else timed_fit(engine, meter)
     engine.predict(model, engine.rows(take(engine.data.X_test, slice(10))))
     rows = engine.rows(engine.data.X_test)
     score(engine, meter, meter.time("predict", lambda: engine.predict(model, rows)))
-    if not serves_only:
+    if not engine.serves_only:
         meter.record("nodes", engine.nodes(model))
 
 
@@ -85,7 +90,7 @@ def serve(engine: Engine, meter: Meter) -> None:
     model, X, size = engine.fit(training(engine)), engine.data.X_test, engine.w.batch
     score(engine, meter, engine.predict(model, engine.rows(X)))
     rng, batches, spent = np.random.default_rng(0), [], 0.0
-    while len(batches) < MAX_BATCHES and spent < AT_LEAST / 2:
+    while len(batches) < MAX_BATCHES and spent < meter.enough / 4:
         batches.append(engine.rows(take(X, rng.integers(len(X), size=size))))
         start = time.perf_counter()
         engine.predict(model, batches[-1])
@@ -119,10 +124,53 @@ def grid_search(engine: Engine, meter: Meter) -> None:
     score(engine, meter, engine.check(search.best_estimator_).predict(engine.data.X_test))
 
 
+def parallel_grid_search(engine: Engine, meter: Meter) -> None:
+    """A search with a process for each core, in which each fit has the workload's threads."""
+    X, y, _ = training(engine)
+    grid = {"learning_rate": [0.05, 0.1], "max_leaf_nodes": [15, 31]}
+    search = GridSearchCV(engine.estimator(), grid, cv=3, n_jobs=-1, refit=False, error_score="raise")
+    search.fit(X[:WARM_UP_ROWS], y[:WARM_UP_ROWS])  # starts the processes
+    meter.time("time", lambda: search.fit(X, y))
+    meter.record("score", float(search.best_score_))
+    get_reusable_executor(reuse=True).shutdown()
+
+
+def loss_on_splits(engine: Any, meter: Meter) -> None:
+    """The mean test log loss or squared error, over splits whose test rows do not overlap."""
+    data, losses = engine.data, []
+    X, y = np.concatenate([data.X, data.X_test]), np.concatenate([data.y, data.y_test])
+    for split in range(N_SPLITS):
+        train, test = np.split(np.roll(np.arange(len(y)), split * len(data.y_test)), [len(data.y)])
+        model = engine.fit(engine.training(X[train], y[train], None))
+        found = engine.expected(engine.predict(model, engine.rows(X[test])))
+        if data.classes:
+            losses.append(metrics.log_loss(y[test], found, labels=range(data.classes)))
+        else:
+            losses.append(metrics.mean_squared_error(y[test], found))
+    meter.record("test loss", float(np.mean(losses)))
+
+
 def shap_values(engine: Any, meter: Meter) -> None:
-    explain, rows = engine.explainer(engine.fit(training(engine))), engine.data.X_test[: engine.w.batch]
+    model, rows = engine.fit(training(engine)), engine.data.X_test[: engine.w.batch]
+    explain = engine.explainer(model)
     explain(rows[:1])
-    meter.time("time", lambda: explain(rows))
+    values = meter.time("time", lambda: explain(rows))
+    if engine.w.is_boosting:
+        check_shap_sums(engine.shap_sums(values), engine.expected(engine.predict(model, rows)))
+        meter.record("nodes", engine.nodes(model))
+
+
+def check_shap_sums(sums: np.ndarray, expected: np.ndarray) -> None:
+    """Raises unless each row's SHAP values add up to its raw score, less a constant."""
+    sums = sums.reshape(len(sums), -1)
+    if expected.ndim == 1:
+        raw = expected[:, None]
+    elif expected.shape[1] == 2:
+        raw = np.log(expected[:, 1:] / expected[:, :1])
+    else:  # Probabilities give only the differences between the classes' scores.
+        raw, sums = np.log(expected / expected[:, :1]), sums - sums[:, :1]
+    if (sums - raw).std(axis=0).max() > SHAP_TOLERANCE * raw.std():
+        raise ValueError("the SHAP values do not add up to the predictions")
 
 
 def permutation_importance(engine: Engine, meter: Meter) -> None:

@@ -10,8 +10,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-# A call is repeated until ENOUGH seconds are spent, or until it has had RUNS runs and AT_LEAST seconds.
-ENOUGH, RUNS, AT_LEAST = 1.0, 5, 0.5
+# A call is repeated until a workload's `enough` seconds are spent, or half of them and this many runs.
+RUNS = 5
 SET_UP_LIMIT = 300.0
 
 
@@ -35,8 +35,8 @@ def settled_memory(pid: int) -> float:
 class Meter:
     """Sends each figure to the parent as it is measured, so that it outlives a later time-out."""
 
-    def __init__(self, parent: Connection, limit: float) -> None:
-        self.parent, self.limit = parent, limit
+    def __init__(self, parent: Connection, limit: float, enough: float) -> None:
+        self.parent, self.limit, self.enough = parent, limit, enough
         self.best = float("inf")
 
     def record(self, name: str, value: Any) -> None:
@@ -56,7 +56,7 @@ class Meter:
         """Records the best time of `call` over `calls`, and the first run's peak memory in process `pid`."""
         times: list[float] = []
         before = settled_memory(pid) if pid else 0
-        while sum(times) < ENOUGH and (len(times) < RUNS or sum(times) < AT_LEAST):
+        while sum(times) < self.enough and (len(times) < RUNS or sum(times) < self.enough / 2):
             result = None  # free the last result outside the timing
             with self.limited(step if calls == 1 else f"{calls} calls of {step}"):
                 start = time.perf_counter()

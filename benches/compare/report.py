@@ -1,27 +1,39 @@
 """Fills in the tables of the README and the benchmark pages from the stored results.
 
 A page asks for a table with the comments `<!-- table:NAME -->` and `<!-- /table -->`, and everything between
-them is replaced. NAME is a suite, or one of "summary", "weakest" and "machine".
+them is replaced. NAME is a suite, or one of the summaries in `all_tables`.
 """
 
 import re
 from pathlib import Path
+from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from . import chart
-from .figures import FACTS, SIZES, TIMES, Ratio, Record, Rows, best_peer, current, figure, mean, ratio, stop
+from . import chart, overview
+from .figures import (
+    FACTS,
+    LOSS,
+    SIZES,
+    TIMES,
+    Ratio,
+    Record,
+    Rows,
+    best_peer,
+    current,
+    figure,
+    markdown,
+    mean,
+    ratio,
+    stop,
+)
+from .workloads import BOOSTING_SUITES, FOREST_SUITES, SUITES, UNCOUNTED
 
 PAGES = ("README.md", "docs/performance.md", "docs/benchmarks/*.md")
 REGION = re.compile(r"(<!-- table:(\w+) -->).*?(<!-- /table -->)", re.DOTALL)
 # How many workloads the table of weakest results shows for each measure. More would not fit a short page.
 N_WEAKEST = 3
-
-
-def markdown(header: list[str], body: list[list[str]], text_columns: int = 1) -> str:
-    """A table whose first `text_columns` are aligned left, and whose figures are aligned right."""
-    alignments = ["---"] * text_columns + ["--:"] * (len(header) - text_columns)
-    lines = [header, alignments, *body]
-    return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
+# A boosting peer whose trees differ in size from quickwood's by more than this share gets a note.
+SIZE_TOLERANCE = 0.05
 
 
 def best_column(rows: Rows, metric: str) -> list[str]:
@@ -65,15 +77,45 @@ def notes(rows: Rows) -> str:
     return "\n".join(f"- {reason} ({'; '.join(titles)})" for reason, titles in stopped.items())
 
 
-def suite(rows: Rows) -> str:
+def loss_table(rows: Rows) -> str:
+    """quickwood's test loss beside LightGBM's. Empty if neither was measured."""
+    rows = overview.having(rows, LOSS)
+    shares = {title: overview.loss_share(engines) for title, engines in rows.items()}
+    body = [
+        [
+            title.removesuffix(f", {LOSS}"),
+            *(figure(engines.get(name, {}), LOSS) for name in ("quickwood", "LightGBM")),
+            f"{shares[title].value:.3f}" if shares[title] else "",
+        ]
+        for title, engines in rows.items()
+    ]
+    known = [share.value for share in shares.values() if share]
+    if known and len(known) == len(rows):
+        body.append(["Geometric mean", "", "", f"{geometric_mean(known):.3f}"])
+    return markdown(["Test loss", "quickwood", "LightGBM", "quickwood over LightGBM"], body) if body else ""
+
+
+def size_notes(rows: Rows) -> str:
+    """Every peer that grew smaller or larger trees than quickwood, and so did other work."""
+    lines = []
+    for title, engines in rows.items():
+        for name in engines:
+            ours, theirs = engines.get("quickwood", {}).get("nodes"), engines[name].get("nodes")
+            if ours and theirs and name not in UNCOUNTED and abs(theirs / ours - 1) > SIZE_TOLERANCE:
+                lines.append(f"- {name}, grew {theirs / ours:.0%} as many nodes as quickwood ({title})")
+    return "\n".join(lines)
+
+
+def suite(rows: Rows, is_boosting: bool) -> str:
     """All the tables of one suite."""
     timed = [metric_table(rows, metric) for metric in (*TIMES, *SIZES[1:])]
     rest = "\n\n".join(filter(None, [metric_table(rows, metric) for metric in (SIZES[0], *FACTS)]))
     folded = rest and f"<details><summary>Memory, scores and sizes</summary>\n\n{rest}\n\n</details>"
-    return "\n\n".join(filter(None, [*timed, notes(rows), folded]))
+    remarks = "\n".join(filter(None, [notes(rows), is_boosting and size_notes(rows)]))
+    return "\n\n".join(filter(None, [*timed, loss_table(rows), remarks, folded]))
 
 
-def summary(rows: Rows) -> str:
+def summary(rows: Rows, heading: str) -> str:
     """quickwood's fit and predict times, each with its ratio to the fastest peer."""
 
     def ours(metric: str) -> list[str]:
@@ -81,7 +123,7 @@ def summary(rows: Rows) -> str:
 
     columns = [[*rows, "Geometric mean"], ours("fit"), best_column(rows, "fit")]
     columns += [ours("predict"), best_column(rows, "predict")]
-    header = ["Dataset and forest", "Fit time", "Fit speed-up", "Predict time", "Predict speed-up"]
+    header = [heading, "Fit time", "Fit speed-up", "Predict time", "Predict speed-up"]
     table = markdown(header, [list(line) for line in zip(*columns, strict=True)]) if rows else ""
     if any("over" in run and "predict" not in run for engines in rows.values() for run in engines.values()):
         table += "\n\nA library whose fit ran past the time limit is left out of that row's predict speed-up."
@@ -142,7 +184,42 @@ def machine(results: dict[str, Rows]) -> str:
         if "version" in record and name != "one CART tree"
     }
     hardware = sorted({record["hardware"] for _, record in runs})
-    return f"Hardware: {'; '.join(hardware)}.\n\nVersions: {', '.join(sorted(versions, key=str.lower))}."
+    dates = sorted({record["date"] for _, record in runs if "date" in record})
+    facts = {
+        "Hardware": "; ".join(hardware),
+        "Versions": ", ".join(sorted(versions, key=str.lower)),
+        "Measured on": ", ".join(dates),
+    }
+    return "\n\n".join(f"{name}: {text}." for name, text in facts.items() if text)
+
+
+def boosting_caption(rows: Rows) -> str:
+    """What the README says above the boosting summary. Empty until quickwood has been measured."""
+    ours = [engines["quickwood"] for engines in rows.values() if "version" in engines.get("quickwood", {})]
+    if not ours:
+        return ""
+    versions = " and ".join(sorted({record["version"] for record in ours}))
+    return (
+        f"Gradient boosting is compared with the fastest of LightGBM, XGBoost, scikit-learn, bonsai-gbt\n"
+        f"and, for prediction, daal4py and YDF. Fit times include binning. The figures are of quickwood "
+        f"{versions}."
+    )
+
+
+def all_tables(results: dict[str, Rows]) -> dict[str, str]:
+    """The text of every table that a page can ask for. One that has no results is empty."""
+    forests = {name: results.get(name, {}) for name in FOREST_SUITES}
+    boosting = {name: results.get(name, {}) for name in BOOSTING_SUITES}
+    tables = {name: suite(results.get(name, {}), name in BOOSTING_SUITES) for name in SUITES}
+    tables["forest_summary"] = summary(forests["headline"], "Dataset and forest")
+    tables["boosting_summary"] = summary(boosting["boosting"], "Dataset and boosting rounds")
+    parts = [tables["forest_summary"], boosting_caption(boosting["boosting"]), tables["boosting_summary"]]
+    tables["summary"] = "\n\n".join(filter(None, parts))
+    tables["weakest"] = weakest(forests)
+    tables["machine"] = machine(forests)
+    tables["boosting_overview"] = overview.table(boosting)
+    tables["boosting_machine"] = machine(boosting)
+    return tables
 
 
 def reported(results: dict[str, Any]) -> dict[str, Rows]:
@@ -153,14 +230,11 @@ def reported(results: dict[str, Any]) -> dict[str, Rows]:
 
 def filled_pages(results: dict[str, Rows], root: Path) -> dict[Path, str]:
     """The text of each page, with its tables made from `results`."""
-    tables = {name: suite(rows) for name, rows in results.items()}
-    tables["summary"] = summary(results.get("headline", {}))
-    tables["weakest"] = weakest(results)
-    tables["machine"] = machine(results)
+    tables = all_tables(results)
 
     def fill(region: re.Match[str]) -> str:
         opening, name, closing = region.groups()
-        return f"{opening}\n\n{tables.get(name, '')}\n\n{closing}"
+        return f"{opening}\n\n{tables[name] or 'There are no stored results for this table.'}\n\n{closing}"
 
     paths = [path for pattern in PAGES for path in sorted(root.glob(pattern))]
     return {path: REGION.sub(fill, path.read_text("utf-8")) for path in paths}

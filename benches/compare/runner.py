@@ -15,7 +15,7 @@ from typing import Any
 
 import joblib
 
-from . import cluster, engines, foreign, jobs
+from . import boosters, cluster, engines, foreign, jobs, servers
 from .meter import SET_UP_LIMIT, Absent, Meter
 from .workloads import Workload
 
@@ -36,6 +36,19 @@ ENGINES = {
     "one CART tree": engines.OneCartTree,
 }
 
+BOOSTING_ENGINES = {
+    "quickwood": boosters.Quickwood,
+    "LightGBM": boosters.LightGbm,
+    "XGBoost": boosters.XgBoost,
+    "scikit-learn": boosters.ScikitLearn,
+    "bonsai-gbt": boosters.Bonsai,
+    "CatBoost": boosters.CatBoost,
+    "daal4py": servers.Daal4py,
+    "YDF": servers.Ydf,
+    "ONNX Runtime": servers.OnnxRuntime,
+    "shap": servers.Shap,
+}
+
 JOBS = {
     "fit and predict": jobs.fit_and_predict,
     "fit": jobs.fit,
@@ -43,6 +56,8 @@ JOBS = {
     "pruning path": jobs.pruning_path,
     "cross-validated pruning": jobs.cross_validated_pruning,
     "grid search": jobs.grid_search,
+    "parallel grid search": jobs.parallel_grid_search,
+    "test loss": jobs.loss_on_splits,
     "SHAP": jobs.shap_values,
     "permutation importance": jobs.permutation_importance,
     "quantiles": jobs.quantiles,
@@ -64,9 +79,9 @@ def work(name: str, w: Workload, cache: Path, temporary: str, parent: Connection
         os.environ["QUICKWOOD_CPU"] = w.cpu
     if name != "quickwood":
         warnings.simplefilter("ignore")
-    meter = Meter(parent, w.limit)
+    meter = Meter(parent, w.limit, w.enough)
     try:
-        engine = ENGINES[name](w, joblib.load(cache), cache)
+        engine = (BOOSTING_ENGINES if w.is_boosting else ENGINES)[name](w, joblib.load(cache), cache)
         meter.record("version", engine.version())
         JOBS[w.job](engine, meter)
     except BaseException as error:  # a Rust panic is not an Exception
