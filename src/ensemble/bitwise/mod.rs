@@ -27,4 +27,4 @@ mod window;
 
 pub(super) use row_set::{TILE_ROWS, WORD_ROWS};
 pub(super) use runs::Runs;
-pub(super) use trees::{Reader, SmallTrees};
+pub(super) use trees::Reader;

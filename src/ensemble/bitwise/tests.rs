@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Reader, Runs, SmallTrees};
+use super::trees::SmallTrees;
+use super::{Reader, Runs};
 use crate::data::{Compressed, Dense, Float, Matrix, Outputs};
 use crate::ensemble::{Member, Voting};
 use crate::support::cpu::Cpu;
