@@ -1,7 +1,6 @@
 //! Boosters and mixed sums, built by hand, against answers that follow from the definitions.
 //!
-//! The crate trains only forests, so these tests are what shows that an [`Ensemble`] can be any of the others. Each
-//! model is first written as plain nested nodes, which one recursive function evaluates.
+//! Each model is first written as plain nested nodes, which one recursive function evaluates.
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -14,7 +14,7 @@
 //! | Boosted, two classes | Scores | The second class | [`Head::sum`], with [`Link::Softmax`] |
 //! | Boosted, more classes | Scores | One class | [`Head::sum`], with [`Link::Softmax`] |
 //!
-//! This crate trains only forests. `tests/ensemble.rs` builds each of the others by hand.
+//! `tests/ensemble.rs` builds each kind of sum by hand.
 
 mod align;
 mod bitwise;

@@ -118,7 +118,7 @@ impl Ensemble {
         let [n_rows, n_columns] = matrix.shape();
         let mut block_rows = self.block_rows(&matrix, busy_bytes, control)?;
         let runs = self.runs.choose(&self.members, self.head.voting, &matrix);
-        let has_walks = runs.iter().map(|run| run.members.len()).sum::<usize>() < self.n_trees();
+        let has_walks = runs.iter().map(|run| run.members().len()).sum::<usize>() < self.n_trees();
         if !has_walks {
             // Large blocks serve only to keep a walked tree in the cache.
             block_rows = walk::even_block_rows(n_rows, TILE_ROWS, control).next_multiple_of(WORD_ROWS);

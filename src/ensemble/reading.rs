@@ -1,4 +1,4 @@
-//! Takes a block of rows through all the trees in order: through runs of small trees as bits, and the others by walking.
+//! Takes a block of rows through all the trees in order: runs of small trees by `bitwise/`, the rest by `walk/`.
 
 use std::ops::Range;
 
@@ -56,7 +56,7 @@ impl<T: Float> Reading<'_, '_, T> {
         for stage in 0..=self.readers.len() {
             self.walk_before(stage, &mut visit)?;
             if let Some(reader) = self.readers.get_mut(stage) {
-                reader.visit_leaves(self.rows.clone(), self.ensemble.members(), self.control, &mut visit)?;
+                reader.visit_leaves(self.rows.clone(), self.control, &mut visit)?;
             }
         }
         Ok(())
@@ -67,9 +67,8 @@ impl<T: Float> Reading<'_, '_, T> {
     #[inline]
     fn walk_before(&self, stage: usize, mut visit: impl FnMut(usize, usize, &[u32])) -> Result<()> {
         let Some(block) = self.block else { return Ok(()) };
-        let first = self.readers[..stage].last().map_or(0, |reader| reader.small.members.end);
-        let end =
-            self.readers.get(stage).map_or(self.ensemble.n_trees(), |reader| reader.small.members.start);
+        let first = self.readers[..stage].last().map_or(0, |reader| reader.members.end);
+        let end = self.readers.get(stage).map_or(self.ensemble.n_trees(), |reader| reader.members.start);
         let members = &self.ensemble.members()[first..end];
         block.walk(
             members.len(),

@@ -170,6 +170,16 @@ impl Node {
         })
     }
 
+    /// The number of levels that go left at a split whose set is pooled, and 0 at any other node.
+    pub fn n_pooled_levels(&self, sets: &[u32]) -> usize {
+        match self.pooled().filter(|_| self.has_flags(CATEGORY)) {
+            Some(bitmap) if self.has_flags(VARIANT) => {
+                sets[bitmap].iter().map(|word| word.count_ones() as usize).sum()
+            }
+            list => list.map_or(0, |list| list.len()),
+        }
+    }
+
     /// Whether this value goes left. `HAS_SETS` may be false if the tree has no category splits.
     #[inline(always)]
     pub fn goes_left<const HAS_SETS: bool>(&self, value: f64, sets: &[u32]) -> bool {

@@ -4,17 +4,15 @@
 //! finds the first threshold at which each row goes left. The row then goes left at all the later ones too, so a running
 //! union completes the sets. Sparse rows are always searched, since that skips their zeros.
 
-use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::conditions::{Column, Conditions};
+use super::conditions::{Column, Conditions, search};
 use super::row_set::{RowSet, WORD_ROWS};
 use super::window::Window;
 use crate::data::{Compressed, Dense, Float, Matrix};
 use crate::support::cpu::{Cpu, vectorised};
-use crate::support::lanes::each;
 use crate::support::memory::{CollectFallibly, zeros};
 
 /// Searching for a value costs as much as comparing this many vectors.
@@ -168,19 +166,4 @@ fn mark_by_search<T: Float>(values: &[T; WORD_ROWS], limits: &[T], word: usize, 
             bit <<= 1;
         }
     }
-}
-
-/// For each value, the number of limits that it exceeds. There is at least one limit, and they are in order.
-#[inline(always)]
-fn search<T: Float, const N: usize>(limits: &[T], values: [T; N]) -> [usize; N] {
-    let mut starts = [0; N];
-    let mut len = limits.len();
-    while len > 1 {
-        let half = len / 2;
-        for (start, value) in starts.iter_mut().zip(values) {
-            *start = select_unpredictable(value > limits[*start + half], *start + half, *start);
-        }
-        len -= half;
-    }
-    each(|index| starts[index] + usize::from(values[index] > limits[starts[index]]))
 }

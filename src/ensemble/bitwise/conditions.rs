@@ -4,8 +4,11 @@
 //! thresholds halfway between levels: `{1, 2, 5}` holds the values that are below an odd number of 0.5, 2.5, 4.5 and 5.5.
 
 use std::collections::{BTreeMap, HashMap};
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
+use crate::data::Float;
+use crate::support::lanes::each;
 use crate::support::memory::{CollectFallibly, GrowFallibly, zeros};
 use crate::tree::{Levels, Rule};
 
@@ -69,6 +72,14 @@ impl Conditions {
         self.thresholds.len() + self.sets.len()
     }
 
+    /// The thresholds at which a condition's answer changes, in order. Values above the last go right.
+    pub fn changes<'a>(&'a self, condition: &'a u32) -> &'a [u32] {
+        match (*condition as usize).checked_sub(self.thresholds.len()) {
+            Some(set) => &self.sets[set],
+            None => std::slice::from_ref(condition),
+        }
+    }
+
     fn add_thresholds(&mut self, mut splits: Vec<(ThresholdKey, u32)>, numbers: &mut [u32]) {
         splits.sort_unstable_by_key(|&(key, _)| key);
         for on_feature in splits.chunk_by(|(a, _), (b, _)| a.feature == b.feature) {
@@ -110,4 +121,19 @@ impl Conditions {
             });
         }
     }
+}
+
+/// For each value, the number of limits that it exceeds. There is at least one limit, and they are in order.
+#[inline(always)]
+pub(super) fn search<T: Float, const N: usize>(limits: &[T], values: [T; N]) -> [usize; N] {
+    let mut starts = [0; N];
+    let mut len = limits.len();
+    while len > 1 {
+        let half = len / 2;
+        for (start, value) in starts.iter_mut().zip(values) {
+            *start = select_unpredictable(value > limits[*start + half], *start + half, *start);
+        }
+        len -= half;
+    }
+    each(|index| starts[index] + usize::from(values[index] > limits[starts[index]]))
 }

@@ -29,8 +29,8 @@ const BITS: usize = u8::BITS as usize;
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Split {
     pub condition: u32,
-    first: u8,
-    middle: u8,
+    pub first: u8,
+    pub middle: u8,
     last: u8,
 }
 
@@ -92,8 +92,8 @@ impl LeafFinder {
             by_bit[bit] = having_bit;
         }
         transpose(&mut by_bit);
-        for bit in 0..BITS {
-            leaves.0[bit] = by_bit[bit].bitcast::<u8x64<S>>().to_array();
+        for (position, bytes) in leaves.0.iter_mut().enumerate() {
+            *bytes = by_bit[position].bitcast::<u8x64<S>>().to_array();
         }
     }
 }

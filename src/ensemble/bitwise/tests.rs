@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::reader::Form;
+use super::tables::Tables;
 use super::trees::SmallTrees;
 use super::{Reader, Runs};
 use crate::data::{Compressed, Dense, Float, Matrix, Outputs};
@@ -62,14 +64,24 @@ fn random_tree(n_leaves: usize, width: usize, rng: &mut Rng) -> Arc<Tree> {
     Arc::new(builder.finish(1.0).unwrap())
 }
 
-fn random_members(width: usize) -> Vec<Member> {
+fn random_members(width: usize, max_leaves: usize) -> Vec<Member> {
     let mut rng = Rng::new(width as u64);
-    let sizes = [1, 2, 3, 8, 31, 31, 32, 33, 100, 255, 256].repeat(3);
+    let sizes = [1, 2, 3, 8, 31, 31, 32, 33, 50, max_leaves - 1, max_leaves].repeat(3);
     let member = |n_leaves| {
         let tree = random_tree(n_leaves, width, &mut rng);
         Member { tree, first_channel: rng.below(CHANNELS + 1 - width) }
     };
     sizes.into_iter().map(member).collect()
+}
+
+/// Copies of a tree whose one split sends these levels left.
+fn stumps(left: Vec<u32>, n_trees: usize) -> Vec<Member> {
+    let summary = |value| Summary { rows: 1, weight: 1.0, impurity: 0.0, values: vec![(0, value)] };
+    let mut builder = TreeBuilder::new(Arc::new(scores(1)), Criterion::SquaredError);
+    builder.split(&Rule::Levels { feature: CATEGORY, left }, Some(&summary(0.0)));
+    builder.leaf(&summary(1.0));
+    builder.leaf(&summary(2.0));
+    vec![Member { tree: Arc::new(builder.finish(1.0).unwrap()), first_channel: 0 }; n_trees]
 }
 
 fn random_cells() -> Vec<f64> {
@@ -96,9 +108,14 @@ fn check<T: Float>(members: &[Member], matrix: Matrix<T>) {
             Voting::Soft.add(tree, leaf, &mut expected_sums[position * CHANNELS + first_channel..]);
         }
     }
-    let small = SmallTrees::new(members, run, Voting::Soft);
-    for cpu in Cpu::available() {
-        let mut reader = Reader::new(&small, matrix, cpu);
+    let small = Arc::new(SmallTrees::new(members, run, Voting::Soft));
+    let mut forms = vec![Form::Tiles(Arc::clone(&small))];
+    if members.iter().all(|member| member.tree.n_leaves() <= 64) {
+        forms.push(Form::Tables(Arc::new(Tables::new(small).unwrap())));
+    }
+    for (form, cpu) in forms.iter().flat_map(|form| Cpu::available().into_iter().map(move |cpu| (form, cpu)))
+    {
+        let mut reader = Reader::new(form, matrix, cpu);
         let mut sums = vec![0.25; expected_sums.len()];
         reader.add_values(rows.clone(), &mut sums, CHANNELS, Control::SERIAL).unwrap();
         assert!(sums == expected_sums, "{}", cpu.name());
@@ -106,7 +123,7 @@ fn check<T: Float>(members: &[Member], matrix: Matrix<T>) {
         let record = |index: usize, start: usize, found: &[u32]| {
             leaves[index][start..][..found.len()].copy_from_slice(found);
         };
-        reader.visit_leaves(rows.clone(), members, Control::SERIAL, record).unwrap();
+        reader.visit_leaves(rows.clone(), Control::SERIAL, record).unwrap();
         assert!(leaves == expected_leaves, "{}", cpu.name());
     }
 }
@@ -139,8 +156,8 @@ fn check_every_layout<T: Float>(members: &[Member], cells: &[T]) {
 fn the_leaves_and_sums_are_those_of_a_plain_walk() {
     let cells = random_cells();
     let narrow: Vec<_> = cells.iter().map(|&cell| cell as f32).collect();
-    for width in [1, 2] {
-        let members = random_members(width);
+    for (width, max_leaves) in [(1, 256), (1, 64), (2, 64)] {
+        let members = random_members(width, max_leaves);
         check_every_layout(&members, &cells);
         check_every_layout(&members, &narrow);
     }
@@ -157,22 +174,36 @@ fn a_form_is_made_once_calls_have_repaid_it_and_a_forest_never_keeps_it() {
         runs.choose(&members, Voting::Soft, &matrix).pop()
     };
     let booster = Runs::new(&scores(1));
-    assert!(choose(&booster, 128).is_none());
-    let made = (0..100).find_map(|_| choose(&booster, 128)).unwrap();
-    assert!(Arc::ptr_eq(&made, &choose(&booster.clone(), 128).unwrap()));
+    assert!(choose(&booster, 64).is_none());
+    let Some(Form::Tiles(made)) = (0..1000).find_map(|_| choose(&booster, 64)) else { panic!("no tiles") };
+    assert!(matches!(choose(&booster.clone(), 512), Some(Form::Tiles(kept)) if Arc::ptr_eq(&made, &kept)));
+    assert!(choose(&booster, 1).is_none());
+    assert!(matches!((0..100_000).find_map(|_| choose(&booster, 1)), Some(Form::Tables(_))));
 
     let forest = Runs::new(&Shape::of_targets(N_FEATURES, Outputs::Numbers(1)));
-    assert_eq!(Arc::strong_count(&choose(&forest, 8 * N_ROWS).unwrap()), 1);
+    assert!(matches!(choose(&forest, 8 * N_ROWS), Some(Form::Tiles(made)) if Arc::strong_count(&made) == 1));
+}
+
+#[test]
+fn trees_that_are_lone_leaves_need_no_column() {
+    let members = vec![Member { tree: random_tree(1, 1, &mut Rng::new(1)), first_channel: 1 }; 3];
+    check_every_layout(&members, &random_cells());
+}
+
+#[test]
+fn empty_sets_send_every_row_right() {
+    check_every_layout(&stumps(Vec::new(), 3), &random_cells());
+}
+
+#[test]
+fn tables_that_would_be_too_large_are_not_made() {
+    let members = stumps(vec![50_000], 400);
+    assert!(Tables::new(Arc::new(SmallTrees::new(&members, 0..400, Voting::Soft))).is_none());
 }
 
 #[test]
 fn a_set_with_a_huge_level_is_left_to_the_walk() {
-    let summary = Summary { rows: 1, weight: 1.0, impurity: 0.0, values: vec![(0, 1.0)] };
-    let mut builder = TreeBuilder::new(Arc::new(scores(1)), Criterion::SquaredError);
-    builder.split(&Rule::Levels { feature: CATEGORY, left: vec![u32::MAX] }, Some(&summary));
-    builder.leaf(&summary);
-    builder.leaf(&summary);
-    let members = vec![Member { tree: Arc::new(builder.finish(1.0).unwrap()), first_channel: 0 }; 100];
+    let members = stumps(vec![u32::MAX], 100);
     let cells = random_cells();
     let matrix = Matrix::from_rows(&cells, N_FEATURES).unwrap();
     assert!(Runs::new(&scores(1)).choose(&members, Voting::Soft, &matrix).is_empty());

@@ -76,8 +76,8 @@ impl<'a, T: Float> Window<'a, T> {
                     (square[2 * row], square[2 * row + 1]) = before[row].interleave(before[row + lanes / 2]);
                 }
             }
-            for column in 0..lanes {
-                square[column].store_slice(&mut self.cells[column][first_row..][..lanes]);
+            for (column, cells) in self.cells[..lanes].iter_mut().enumerate() {
+                square[column].store_slice(&mut cells[first_row..][..lanes]);
             }
         }
     }

@@ -32,6 +32,7 @@ use super::quadrature::{MAX_POINTS, Points};
 use crate::data::{Float, Matrix};
 use crate::support::cpu::{Cpu, vectorised};
 use crate::support::error::{Result, table};
+use crate::support::memory::with_capacity;
 use crate::support::parallel::Control;
 
 /// More vectors of rows share the work on each split. Fewer keep the top of the path in the fastest cache.
@@ -109,7 +110,9 @@ impl Plan<'_> {
             means: [[ones; _]; 2],
         };
         let n_levels = self.trees.iter().map(|plan| plan.tree.depth() + 1).fold(0, usize::max);
-        let mut path = table(n_levels, 1, root)?;
+        let mut path = with_capacity(n_levels);
+        // Copying is several times faster than the cloning that `table` would do.
+        (0..n_levels).for_each(|_| path.push(root));
         for plan in &self.trees {
             for tour in &plan.tours {
                 for points in plan.points.iter() {
@@ -166,9 +169,9 @@ impl<S: Simd> Pass<'_, S> {
         let leans = parent.leans;
         for point in 0..self.points.len.min(MAX_POINTS) {
             let slope = sign * parent.slopes[point];
-            for vector in 0..VECTORS {
+            for (vector, product) in level.products[point].iter_mut().enumerate() {
                 let factor = leans[vector] * slope + edge.share;
-                level.products[point][vector] = parent.products[point][vector] * factor;
+                *product = parent.products[point][vector] * factor;
             }
         }
     }

@@ -8,7 +8,7 @@
 //! | `dense.rs` | Most cases | Steps up to 256 walks down together, so that their reads from memory overlap |
 //! | `wide.rs` | Very wide, very sparse rows | Looks only at the splits on a row's non-zero features |
 //!
-//! Prediction takes many rows through small trees without walking, in `ensemble/bitwise/`.
+//! Prediction takes rows through small trees without walking, in `ensemble/bitwise/`.
 //! Out-of-bag importances have a walk of their own, in `forest/importance/walk.rs`, which says why.
 
 mod block;
