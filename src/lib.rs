@@ -21,7 +21,7 @@
 //! # The layers underneath
 //!
 //! Each module uses only those before it: [`support`], [`data`], [`tree`], [`ensemble`], [`train`], [`forest`],
-//! [`classic`] and [`format`](mod@format). Use them to rank a matrix once for many fits, to choose how rows are
+//! [`boost`], [`classic`] and [`format`](mod@format). Use them to rank a matrix once for many fits, to choose how rows are
 //! sampled, to predict several outputs, or to cancel a fit:
 //!
 //! ```
@@ -50,6 +50,7 @@
 mod api;
 #[cfg(all(feature = "python", not(test)))]
 mod bindings;
+pub mod boost;
 pub mod classic;
 pub mod data;
 pub mod ensemble;

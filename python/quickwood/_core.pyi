@@ -6,6 +6,7 @@ import numpy as np
 __all__ = [
     "FORMAT_VERSION",
     "MAX_FREE_LEVELS",
+    "Booster",
     "Explainer",
     "Model",
     "Multiway",
@@ -15,6 +16,8 @@ __all__ = [
     "align",
     "check_description",
     "cpu",
+    "has_stalled",
+    "hold_out",
     "limit_threads",
     "read_file",
     "threads",
@@ -162,6 +165,28 @@ class Training:
         n_jobs: int | None,
         progress: Callable[[int], Any],
     ) -> Model: ...
+
+def hold_out(
+    y: Any, weights: np.ndarray | None, groups: np.ndarray | None, n_held: int, seed: int
+) -> np.ndarray: ...
+def has_stalled(losses: Sequence[float], patience: int, tol: float) -> bool: ...
+
+@final
+class Booster:
+    def __new__(
+        cls,
+        training: dict[str, Any],
+        validation: dict[str, Any] | None,
+        options: dict[str, Any],
+        n_jobs: int | None,
+    ) -> Self: ...
+    def grow(self, n_rounds: int, seconds: float | None) -> int: ...
+    def is_stopped(self) -> bool: ...
+    def set_gradients(self, gradients: np.ndarray, hessians: np.ndarray) -> None: ...
+    def scores(self, validation: bool) -> np.ndarray: ...
+    def losses(self) -> dict[str, list[float]]: ...
+    def model(self) -> Model: ...
+    def merged_splits(self, model: Model, n_jobs: int | None) -> list[tuple[int, float]]: ...
 
 @final
 class Multiway:

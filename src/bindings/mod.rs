@@ -1,5 +1,6 @@
 //! The Python module `quickwood._core`: the only code that names pyo3 or numpy.
 
+mod boosting;
 mod classic;
 mod explain;
 mod file;
@@ -37,6 +38,9 @@ fn python_name(option: &str) -> &str {
     match option {
         "n_trees" => "n_estimators",
         "monotonic" => "monotonic_cst",
+        "interactions" => "interaction_cst",
+        "patience" => "n_iter_no_change",
+        "tolerance" => "tol",
         "folds" => "cv",
         "k" => "top_k",
         "levels" => "quantiles",
@@ -51,6 +55,9 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("FORMAT_VERSION", crate::format::FORMAT_VERSION)?;
     module.add("cpu", crate::support::cpu::Cpu::default().name())?;
     module.add_function(wrap_pyfunction!(model::align, module)?)?;
+    module.add_class::<boosting::Booster>()?;
+    module.add_function(wrap_pyfunction!(boosting::hold_out, module)?)?;
+    module.add_function(wrap_pyfunction!(boosting::has_stalled, module)?)?;
     module.add_class::<classic::Multiway>()?;
     module.add_class::<explain::Explainer>()?;
     module.add_class::<model::Model>()?;

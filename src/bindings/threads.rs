@@ -43,6 +43,11 @@ pub(super) fn threads(n_jobs: Option<isize>) -> usize {
     wanted.min(LIMIT.load(Relaxed))
 }
 
+/// `n_jobs` for work whose threads wait for each other, and so gain nothing from outnumbering the cores.
+pub(super) fn at_most_one_per_core(n_jobs: Option<isize>) -> Option<isize> {
+    n_jobs.map(|count| count.min(*CORES as isize))
+}
+
 /// The outermost limit in `OMP_NUM_THREADS`, which joblib sets in its workers.
 fn openmp_limit() -> Option<usize> {
     let limits = std::env::var("OMP_NUM_THREADS").ok()?;

@@ -20,7 +20,7 @@ use crate::tree::{Criterion, Tree};
 /// The options of [`TreeParams`], as a dict.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
-struct GrowthOptions {
+pub(super) struct GrowthOptions {
     criterion: String,
     random_splits: bool,
     max_depth: Option<usize>,
@@ -41,7 +41,7 @@ pub(super) fn unknown(what: &str, name: &str) -> PyErr {
 }
 
 impl GrowthOptions {
-    fn params(self) -> PyResult<TreeParams> {
+    pub fn params(self) -> PyResult<TreeParams> {
         let criterion = match self.criterion.as_str() {
             "gini" => Criterion::Gini,
             "entropy" | "log_loss" => Criterion::Entropy,

@@ -6,7 +6,7 @@ use super::binning::Binning;
 use super::coarse::{Coarsening, MIN_COARSE_ROWS};
 use super::matrix::Float;
 use super::rank::Ranker;
-use crate::support::error::{Result, ensure};
+use crate::support::error::Result;
 use crate::support::memory::{CollectFallibly, GrowFallibly, copied, large_zeros, zeros};
 
 /// A category with more levels than this has so many subsets that one of them fits the rows by chance, and is
@@ -292,13 +292,7 @@ impl ColumnOptions<'_> {
     /// Checks that the ranked values are the codes of a category, and returns how many the counted rows have.
     fn count_levels(&self, ranker: &Ranker, sparse_rows: Option<&[u32]>) -> Result<u32> {
         let first_level = usize::from(ranker.has_missing());
-        for &code in &ranker.values[first_level..] {
-            ensure!(
-                f64::from(code as u32) == code,
-                Data,
-                "a category's codes must be integers from 0, not {code}"
-            );
-        }
+        ranker.check_codes()?;
         let counts = self.rows_by_rank(ranker, sparse_rows);
         Ok(counts[first_level..].iter().filter(|&&count| count > 0.0).count() as u32)
     }

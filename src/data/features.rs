@@ -52,20 +52,11 @@ impl Features {
     /// Ranks the columns of `matrix`.
     pub fn new<T: Float>(matrix: Matrix<T>, options: &FeatureOptions, control: Control) -> Result<Self> {
         let [n_rows, n_features] = matrix.shape();
-        options.check(n_rows, n_features)?;
+        options.check(&matrix)?;
         let column_options = options.for_columns(n_rows);
         let mut candidates = match matrix {
             Matrix::Dense(dense) => rank_dense(dense, &column_options, control)?,
-            Matrix::Sparse(sparse) => {
-                ensure!(!sparse.is_by_row(), Data, "fitting takes a sparse matrix compressed by column");
-                ensure!(
-                    options.categorical.is_empty(),
-                    Data,
-                    "a sparse matrix cannot have categorical features"
-                );
-                ensure!(options.ignored.is_empty(), Data, "a sparse matrix cannot have ignored features");
-                rank_sparse(sparse, n_features, &column_options, control)?
-            }
+            Matrix::Sparse(sparse) => rank_sparse(sparse, n_features, &column_options, control)?,
         };
         for (&feature, &n_levels) in options.categorical.iter().zip(options.n_levels) {
             candidates[feature].has_sets |= n_levels > 2;
@@ -138,7 +129,9 @@ fn hash_empty_columns(n_columns: usize, hasher: &mut crc32fast::Hasher) {
 }
 
 impl FeatureOptions<'_> {
-    fn check(&self, n_rows: usize, n_features: usize) -> Result<()> {
+    /// Refuses options that do not suit a matrix, and a matrix that no tree can be grown on.
+    pub(crate) fn check<T: Float>(&self, matrix: &Matrix<T>) -> Result<()> {
+        let [n_rows, n_features] = matrix.shape();
         ensure!((1..=MAX_ROWS).contains(&n_rows), Data, "X has {n_rows} rows; it needs from 1 to {MAX_ROWS}");
         ensure!(
             (1..=MAX_FEATURES).contains(&n_features),
@@ -153,6 +146,11 @@ impl FeatureOptions<'_> {
         ensure!(self.bins.is_none_or(|(bins, _)| bins >= 2), Parameter("max_bins"), "must be at least 2");
         for &feature in self.categorical.iter().chain(self.ignored) {
             ensure!(feature < n_features, Data, "feature {feature} is not among the {n_features} columns");
+        }
+        if let Matrix::Sparse(sparse) = matrix {
+            ensure!(!sparse.is_by_row(), Data, "fitting takes a sparse matrix compressed by column");
+            ensure!(self.categorical.is_empty(), Data, "a sparse matrix cannot have categorical features");
+            ensure!(self.ignored.is_empty(), Data, "a sparse matrix cannot have ignored features");
         }
         Ok(())
     }

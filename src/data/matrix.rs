@@ -95,6 +95,17 @@ impl<'a, T: Float> Matrix<'a, T> {
         }
     }
 
+    /// A view of some of the rows. A sparse matrix must be compressed by row.
+    pub(crate) fn row_range(&self, rows: Range<usize>) -> Self {
+        let shape = [rows.len(), self.shape()[1]];
+        match *self {
+            Self::Dense(dense) => Self::Dense(Dense { origin: dense.offset(rows.start, 0), shape, ..dense }),
+            Self::Sparse(sparse) => {
+                Self::Sparse(Compressed { shape, starts: &sparse.starts[rows.start..=rows.end], ..sparse })
+            }
+        }
+    }
+
     /// The numbers of rows and of columns.
     pub fn shape(&self) -> [usize; 2] {
         match self {
@@ -159,6 +170,24 @@ impl<'a, T: Float> Dense<'a, T> {
             out.copy_from_slice(&self.cells[self.offset(rows.start, column)..][..rows.len()]);
         } else {
             out.iter_mut().zip(rows).for_each(|(cell, row)| *cell = self.get(row, column));
+        }
+    }
+
+    /// Copies the cells of some rows in some columns into `out`, one column after another.
+    pub(crate) fn copy_columns(&self, rows: &[u32], columns: Range<usize>, out: &mut [T]) {
+        let (tiles, last_rows) = rows.as_chunks::<TILE_ROWS>();
+        for (start, tile) in (0..).step_by(TILE_ROWS).zip(tiles) {
+            let row_offsets = tile.map(|row| self.offset(row as usize, 0));
+            for (column, out) in columns.clone().zip(out.chunks_exact_mut(rows.len())) {
+                let step = column as isize * self.strides[1];
+                let cells = out[start..][..TILE_ROWS].iter_mut().zip(row_offsets);
+                cells.for_each(|(cell, offset)| *cell = self.cells[offset.wrapping_add_signed(step)]);
+            }
+        }
+        for (index, &row) in (tiles.len() * TILE_ROWS..).zip(last_rows) {
+            for (column, out) in columns.clone().zip(out.chunks_exact_mut(rows.len())) {
+                out[index] = self.get(row as usize, column);
+            }
         }
     }
 
@@ -254,7 +283,7 @@ impl<'a, T: Float> Compressed<'a, T> {
     }
 
     pub(crate) fn n_stored(&self) -> usize {
-        self.values.len()
+        self.starts[self.starts.len() - 1] - self.starts[0]
     }
 
     pub(crate) fn is_by_row(&self) -> bool {

@@ -26,4 +26,5 @@ pub(crate) use column::{Ranks, with_ranks};
 pub use features::{FeatureOptions, Features, MAX_FEATURES};
 pub(crate) use layout::{Field, Layout, PackedRows, RowView, SparseRows};
 pub use matrix::{Compressed, Dense, Float, Matrix};
+pub(crate) use rank::Ranker;
 pub use targets::{Outputs, Targets};

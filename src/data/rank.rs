@@ -5,6 +5,7 @@
 
 use super::matrix::Float;
 use crate::support::cpu::{Cpu, vectorised};
+use crate::support::error::{Result, ensure};
 use crate::support::memory::{GrowFallibly, set_len};
 use crate::support::real::TWO_52;
 use crate::support::sort::{key, pair, position, sort_pairs};
@@ -21,7 +22,7 @@ const INTEGER_CHUNK: usize = 1024;
 
 /// Ranks one column after another, reusing its buffers.
 #[derive(Default)]
-pub(super) struct Ranker {
+pub(crate) struct Ranker {
     /// Each cell's index in `values`.
     pub ranks: Vec<u32>,
     /// The distinct values in rising order, after one NaN if the column has missing values.
@@ -56,6 +57,18 @@ impl Ranker {
     /// Whether the column that was last ranked has missing values.
     pub fn has_missing(&self) -> bool {
         self.values[0].is_nan()
+    }
+
+    /// Refuses the column that was last ranked unless its values are the codes of a category.
+    pub fn check_codes(&self) -> Result<()> {
+        for &code in &self.values[usize::from(self.has_missing())..] {
+            ensure!(
+                f64::from(code as u32) == code,
+                Data,
+                "a category's codes must be integers from 0, not {code}"
+            );
+        }
+        Ok(())
     }
 
     /// Ranks the cells if they are all 16-bit integers, as counts, codes and pixels are. Returns whether it did.

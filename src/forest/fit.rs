@@ -69,14 +69,7 @@ impl<'a> TreeTrainer<'a> {
             "X has {n_rows} rows, but y has {}",
             targets.n_rows()
         );
-        params.check(features.n_features(), targets)?;
-        for (feature, &direction) in params.monotonic.iter().enumerate() {
-            ensure!(
-                direction == 0 || features.column(feature).levels().is_none(),
-                Parameter("monotonic"),
-                "cannot be used here. Categorical features cannot have monotonic constraints: their levels have no order."
-            );
-        }
+        params.check(features, targets)?;
         // Weights that decide how often a row is drawn must not count a second time in the tree.
         let weights = bagging.weights.as_deref().filter(|_| !bagging.draws_by_weight());
         Ok(Self {

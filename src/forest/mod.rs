@@ -23,6 +23,7 @@ pub use curve::Assessment;
 pub use importance::{Importance, Importances};
 pub use out_of_bag::OutOfBag;
 pub use precision::merged_splits;
+pub(crate) use precision::{MergedRun, merged_runs, splits_in_runs};
 pub use pruning_table::fit_with_pruning_table;
 pub use quantiles::{HeldOut, LeafTargets};
 pub use sampler::{Bag, Sampler};

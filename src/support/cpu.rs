@@ -16,11 +16,13 @@ type Baseline = fearless_simd::Neon;
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 type Baseline = fearless_simd::Fallback;
 
-fn baseline(level: Level) -> Baseline {
+/// The token of those vectors, for code that would gain nothing from wider ones.
+#[inline]
+pub(crate) fn baseline() -> Baseline {
     #[cfg(target_arch = "x86_64")]
-    return level.as_sse2().expect("every x86-64 CPU has SSE2");
+    return Level::baseline().as_sse2().expect("every x86-64 CPU has SSE2");
     #[cfg(target_arch = "aarch64")]
-    return level.as_neon().expect("every 64-bit Arm CPU has Neon");
+    return Level::baseline().as_neon().expect("every 64-bit Arm CPU has Neon");
     #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     return Baseline::new();
 }
@@ -63,7 +65,7 @@ impl Cpu {
     pub fn available() -> Vec<Self> {
         let level = Level::new();
         let tokens = [
-            Some(Token::Portable(baseline(level))),
+            Some(Token::Portable(baseline())),
             #[cfg(target_arch = "x86_64")]
             level.as_avx2().map(Token::Avx2),
             #[cfg(target_arch = "x86_64")]

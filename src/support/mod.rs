@@ -9,3 +9,4 @@ pub mod parallel;
 pub(crate) mod real;
 pub mod rng;
 pub(crate) mod sort;
+pub(crate) mod team;

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::support::error::{Error, Result};
 use crate::support::memory::{CollectFallibly, GrowFallibly, catch_exhaustion, with_capacity};
+use crate::support::team::{Seat, Team};
 
 /// How often the supervisor is asked whether to go on. More often would answer Ctrl-C no faster to the eye, and would
 /// take Python's GIL more often.
@@ -72,6 +73,20 @@ impl Control<'_> {
         if let Some(signals) = self.signals {
             signals.trees_grown.fetch_add(1, Relaxed);
         }
+    }
+
+    /// Runs `work` as the leader of a [`Team`] of at most `size` threads. They are not free for [`map`](Self::map).
+    pub(crate) fn with_team<T>(self, size: usize, work: impl FnOnce(&mut Team) -> T) -> T {
+        let size = size.min(self.threads);
+        let Some(pool) = self.pool.filter(|_| size > 1) else { return work(&mut Team::solo()) };
+        let seats: Vec<Seat> = (1..size).map(|_| Seat::default()).collect();
+        pool.in_place_scope(|scope| {
+            let mut team = Team::new(&seats);
+            for (member, seat) in (1..).zip(&seats) {
+                scope.spawn(move |_| seat.serve(member));
+            }
+            work(&mut team)
+        })
     }
 
     /// Applies `work` to each item. Items are started in order, and the results keep that order.

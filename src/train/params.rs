@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::data::{Outputs, Targets};
+use crate::data::{Features, Outputs, Targets};
 use crate::support::cpu::Cpu;
 use crate::support::error::{Result, ensure};
 use crate::tree::Criterion;
@@ -78,7 +78,7 @@ impl TreeParams {
     }
 
     /// Refuses options that are out of range, or that do not suit the data.
-    pub(crate) fn check(&self, n_features: usize, targets: &Targets) -> Result<()> {
+    pub(crate) fn check(&self, features: &Features, targets: &Targets) -> Result<()> {
         let criterion = self.criterion;
         let has_classes = matches!(targets.outputs(), Outputs::Classes(_));
         ensure!(
@@ -104,7 +104,9 @@ impl TreeParams {
             check_counts(targets)?;
         }
         if !self.monotonic.is_empty() {
-            check_directions(&self.monotonic, n_features, targets.outputs())?;
+            check_one_prediction(targets.outputs())?;
+            let is_categorical = |feature| features.column(feature).levels().is_some();
+            check_directions(&self.monotonic, features.n_features(), is_categorical)?;
         }
         Ok(())
     }
@@ -129,8 +131,8 @@ fn check_counts(targets: &Targets) -> Result<()> {
     Ok(())
 }
 
-/// Refuses monotonic constraints that do not have one prediction to hold, or one direction for each feature.
-fn check_directions(directions: &[i8], n_features: usize, outputs: &Outputs) -> Result<()> {
+/// Refuses monotonic constraints that do not have one prediction to hold.
+fn check_one_prediction(outputs: &Outputs) -> Result<()> {
     ensure!(
         outputs.count() == 1,
         Parameter("monotonic"),
@@ -141,6 +143,15 @@ fn check_directions(directions: &[i8], n_features: usize, outputs: &Outputs) -> 
         Parameter("monotonic"),
         "cannot be used here. Monotonicity constraints are not supported with multiclass classification"
     );
+    Ok(())
+}
+
+/// Refuses monotonic constraints that do not have one direction for each feature, and none for a category.
+pub(crate) fn check_directions(
+    directions: &[i8],
+    n_features: usize,
+    is_categorical: impl Fn(usize) -> bool,
+) -> Result<()> {
     ensure!(
         directions.len() == n_features,
         Parameter("monotonic"),
@@ -151,6 +162,11 @@ fn check_directions(directions: &[i8], n_features: usize, outputs: &Outputs) -> 
         directions.iter().all(|sign| (-1..=1).contains(sign)),
         Parameter("monotonic"),
         "must hold -1, 0 or 1"
+    );
+    ensure!(
+        (0..n_features).all(|feature| directions[feature] == 0 || !is_categorical(feature)),
+        Parameter("monotonic"),
+        "cannot be used here. Categorical features cannot have monotonic constraints: their levels have no order."
     );
     Ok(())
 }

@@ -7,7 +7,10 @@ import pytest
 
 SOURCE = Path(__file__).parents[2] / "src"
 # From the bottom up. A module may use itself and those before it.
-LAYERS = ["support", "data", "tree", "ensemble", "train", "forest", "classic", "format", "api", "bindings"]
+LAYERS = [
+    *["support", "data", "tree", "ensemble", "train", "forest", "boost", "classic"],
+    *["format", "api", "bindings"],
+]
 
 
 def first_names(code):

@@ -1,0 +1,64 @@
+//! Places the edges between a numeric column's bins.
+
+use crate::data::{Binning, Ranker, threshold_between};
+use crate::forest::{MergedRun, merged_runs};
+use crate::support::memory::{CollectFallibly, zeros};
+
+/// The share of the bins that are placed to resolve the tails. The others have equal weights. Extreme values often
+/// matter most, and equal weights would put them all in one bin. A larger share coarsens the middle.
+const TAIL_SHARE: f64 = 0.5;
+
+/// A numeric column's bins, as learnt from a sample of its rows.
+pub(super) struct Edges {
+    /// A value is in bin `b` if it is above `edges[b - 1]` and at most `edges[b]`.
+    pub edges: Vec<f64>,
+    /// The bin that holds more than half of the weight, if one does. That of missing values comes after the last.
+    pub majority: Option<usize>,
+    pub merged_runs: Vec<MergedRun>,
+}
+
+impl Edges {
+    /// The bins of the column that was last ranked. `weight` gives that of each of its cells.
+    pub fn new(ranker: &Ranker, weight: impl Fn(usize) -> f64, max_bins: usize) -> Self {
+        let mut weights: Vec<f64> = zeros(ranker.values.len());
+        ranker.ranks.iter().enumerate().for_each(|(cell, &rank)| weights[rank as usize] += weight(cell));
+        let half = weights.iter().sum::<f64>() / 2.0;
+        let (missing_weight, weights) = weights.split_at(ranker.has_missing().into());
+        let values = &ranker.values[missing_weight.len()..];
+
+        let starts = if values.len() <= max_bins {
+            (0..values.len()).collect()
+        } else {
+            Binning::Quantile.starts(values, &stretch_tails(weights), max_bins)
+        };
+        let edge = |&start: &usize| threshold_between(values[start - 1], values[start]);
+        let edges: Vec<f64> = starts.iter().skip(1).map(edge).collect();
+        let majority = match weights.iter().position(|&weight| weight > half) {
+            Some(index) => Some(starts.partition_point(|&start| start <= index) - 1),
+            None => missing_weight.iter().any(|&weight| weight > half).then_some(edges.len() + 1),
+        };
+        let count_rows = || {
+            let mut counts = zeros(ranker.values.len());
+            ranker.ranks.iter().for_each(|&rank| counts[rank as usize] += 1);
+            counts
+        };
+        let steps = ranker.values.windows(2).map(|pair| [pair[0], pair[1]]);
+        Self { edges, majority, merged_runs: merged_runs(steps, count_rows) }
+    }
+}
+
+/// Gives the rising values of a column new weights, which are larger towards both ends. They depend on ranks alone, so
+/// an outlier has no more effect than any other extreme value.
+fn stretch_tails(weights: &[f64]) -> Vec<f64> {
+    let total: f64 = weights.iter().sum();
+    // This rises from -1/2 to 1/2, and most steeply at the ends.
+    let stretched = |share: f64| (share.sqrt() - (1.0 - share).max(0.0).sqrt()) / 2.0;
+    let mut weight_so_far = 0.0;
+    let mut last = stretched(0.0);
+    let new_weight = |&weight: &f64| {
+        weight_so_far += weight;
+        let here = stretched(weight_so_far / total);
+        TAIL_SHARE * (here - std::mem::replace(&mut last, here)) + (1.0 - TAIL_SHARE) * weight / total
+    };
+    weights.iter().map(new_weight).collect_fallibly()
+}

@@ -1,0 +1,130 @@
+//! One thread's share of the rows. It keeps them for the whole fit, so their data stays in that core's cache.
+
+use std::ops::Range;
+
+use fearless_simd::Simd;
+
+use super::cell::{Aligned, Cell};
+use super::fill::{Batch, blocks};
+use super::grid::{Gathered, Grid, Totals};
+use super::layout::{BinnedTable, Group};
+use super::partition::Partition;
+use crate::boost::sampling::Bag;
+use crate::support::cpu::kernel;
+use crate::support::memory::{GrowFallibly, scratch};
+
+/// The rows that are added up at a time. Their bytes stay in cache from one pass over them to the next.
+const BATCH_ROWS: usize = 2048;
+
+/// What to do with a node's rows once they are on the grid.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Use {
+    /// Nothing: only their totals are wanted.
+    Totals,
+    /// Add them up in the shard's own cells.
+    Fill,
+    /// Keep them as a batch, for the searchers to add up.
+    Keep,
+}
+
+#[repr(align(128))]
+pub(super) struct Shard<C: Cell> {
+    pub partition: Partition,
+    /// Those of the rows that were last loaded.
+    pub totals: Totals,
+    rows: Vec<u32>,
+    words: Vec<[C::Sum; 2]>,
+    gathered: Gathered,
+    /// The groups of each block, and where its cells lie.
+    blocks: Vec<(Range<usize>, Range<usize>)>,
+    cells: Aligned<C>,
+}
+
+impl<C: Cell> Shard<C> {
+    /// It can [fill](Use::Fill) only if it `has_cells`.
+    pub fn new(table: &BinnedTable, rows: Range<usize>, has_cells: bool) -> Self {
+        let mut end = 0;
+        let place = |groups: Range<usize>| {
+            let start = end;
+            end += table.groups[groups.clone()].iter().map(Group::space).sum::<usize>();
+            (groups, start..end)
+        };
+        Self {
+            partition: Partition::new(rows),
+            totals: Totals::default(),
+            rows: Vec::new(),
+            words: Vec::new(),
+            gathered: Gathered::default(),
+            blocks: blocks(table, 0..table.groups.len()).into_iter().map(place).collect(),
+            cells: Aligned::zeros(if has_cells { end } else { 0 }),
+        }
+    }
+
+    /// The rows that were last [kept](Use::Keep).
+    pub fn batch(&self) -> Batch<'_, C> {
+        Batch { rows: &self.rows, words: &self.words }
+    }
+
+    /// The cells that were last [filled](Use::Fill).
+    pub fn cells(&self) -> &[C] {
+        &self.cells
+    }
+
+    /// Puts a node's rows in the bag on the grid, and sets `totals`.
+    #[inline(always)]
+    pub fn load<S: Simd>(
+        &mut self,
+        simd: S,
+        table: &BinnedTable,
+        grid: &Grid,
+        bag: Option<&Bag>,
+        node: usize,
+        purpose: Use,
+    ) {
+        self.totals = Totals::default();
+        self.rows.clear();
+        if purpose == Use::Fill {
+            self.cells.fill(C::zeroed());
+        }
+        if node == 0 && bag.is_none() && purpose != Use::Keep {
+            // The root's rows need never be listed all at once.
+            let all = self.partition.range.clone();
+            for start in all.clone().step_by(BATCH_ROWS) {
+                self.rows.clear();
+                self.rows.extend_fallibly(start as u32..all.end.min(start + BATCH_ROWS) as u32);
+                self.load_batch(simd, table, grid, 0..self.rows.len(), purpose);
+            }
+            return;
+        }
+        self.partition.list(simd, node, &mut self.rows);
+        bag.iter().for_each(|bag| bag.filter(&mut self.rows));
+        let batch_rows = if purpose == Use::Keep { self.rows.len().max(1) } else { BATCH_ROWS };
+        for start in (0..self.rows.len()).step_by(batch_rows) {
+            self.load_batch(simd, table, grid, start..self.rows.len().min(start + batch_rows), purpose);
+        }
+    }
+
+    #[inline(always)]
+    fn load_batch<S: Simd>(
+        &mut self,
+        simd: S,
+        table: &BinnedTable,
+        grid: &Grid,
+        batch: Range<usize>,
+        purpose: Use,
+    ) {
+        let rows = &self.rows[batch];
+        let words = scratch(&mut self.words, rows.len().next_multiple_of(8));
+        self.totals = self.totals + kernel!(simd, grid.quantise(simd, rows, words, &mut self.gathered));
+        if purpose == Use::Fill {
+            for (groups, space) in &self.blocks {
+                Batch::<C> { rows, words }.add_to(
+                    simd,
+                    table,
+                    groups.clone(),
+                    &mut self.cells[space.clone()],
+                );
+            }
+        }
+    }
+}
