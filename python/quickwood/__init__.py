@@ -1,6 +1,12 @@
 """Exact decision trees and random forests, with scikit-learn's API and a Rust core."""
 
 from . import datasets, ensemble, tree
+from ._boost import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from ._classic import (
     C45Classifier,
     CHAIDClassifier,
@@ -36,6 +42,10 @@ __all__ = [
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
     "ID3Classifier",
     "M5Regressor",
     "QUESTClassifier",

@@ -1,5 +1,11 @@
-"""The forests that scikit-learn keeps in `sklearn.ensemble`."""
+"""The forests and boosters that scikit-learn keeps in `sklearn.ensemble`."""
 
+from ._boost import (
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from ._forest import (
     ExtraTreesClassifier,
     ExtraTreesRegressor,
@@ -7,4 +13,13 @@ from ._forest import (
     RandomForestRegressor,
 )
 
-__all__ = ["ExtraTreesClassifier", "ExtraTreesRegressor", "RandomForestClassifier", "RandomForestRegressor"]
+__all__ = [
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "GradientBoostingClassifier",
+    "GradientBoostingRegressor",
+    "HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+]

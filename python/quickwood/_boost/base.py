@@ -273,7 +273,7 @@ class Boosting(BoostingResults):
     def _unfinished(self, run: Run) -> Self:
         """A copy for callbacks, with this fit's columns and classes. `self` waits for the fit to succeed."""
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self))
+        copy.__dict__.update(vars(self))
         problem = run.split.training
         copy._adopt(problem.schema, problem.labels, run.loss.count_outputs(problem), **self._settings(run))
         return copy

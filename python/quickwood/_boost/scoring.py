@@ -101,7 +101,8 @@ class Scoring:
         self._tol = tol
         self._watched = run.split.watched
         self._booster = booster
-        self._stage = object.__new__(_stage_class(type(unfinished)))
+        estimator_class: type = type(unfinished)
+        self._stage = object.__new__(_stage_class(estimator_class))
         vars(self._stage).update(vars(unfinished))
         # Only a user's own function can look at X.
         self._sets = _choose_rows(run.split, run.seed, needs_table=callable(scoring))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from .._core import Model, Training
+from .._core import Booster, Model, Training
 from .._table import Matrix, Schema, learn, read_labels, read_numbers, read_weights
 from .._table.cells import builtin
 from .._table.names import column_name
@@ -127,7 +127,7 @@ class Problem:
                 "column as numeric codes. Otherwise drop it."
             )
 
-    def schema_of(self, model: Model, training: Training, n_jobs: int | None) -> Schema:
+    def schema_of(self, model: Model, training: Training | Booster, n_jobs: int | None) -> Schema:
         """The schema, with notes on these rows and on the trees' splits that float32 cannot follow."""
         precision = self.schema.precision
         if self.matrix.dtype != np.float32:
