@@ -81,8 +81,9 @@ class Boosting(BoostingResults):
             "the loss after each round. Print it, or call its `plot()`.",
         ),
     )
-    # The name of the parameter that sets the number of rounds.
+    # The names of the parameter that limits the rounds, and of the attribute that counts them.
     _rounds_parameter: ClassVar[str]
+    _rounds_attribute: ClassVar[str]
     _takes_several_outputs: ClassVar[bool] = False
     # Code that routes `groups` to a splitter must run as with scikit-learn's boosters, which take none.
     __metadata_request__fit: ClassVar[dict[str, Any]] = {"groups": False}
@@ -145,7 +146,7 @@ class Boosting(BoostingResults):
             loss_name=run.loss.name,
             quantiles=run.loss.predicted_quantiles,
         )
-        self._adopt(schema, judged.labels, run.loss.count_outputs(judged), **state)
+        self._adopt(schema, judged.labels, run.n_outputs, **state)
         return self
 
     def _count_new_rounds(self, n_earlier: int) -> int:
@@ -153,8 +154,8 @@ class Boosting(BoostingResults):
         n_rounds = int(getattr(self, name))
         if n_rounds < n_earlier:
             raise ValueError(
-                f"{name}={n_rounds} must be larger than or equal to the {n_earlier} rounds that are already "
-                "fitted, since warm_start=True."
+                f"{name}={n_rounds} must be larger than or equal to {self._rounds_attribute}={n_earlier} "
+                "when warm_start==True, which keeps the rounds that are already fitted."
             )
         return n_rounds - n_earlier
 
@@ -174,12 +175,13 @@ class Boosting(BoostingResults):
         problem.weigh_classes(getattr(self, "class_weight", None), by_weight=False)
         group_codes = None if groups is None else read_groups(groups, len(problem.y))
         loss = self._choose_loss(problem)
+        n_outputs = loss.count_outputs(problem)
         stopping = self._choose_stopping(problem, has_validation=validation is not None)
-        earlier = self._earlier_model(problem, loss) if is_warm else None
+        earlier = self._earlier_model(problem, loss, n_outputs) if is_warm else None
         # A warm start keeps its seed, or it would train on the rows that were held out before.
         seed = self._seed if is_warm else seed_from(self.random_state)
 
-        split = Split(problem, Table(X))
+        split = Split(problem, Table(X), is_weighted=problem.weights is not None)
         if validation is not None:
             split = with_given_rows(split, *validation, owner=type(self).__name__, unseen=self.unseen)
         elif stopping is not None and stopping.n_held is not None:
@@ -189,11 +191,12 @@ class Boosting(BoostingResults):
         return Run(
             split=split,
             loss=loss,
+            n_outputs=n_outputs,
             stopping=stopping,
             seed=seed,
             earlier=earlier,
             earlier_losses=self._losses if is_warm else {"training": [], "validation": []},
-            init=self._init if is_warm else self._fit_init(split, is_weighted=problem.weights is not None),
+            init=self._init if is_warm else self._fit_init(split),
             has_bias=getattr(self, "init", None) is None,
             custom_loss=None if loss.function is None else CustomLoss(loss.function, split.training),
         )
@@ -206,10 +209,10 @@ class Boosting(BoostingResults):
             )
         warn_if_column_vector(y)
 
-    def _earlier_model(self, problem: Problem, loss: Loss) -> Model:
+    def _earlier_model(self, problem: Problem, loss: Loss, n_outputs: int) -> Model:
         """The trees that a warm start goes on from."""
         advice = "Fit afresh, with warm_start=False."
-        if (n_outputs := loss.count_outputs(problem)) != self.n_outputs_:
+        if n_outputs != self.n_outputs_:
             raise ValueError(
                 f"This fit has {n_outputs} outputs or quantiles, but the earlier trees have "
                 f"{self.n_outputs_}. {advice}"
@@ -221,7 +224,7 @@ class Boosting(BoostingResults):
             )
         return recoded(self._model, self._schema, problem.schema, self.n_jobs)
 
-    def _fit_init(self, split: Split, is_weighted: bool) -> Any:
+    def _fit_init(self, split: Split) -> Any:
         """The `init` estimator, fitted on the rows that are not held out, or None if there is none."""
         init = getattr(self, "init", None)
         if init is None or isinstance(init, str):
@@ -229,7 +232,7 @@ class Boosting(BoostingResults):
         problem = split.training
         rows = problem.counted_rows if split.validation is not None else None
         kept = slice(None) if rows is None else rows
-        weights = problem.weights[kept] if is_weighted and problem.weights is not None else None
+        weights = problem.weights[kept] if split.is_weighted and problem.weights is not None else None
         y = problem.y[kept, 0].astype(np.float64)
         return fit_init(init, Table(split.training_table.X, rows).take(), y, weights)
 
@@ -275,7 +278,7 @@ class Boosting(BoostingResults):
         copy = object.__new__(type(self))
         copy.__dict__.update(vars(self))
         problem = run.split.training
-        copy._adopt(problem.schema, problem.labels, run.loss.count_outputs(problem), **self._settings(run))
+        copy._adopt(problem.schema, problem.labels, run.n_outputs, **self._settings(run))
         return copy
 
     def _call_monitor(self, monitor: Callable[..., Any], watcher: Any, run: Run, booster: Booster) -> bool:

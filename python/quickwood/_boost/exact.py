@@ -26,11 +26,12 @@ from .run import Curves, Run, Stopping
 def _init_parameter(method: str) -> Any:
     """The `init` parameter, for an estimator that predicts with this method."""
     has_methods = Constraint(
-        f"an object with 'fit' and {method!r}", lambda init: hasattr(init, "fit") and hasattr(init, method)
+        f"an object implementing 'fit' and {method!r}",
+        lambda init: not isinstance(init, type) and hasattr(init, "fit") and hasattr(init, method),
     )
     return parameter(
         None,
-        accepts=(one_of("zero"), has_methods, NONE),
+        accepts=(one_of("zero"), NONE, has_methods),
         type='estimator, "zero" or None',
         doc='What the first tree corrects. None is the best constant, and "zero" a raw score of 0. An '
         f"estimator is copied and fitted on the training rows, and needs `{method}`. A model with such an "
@@ -103,6 +104,7 @@ class GradientBoosting(Boosting, HasTreeArray, GrowthOptions):
         ),
     )
     _rounds_parameter: ClassVar[str] = "n_estimators"
+    _rounds_attribute: ClassVar[str] = "n_estimators_"
 
     def fit(
         self,

@@ -80,7 +80,7 @@ class HistGradientBoosting(Boosting, HasHistogramTrees):
         type="list of {-1, 0, 1}, dict or None",
         doc="A monotonic constraint for each feature, or `{name: sign}` for some: 1 if the prediction may "
         "only rise with it, -1 if it may only fall, and 0 for none. For two classes, this applies to the "
-        "probability of the second. It needs one tree in a round.",
+        "probability of the second. More than two classes cannot have constraints.",
     )
     interaction_cst: Any = parameter(
         None,
@@ -121,8 +121,8 @@ class HistGradientBoosting(Boosting, HasHistogramTrees):
         1e-7,
         accepts=(NOT_NEGATIVE,),
         type="float",
-        doc="The least change that counts as an improvement, as a fraction of the loss or score before the "
-        "first round.",
+        doc="The least change that counts as an improvement, as a fraction of the loss before the first "
+        "round. With a scorer, it is a fraction of the score that has been furthest from 0.",
     )
 
     _attributes: ClassVar[tuple[Attribute, ...]] = (
@@ -141,6 +141,7 @@ class HistGradientBoosting(Boosting, HasHistogramTrees):
         ),
     )
     _rounds_parameter: ClassVar[str] = "max_iter"
+    _rounds_attribute: ClassVar[str] = "n_iter_"
 
     def fit(
         self,

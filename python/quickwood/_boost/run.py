@@ -36,6 +36,8 @@ class Run:
 
     split: Split
     loss: Loss
+    n_outputs: int
+    """The number of columns that `predict` will give."""
     stopping: Stopping | None
     seed: int
     earlier: Model | None

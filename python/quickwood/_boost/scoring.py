@@ -1,5 +1,6 @@
 """Early stopping by one of scikit-learn's scorers, which is called after every round."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -82,7 +83,9 @@ def _choose_rows(split: Split, seed: int, needs_table: bool) -> dict[str, _Score
     rows = training.counted_rows
     if len(rows) > _MAX_TRAINING_ROWS:
         rows = np.flatnonzero(hold_out(training.outcomes, training.weights, None, _MAX_TRAINING_ROWS, seed))
-    sets = {"training": _ScoredRows.of(training, split.training_table, rows, needs_table)}
+    scored = _ScoredRows.of(training, split.training_table, rows, needs_table)
+    # Weights that only mark the held-out rows are no concern of the scorer's.
+    sets = {"training": scored if split.is_weighted else scored._replace(options={})}
     if split.validation is not None and split.validation_table is not None:
         rows = split.validation.counted_rows
         sets["validation"] = _ScoredRows.of(split.validation, split.validation_table, rows, needs_table)
@@ -129,7 +132,11 @@ class Scoring:
     def is_stopped(self) -> bool:
         """Whether the last rounds have all failed to raise the score."""
         losses = [-score for score in self._earlier + self.curves[self._watched]]
-        return len(losses) > self._patience and has_stalled(losses, self._patience, self._tol)
+        if len(losses) <= self._patience:
+            return False
+        # `tol` is a fraction of the first entry. Scores such as R² start at 0, so the largest goes there.
+        largest = max((abs(loss) for loss in losses if math.isfinite(loss)), default=0.0)
+        return has_stalled([largest, *losses], self._patience, self._tol)
 
     def _current_scores(self) -> dict[str, np.ndarray]:
         return {

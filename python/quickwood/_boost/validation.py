@@ -43,6 +43,8 @@ class Split(NamedTuple):
 
     training: Problem
     training_table: Table
+    is_weighted: bool
+    """Whether the user weighted the training rows, by row or by class."""
     validation: Problem | None = None
     validation_table: Table | None = None
 
@@ -77,7 +79,8 @@ def split_off(split: Split, size: float, groups: np.ndarray | None, seed: int) -
         weights=None if weights is None else weights[held],
     )
     training = replace(problem, weights=np.where(is_held, 0.0, 1.0 if weights is None else weights))
-    return Split(training, split.training_table, validation, split.training_table.select(held))
+    table = split.training_table.select(held)
+    return split._replace(training=training, validation=validation, validation_table=table)
 
 
 def with_given_rows(split: Split, X: Any, y: Any, sample_weight: Any, *, owner: str, unseen: str) -> Split:
