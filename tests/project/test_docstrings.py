@@ -56,6 +56,8 @@ def test_the_attributes_are_those_of_a_fitted_estimator(estimator_class):
         model.set_params(bootstrap=True, oob_score=True, random_state=0)
     elif "cv" in model.get_params():
         model.set_params(ccp_alpha="cv", random_state=0)
+    elif "subsample" in model.get_params():
+        model.set_params(subsample=0.5, random_state=0)
     x = np.arange(40.0)
     model.fit({"x": x}, x > 20 if is_classifier(model) else x)
     real = {name for name in dir(model) if re.fullmatch(r"[a-z]\w*_", name) and hasattr(model, name)}
