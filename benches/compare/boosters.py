@@ -149,7 +149,8 @@ class Quickwood(ScikitLearn):
         return X
 
     def nodes(self, model: Any) -> int:
-        return sum(2 * int(model[index].get_n_leaves()) - 1 for index in range(len(model)))
+        trees = model.estimators_.flat if self.w.model == "GradientBoosting" else model[:]
+        return sum(2 * int(tree.get_n_leaves()) - 1 for tree in trees)
 
     def explainer(self, model: Any) -> Callable[[Any], Any]:
         return model.shap_values

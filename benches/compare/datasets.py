@@ -45,7 +45,6 @@ PUBLIC = {
     "bank_marketing": Generated(36_000, 15, 2, text=9),
     "kc_houses": Generated(17_000, 18, text=1),
     "splice": Generated(2_500, 60, 3, text=60),
-    "amazon_access": Generated(26_000, 9, 2, text=9),
 }
 
 

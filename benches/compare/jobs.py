@@ -1,5 +1,6 @@
 """What each kind of workload times, written once for all engines."""
 
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -126,6 +127,8 @@ def grid_search(engine: Engine, meter: Meter) -> None:
 
 def parallel_grid_search(engine: Engine, meter: Meter) -> None:
     """A search with a process for each core, in which each fit has the workload's threads."""
+    # This process skips Python's exit handlers, so joblib would warn of folders that the runner removes.
+    os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"
     X, y, _ = training(engine)
     grid = {"learning_rate": [0.05, 0.1], "max_leaf_nodes": [15, 31]}
     search = GridSearchCV(engine.estimator(), grid, cv=3, n_jobs=-1, refit=False, error_score="raise")
@@ -169,7 +172,8 @@ def check_shap_sums(sums: np.ndarray, expected: np.ndarray) -> None:
         raw = np.log(expected[:, 1:] / expected[:, :1])
     else:  # Probabilities give only the differences between the classes' scores.
         raw, sums = np.log(expected / expected[:, :1]), sums - sums[:, :1]
-    if (sums - raw).std(axis=0).max() > SHAP_TOLERANCE * raw.std():
+    is_constant = (sums - raw).std(axis=0).max() <= SHAP_TOLERANCE * raw.std()
+    if not is_constant:
         raise ValueError("the SHAP values do not add up to the predictions")
 
 

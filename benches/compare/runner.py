@@ -74,7 +74,7 @@ PROCESSES.set_forkserver_preload([__name__])
 
 def work(name: str, w: Workload, cache: Path, temporary: str, parent: Connection) -> None:
     os.setpgid(0, 0)
-    tempfile.tempdir = temporary
+    tempfile.tempdir = os.environ["JOBLIB_TEMP_FOLDER"] = temporary
     if w.cpu:
         os.environ["QUICKWOOD_CPU"] = w.cpu
     if name != "quickwood":
@@ -89,7 +89,7 @@ def work(name: str, w: Workload, cache: Path, temporary: str, parent: Connection
         if not isinstance(error, Absent | ImportError):
             traceback.print_exc()
         reason = str(error) if absent else f"{type(error).__name__}: {error}"
-        reason = re.sub(r" \(/.*?\)", "", " ".join(reason.split()))  # local paths stay out of the docs
+        reason = re.sub(r" \(/.*?\)| at /.*", "", " ".join(reason.split()))  # paths stay out of the docs
         meter.record("absent" if absent else "failed", reason[:200])
     meter.record("over", None)
 

@@ -253,7 +253,7 @@ BOOSTING_SUITES = {
     "boosting_options": [
         *(
             Hist(data, rounds, form="category frame", peers=(*BOOSTERS, *own("text")))
-            for data, rounds in (("adult", 200), ("amazon_access", 100), ("flights", 50))
+            for data, rounds in (("adult", 200), ("bank_marketing", 100), ("flights", 50))
         ),
         *(Hist(data, 100, weighted=True) for data in ("adult", "diamonds")),
         *(Hist("diamonds", 100, loss) for loss in LOSSES),
