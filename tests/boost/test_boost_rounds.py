@@ -25,6 +25,7 @@ from boosters import (
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
 
@@ -293,3 +294,10 @@ def test_init_is_copied_and_never_sees_the_held_out_rows():
     assert_array_equal(list(model.staged_predict(X))[-1], model.predict(X))
     with pytest.raises(ValueError, match="Recorder does not support sample weights"):
         model.fit(X, y, np.ones(400))
+
+
+def test_init_keeps_a_column_for_a_class_without_weight():
+    X, y = classes(n_classes=3)
+    model = stopping_early(booster(ExactClassifier, init=DummyClassifier())).fit(X, y, y > 0)
+    assert_allclose(model.init_.class_prior_, [0, 0.5, 0.5], atol=0.01)
+    assert model.predict_proba(X)[:, 0].max() < 1e-6

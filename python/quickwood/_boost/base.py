@@ -230,11 +230,13 @@ class Boosting(BoostingResults):
         if init is None or isinstance(init, str):
             return None
         problem = split.training
-        rows = problem.counted_rows if split.validation is not None else None
-        kept = slice(None) if rows is None else rows
+        table = split.training_table
+        kept = np.arange(len(problem.y))
+        if split.validation_table is not None and (held := split.validation_table.rows) is not None:
+            kept = np.delete(kept, held)
+            table = table.select(kept)
         weights = problem.weights[kept] if split.is_weighted and problem.weights is not None else None
-        y = problem.y[kept, 0].astype(np.float64)
-        return fit_init(init, Table(split.training_table.X, rows).take(), y, weights)
+        return fit_init(init, table.take(), problem.y[kept, 0].astype(np.float64), weights)
 
     def _grow(
         self, run: Run, booster: Booster, n_wanted: int, deadline: float, monitor: Callable[..., Any] | None

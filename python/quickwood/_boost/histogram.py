@@ -367,7 +367,7 @@ class HistGradientBoostingRegressor(BoostedRegressor, HistGradientBoosting):
         return loss._replace(power=float(self.power))
 
     def _read_quantiles(self) -> tuple[float, ...]:
-        quantiles = list(self.quantile) if LIST.accepts(self.quantile) else [self.quantile]
+        quantiles = list(self.quantile) if np.iterable(self.quantile) else [self.quantile]
         for quantile in quantiles:
             check(f'{type(self).__name__} with loss="quantile"', "quantile", quantile, (_FRACTION,))
         if not quantiles or any(low >= high for low, high in pairwise(quantiles)):

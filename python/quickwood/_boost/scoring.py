@@ -110,7 +110,9 @@ class Scoring:
         # Only a user's own function can look at X.
         self._sets = _choose_rows(run.split, run.seed, needs_table=callable(scoring))
         self._first_scores = self._current_scores()
-        self._earlier: list[float] = []
+        # The watched scores, negated as the core's rule takes them, and the largest in size.
+        self._losses: list[float] = []
+        self._scale = 0.0
         self.curves: Curves = {"training": [], "validation": []}
         """The scores before the first round of this fit, and after each round."""
 
@@ -119,7 +121,9 @@ class Scoring:
         self._stage._head = earlier
         self._record(self._first_scores, lambda: earlier)
         if curves[self._watched][-1:] == self.curves[self._watched]:
-            self._earlier = curves[self._watched][:-1]
+            self._losses.clear()
+            for score in curves[self._watched]:
+                self._watch(score)
 
     def record_round(self) -> None:
         """Score the round that has just been grown."""
@@ -131,12 +135,15 @@ class Scoring:
 
     def is_stopped(self) -> bool:
         """Whether the last rounds have all failed to raise the score."""
-        losses = [-score for score in self._earlier + self.curves[self._watched]]
-        if len(losses) <= self._patience:
+        if len(self._losses) <= self._patience:
             return False
         # `tol` is a fraction of the first entry. Scores such as R² start at 0, so the largest goes there.
-        largest = max((abs(loss) for loss in losses if math.isfinite(loss)), default=0.0)
-        return has_stalled([largest, *losses], self._patience, self._tol)
+        return has_stalled([self._scale, *self._losses[-self._patience - 1 :]], self._patience, self._tol)
+
+    def _watch(self, score: float) -> None:
+        self._losses.append(-score)
+        if math.isfinite(score):
+            self._scale = max(self._scale, abs(score))
 
     def _current_scores(self) -> dict[str, np.ndarray]:
         return {
@@ -153,6 +160,7 @@ class Scoring:
             if not isinstance(score, int | float | np.number) or np.isnan(score):
                 raise ValueError(f"scoring must give a number, but it gave {score!r} for the {name} rows.")
             self.curves[name].append(float(score))
+        self._watch(self.curves[self._watched][-1])
 
 
 def _own_score(estimator: Any, X: Any, y: np.ndarray, **options: np.ndarray) -> Any:
