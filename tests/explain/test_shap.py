@@ -1,35 +1,13 @@
 """SHAP values against their definition and against the shap package."""
 
-import itertools
-import math
-
 import numpy as np
 import pytest
 import shap
-from explain_cases import CASES, case, flat, goes_left, messy, node_values
+from explain_cases import CASES, case, flat, messy, node_values, shapley
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 import quickwood as qw
-
-
-def shapley(nodes, values, row):
-    """The definition: every set of known features, with the unknown ones following the training weight."""
-    n = len(row)
-    sets = np.array(list(itertools.product([False, True], repeat=n)))
-    reach, worth = {0: np.ones(len(sets))}, 0
-    for node, feature in enumerate(nodes.feature):
-        if feature < 0:
-            worth = worth + np.multiply.outer(reach[node], values[node])
-            continue
-        is_left, covers = goes_left(nodes, node, row[feature]), nodes.weighted_n_node_samples
-        for child, taken in (nodes.children_left[node], is_left), (nodes.children_right[node], not is_left):
-            reach[child] = reach[node] * np.where(sets[:, feature], taken, covers[child] / covers[node])
-    chances = np.array([1 / (n * math.comb(n - 1, size)) for size in range(n)])
-    parts = [
-        np.tensordot(chances[sets[~known].sum(axis=1)], worth[known] - worth[~known], 1) for known in sets.T
-    ]
-    return np.array(parts), worth[0]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -19,7 +19,7 @@ import warnings
 from pathlib import Path
 
 from model_parts import pack, unpack, varint, with_checksum
-from model_samples import FOLDER, ROWS
+from model_samples import FOLDER, ROWS, training_data
 
 import quickwood as qw
 
@@ -37,6 +37,10 @@ USES = [
     lambda model: model.feature_importances_,
     lambda model: model.estimators_samples_,
     lambda model: model.shap_values(ROWS),
+    lambda model: repr(model.explain(ROWS)),
+    lambda model: list(model.staged_predict(ROWS)),
+    lambda model: qw.export_text(model[0]),
+    lambda model: repr(model.report_),
     lambda model: model.proximity(ROWS),
     lambda model: model.predict_interval(ROWS, 0.5),
     lambda model: model.prune(n_leaves=2),
@@ -109,16 +113,27 @@ def try_file(data):
     return "loaded"
 
 
-def in_current_format(data):
+def saved(model):
     file = io.BytesIO()
-    qw.load(io.BytesIO(data)).save(file)
+    model.save(file)
     return file.getvalue()
+
+
+def boosters():
+    X, y, labels, _, _ = training_data()
+    options = {"max_depth": 2, "random_state": 0}
+    return [
+        qw.HistGradientBoostingClassifier(max_iter=2, **options).fit(X, labels),
+        qw.HistGradientBoostingRegressor("quantile", quantile=[0.1, 0.9], max_iter=2, **options).fit(X, y),
+        qw.GradientBoostingClassifier(n_estimators=2, subsample=0.5, **options).fit(X, y > 6),
+    ]
 
 
 def main(cases=10_000, first_seed=0):
     warnings.simplefilter("ignore")
     files = [path.read_bytes() for path in sorted(FOLDER.glob("*.qw"))]
-    files += [in_current_format(data) for data in files]
+    files += [saved(qw.load(io.BytesIO(data))) for data in files]
+    files += map(saved, boosters())
     assert {try_file(data) for data in files} == {"loaded"}
     cap = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize() + SPARE_MEMORY
     resource.setrlimit(resource.RLIMIT_AS, (cap, cap))

@@ -1,5 +1,6 @@
 """Takes a model file apart and puts it together, in any format version, as `docs/file-format.md` says."""
 
+import json
 import zlib
 
 from quickwood import _core
@@ -22,3 +23,13 @@ def pack(version, sections):
 def unpack(data):
     """The version and the sections."""
     return _core.read_file(data)
+
+
+def with_change(data, path, value):
+    """A file whose description has another value at the end of a path of keys."""
+    version, (text, *sections) = unpack(data)
+    part = description = json.loads(text)
+    for key in path[:-1]:
+        part = part[key]
+    part[path[-1]] = value
+    return pack(version, [json.dumps(description).encode(), *sections])

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from model_parts import pack, unpack
+from model_parts import pack, with_change
 from model_samples import FOLDER
 
 import quickwood as qw
@@ -21,16 +21,6 @@ def saved(model):
     file = io.BytesIO()
     model.save(file)
     return file.getvalue()
-
-
-def with_change(data, path, value):
-    """A file whose description has another value at the end of a path of keys."""
-    version, (text, *sections) = unpack(data)
-    part = description = json.loads(text)
-    for key in path[:-1]:
-        part = part[key]
-    part[path[-1]] = value
-    return pack(version, [json.dumps(description).encode(), *sections])
 
 
 OLD_FOREST = (FOLDER / "forest_classifier.qw").read_bytes()

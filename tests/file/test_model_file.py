@@ -91,7 +91,7 @@ def assert_same_model(model, other, rows=X):
             assert_same(getattr(model, method)(rows), getattr(other, method)(rows))
     for name in ("feature_importances_", "estimators_samples_", "categories_"):
         assert_same(getattr(model, name, None), getattr(other, name, None))
-    for pair in zip(*(getattr(one, "estimators_", [one]) for one in (model, other)), strict=True):
+    for pair in zip(*(np.ravel(getattr(one, "estimators_", [one])) for one in (model, other)), strict=True):
         for name in NODE_ARRAYS if hasattr(pair[0], "tree_") else ():
             assert_same(*(getattr(tree.tree_, name) for tree in pair))
 

@@ -38,7 +38,9 @@ def pickled_again(name):
 def test_the_samples_have_every_estimator():
     exported = [getattr(qw, name) for name in qw.__all__]
     estimators = {cls for cls in exported if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
-    assert {type(from_file(name)) for name in EXPECTED} == estimators
+    # Format 1 had no boosters.
+    older = {cls for cls in estimators if "Boosting" not in cls.__name__}
+    assert {type(from_file(name)) for name in EXPECTED} == older
 
 
 @pytest.mark.parametrize("name", EXPECTED)

@@ -79,7 +79,8 @@ def test_the_stored_names_of_records_do_not_change(objects):
     assert stored == {
         "pruning_table": "alpha n_leaves train_error cv_error std_error chosen",
         "class_report": "score metric n_rows curve scored_on loss training_curve classes outcomes",
-        "number_report": "score metric n_rows curve scored_on loss training_curve rmse mae r2 quantiles coverage",
+        "number_report": "score metric n_rows curve scored_on loss training_curve rmse mae r2 "
+        "quantiles coverage",
         "importances": "names mean std_error kind measure",
         "explanation": "values expected_value data targets schema has_classes scale predictions target_noun",
         "multiway_node": "value weight impurity children feature cuts levels gaps statistic "

@@ -25,6 +25,7 @@ TRAINING = pd.DataFrame(
     }
 )
 LABELS = np.array(["low", "middle", "high"])[(TRAINING.age > 9).astype(int) + (TRAINING.plan == "basic")]
+NUMBERS = TRAINING.age.fillna(0) + 10 * (np.arange(60) % 3) + np.arange(60) % 7
 
 
 def saved(model):
@@ -108,3 +109,42 @@ def test_a_forest_from_rust_has_no_checksum_of_its_training_rows(forest):
         forest.oob_importances(TRAINING, LABELS)
     with pytest.raises(ValueError, match="same rows"):
         forest.set_params(warm_start=True, n_estimators=5, oob_score=True).fit(TRAINING, LABELS)
+
+
+def booster_answers():
+    return json.loads((CURRENT / "rust_booster_answers.json").read_text())
+
+
+def test_the_booster_that_rust_loads_is_in_the_format_that_python_writes():
+    path = CURRENT / "python_booster.qw"
+    answers_path = CURRENT / "python_booster_answers.json"
+    if "QUICKWOOD_UPDATE_SAMPLES" in os.environ:
+        options = {"quantile": [0.1, 0.5, 0.9], "max_iter": 4, "learning_rate": 1.5, "min_samples_leaf": 3}
+        model = qw.HistGradientBoostingRegressor("quantile", **options, random_state=0).fit(TRAINING, NUMBERS)
+        model.save(path)
+        answers_path.write_text(json.dumps(model.predict(TRAINING).ravel().tolist()))
+    model = qw.load(path)
+    assert saved(model) == path.read_bytes(), "set QUICKWOOD_UPDATE_SAMPLES=1"
+    for booster in model, qw.load(CURRENT / "python_booster_by_way_of_rust.qw"):
+        assert booster.predict(TRAINING).ravel().tolist() == json.loads(answers_path.read_text())
+        assert booster.get_params() == model.get_params()
+
+
+@pytest.mark.parametrize(
+    ("name", "y", "method"), [("histogram", LABELS, "predict_proba"), ("exact", NUMBERS, "predict")]
+)
+def test_a_booster_from_rust_is_the_one_that_python_would_fit(name, y, method):
+    model = qw.load(CURRENT / f"rust_{name}_booster.qw")
+    assert getattr(model, method)(ROWS).ravel().tolist() == booster_answers()[name]
+    table = TRAINING.assign(plan=pd.Categorical(TRAINING.plan, ["plus", "basic", "premium"]))
+    refitted = clone(model).fit(table, y)
+    assert_allclose(getattr(refitted, method)(ROWS), getattr(model, method)(ROWS), rtol=1e-4)
+    assert_allclose(refitted.shap_values(ROWS), model.shap_values(ROWS), atol=1e-4)
+    assert "Booster" in model._repr_html_()
+    assert qw.export_text(model[0, 0]) == qw.export_text(refitted[0, 0])
+    assert saved(qw.load(io.BytesIO(saved(model)))) == saved(model)
+
+    longer = {"warm_start": True, "max_iter" if name == "histogram" else "n_estimators": 6}
+    grown = [getattr(one.set_params(**longer).fit(table, y), method)(ROWS) for one in (model, refitted)]
+    assert_allclose(*grown, rtol=1e-4)
+    assert len(model.report_.curve) == 6

@@ -1,11 +1,10 @@
 """Ensembles that are not forests, through the bindings and ONNX Runtime.
 
-No estimator fits these. tests/ensemble.rs builds them by hand, checks them against brute force, and keeps
-their bytes current. They take three numbers and then a category of 70 levels.
+tests/ensemble.rs builds these by hand, checks them against brute force, and keeps their bytes current. They
+take three numbers and then a category of 70 levels. Some have shapes that no estimator fits.
 """
 
 import pickle
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,13 +14,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
-from quickwood import DecisionTreeRegressor, load
+from quickwood import DecisionTreeRegressor
 from quickwood._core import Explainer, Model
-from quickwood._file import SavesToFile
-from quickwood._file.registry import ESTIMATORS
 from quickwood._interop.onnx_model import to_graph
-from quickwood._model.binary_trees import BinaryTrees
-from quickwood._model.predictions import Regressor
 
 N_LEVELS = 70
 NAMES = ["regression", "counts", "two_classes", "three_classes", "mixed"]
@@ -99,19 +94,3 @@ def test_what_needs_a_forest_says_so(model, rows):
         Model.join([model, model])
     with pytest.raises(ValueError, match="needs a forest"):
         Explainer(model, False, None).assess(rows, np.zeros((len(rows), 1)), None)
-
-
-@pytest.mark.parametrize("name", ["regression", "counts"])
-def test_an_estimator_of_any_ensemble_can_be_saved(name, rows, tmp_path, monkeypatch):
-    @dataclass(kw_only=True, eq=False, repr=False)
-    class Booster(SavesToFile, BinaryTrees, Regressor):
-        n_jobs: int | None = None
-        unseen: str = "warn"
-
-    monkeypatch.setitem(ESTIMATORS, Booster, Model)
-    model = Model((Path(__file__).parents[1] / "ensembles" / f"{name}.bin").read_bytes())
-    columns = DecisionTreeRegressor(categorical_features=[3]).fit(rows, np.arange(len(rows)))._schema
-    booster = Booster()
-    booster._adopt(columns, None, model.shape()[1], _model=model)
-    booster.save(tmp_path / "booster.qw")
-    assert_array_equal(load(tmp_path / "booster.qw").predict(rows), booster.predict(rows))

@@ -4,11 +4,10 @@ import datetime
 import pickle
 
 import numpy as np
-import onnx
-import onnxruntime as runtime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx_serving import feed, serve
 from public_data import external
 from scipy import sparse
 from sklearn.base import is_classifier
@@ -30,26 +29,6 @@ MODELS = [
     qw.ExtraTreesClassifier(12),
     qw.ExtraTreesRegressor(12, min_samples_leaf=2),
 ]
-
-
-def serve(model):
-    proto = model.to_onnx()
-    onnx.checker.check_model(proto, full_check=True)
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = 2
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return runtime.InferenceSession(proto.SerializeToString(), options)
-
-
-def feed(session, X):
-    if not isinstance(X, pd.DataFrame):
-        return {"X": X}
-    return {
-        entry.name: X[[entry.name]].astype(object).fillna("").astype(str).to_numpy(object)
-        if entry.type == "tensor(string)"
-        else X[[entry.name]].astype(float).to_numpy()
-        for entry in session.get_inputs()
-    }
 
 
 def assert_same(model, X, inputs=None):
