@@ -61,9 +61,10 @@ pub mod train;
 pub mod tree;
 
 pub use api::{
-    Classification, Classifier, Dataset, DecisionTree, ExtraTrees, MaxFeatures, Model, RandomForest,
-    Regression, Regressor, Trainer,
+    BoostTrainer, Classification, Classifier, Dataset, DecisionTree, ExtraTrees, GradientBoosting,
+    HistGradientBoosting, MaxFeatures, Model, RandomForest, Regression, Regressor, Trainer,
 };
+pub use boost::Loss;
 pub use data::{Features, Matrix, Targets};
 pub use ensemble::{Ensemble, Voting};
 pub use forest::{Bagging, Forest, Sampling};

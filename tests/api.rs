@@ -1,9 +1,10 @@
 //! The crate's front door: datasets, trainers and fitted models.
 
+use quickwood::data::Compressed;
 use quickwood::support::rng::Rng;
 use quickwood::{
-    Classifier, Criterion, Dataset, DecisionTree, Error, ExtraTrees, Matrix, MaxFeatures, RandomForest,
-    Regressor,
+    Classifier, Criterion, Dataset, DecisionTree, Error, ExtraTrees, GradientBoosting, HistGradientBoosting,
+    Loss, Matrix, MaxFeatures, RandomForest, Regressor,
 };
 
 const PLANS: [&str; 4] = ["basic", "family", "plus", "premium"];
@@ -150,4 +151,92 @@ fn bad_data_is_an_error() {
     ));
     let model = DecisionTree::regressor().fit(&data()).unwrap();
     assert!(matches!(model.predict(&Matrix::from_rows(&[1.0], 1).unwrap()), Err(Error::Data(_))));
+}
+
+#[test]
+fn both_boosters_learn_numbers_and_labels() {
+    let (cells, targets) = table(1500, 8);
+    let (new_cells, new_targets) = table(200, 9);
+    let label = |&target: &f64| if target > 1.2 { 'b' } else { 'a' };
+    let labels: Vec<_> = targets.iter().map(label).collect();
+
+    let data = Dataset::new(matrix(&cells), &targets).categorical(1, PLANS);
+    for model in [HistGradientBoosting::regressor().fit(&data), GradientBoosting::regressor().fit(&data)] {
+        let predicted = model.unwrap().predict(&matrix(&new_cells)).unwrap();
+        assert!(predicted.iter().zip(&new_targets).all(|(found, target)| (found - target).abs() < 0.05));
+    }
+    let data = Dataset::new(matrix(&cells), &labels).categorical(1, PLANS);
+    for model in [HistGradientBoosting::classifier().fit(&data), GradientBoosting::classifier().fit(&data)] {
+        let predicted = model.unwrap().predict(&matrix(&new_cells)).unwrap();
+        let pairs = predicted.iter().zip(&new_targets);
+        assert!(pairs.filter(|&(&found, target)| found == label(target)).count() >= 196);
+    }
+}
+
+#[test]
+fn a_boosters_shap_values_add_up_to_the_logarithm_under_poisson_loss() {
+    let (cells, targets) = table(100, 10);
+    let trainer = HistGradientBoosting::regressor().loss(Loss::Poisson).n_rounds(5);
+    let model = trainer.fit(&Dataset::new(matrix(&cells), &targets)).unwrap();
+    let expected = model.expected_values().unwrap()[0];
+    let values = model.shap_values(&matrix(&cells)).unwrap();
+    for (row, prediction) in values.chunks(3).zip(model.predict(&matrix(&cells)).unwrap()) {
+        assert!((expected + row.iter().sum::<f64>() - prediction.ln()).abs() < 1e-12);
+    }
+}
+
+#[test]
+fn early_stopping_ends_a_fit_on_noise_in_the_same_way_for_dense_and_sparse_rows() {
+    let (cells, _) = table(400, 11);
+    let (_, noise) = table(400, 12);
+    let weights: Vec<_> = (0..400).map(|row| f64::from(row % 4)).collect();
+    let (mut starts, mut rows, mut values) = (vec![0], Vec::new(), Vec::new());
+    for column in 0..3 {
+        for row in (0..400).filter(|row| cells[3 * row + column] != 0.0) {
+            rows.push(row as u32);
+            values.push(cells[3 * row + column]);
+        }
+        starts.push(rows.len());
+    }
+    let sparse = Matrix::Sparse(Compressed::new([400, 3], false, &starts, &rows, &values).unwrap());
+    let [dense, sparse] = [matrix(&cells), sparse].map(|rows| Dataset::new(rows, &noise).weights(&weights));
+
+    let histogram = HistGradientBoosting::regressor().early_stopping(true).patience(3);
+    let exact = GradientBoosting::regressor().early_stopping(true).patience(3);
+    for models in
+        [[&dense, &sparse].map(|data| histogram.fit(data)), [&dense, &sparse].map(|data| exact.fit(data))]
+    {
+        let [model, from_sparse] = models.map(Result::unwrap);
+        let n_rounds = model.ensemble().n_trees();
+        assert!((3..30).contains(&n_rounds), "{n_rounds}");
+        assert_eq!(model.losses().unwrap().validation.len(), n_rounds + 1);
+        assert_eq!(model.losses().unwrap().validation, from_sparse.losses().unwrap().validation);
+    }
+    assert_eq!(HistGradientBoosting::regressor().fit(&dense).unwrap().ensemble().n_trees(), 100);
+}
+
+#[test]
+fn a_boosters_bad_option_is_named() {
+    let (cells, targets) = table(20, 13);
+    let data = Dataset::new(matrix(&cells), &targets);
+    let histogram = HistGradientBoosting::regressor;
+    let exact = GradientBoosting::regressor;
+    for (result, option) in [
+        (histogram().n_rounds(0).fit(&data), "n_rounds"),
+        (histogram().learning_rate(f64::NAN).fit(&data), "learning_rate"),
+        (histogram().max_bins(256).fit(&data), "max_bins"),
+        (histogram().loss(Loss::LogLoss).fit(&data), "loss"),
+        (histogram().loss(Loss::Custom).fit(&data), "loss"),
+        (histogram().loss(Loss::Quantiles(vec![0.9, 0.1])).fit(&data), "loss"),
+        (histogram().early_stopping(true).validation_fraction(1.0).fit(&data), "validation_fraction"),
+        (histogram().early_stopping(true).patience(0).fit(&data), "patience"),
+        (exact().loss(Loss::Poisson).fit(&data), "loss"),
+        (exact().max_depth(0).fit(&data), "max_depth"),
+        (exact().subsample(0.0).fit(&data), "subsample"),
+    ] {
+        let error = result.unwrap_err();
+        assert!(matches!(error, Error::Parameter { name, .. } if name == option), "{option}: {error}");
+    }
+    let short_weights = data.weights(&[1.0]);
+    assert!(matches!(histogram().early_stopping(true).fit(&short_weights), Err(Error::Data(_))));
 }

@@ -12,8 +12,9 @@ use quickwood::format::SavedColumn;
 use quickwood::support::rng::Rng;
 use quickwood::tree::{LeafKind, Rule, Shape, Summary, TreeBuilder};
 use quickwood::{
-    Bagging, Control, Criterion, Ensemble, Error, Features, Forest, Matrix, Sampling, SavedModel, Targets,
-    Tree, TreeParams, Voting,
+    Bagging, Classifier, Control, Criterion, Dataset, Ensemble, Error, Features, Forest, GradientBoosting,
+    HistGradientBoosting, Loss, Matrix, Regressor, Sampling, SavedEnsemble, SavedModel, Targets, Tree,
+    TreeParams, Voting,
 };
 use serde_json::{Value, json};
 
@@ -165,6 +166,86 @@ fn a_file_that_python_wrote_is_read_and_written_again() {
         (&original.forest, &original.columns, &original.labels)
     );
     assert_current("python_by_way_of_rust.qw", &model.to_bytes(SERIAL).unwrap());
+}
+
+fn update_booster_samples() {
+    let cells = training_cells();
+    let matrix = Matrix::from_rows(&cells, 2).unwrap();
+    fn dataset<'a, Y>(matrix: Matrix<'a, f64>, targets: &'a [Y]) -> Dataset<'a, f64, Y> {
+        Dataset::new(matrix, targets)
+            .feature_names(["age", "plan"])
+            .categorical(1, ["plus", "basic", "premium"])
+    }
+    let label =
+        |row: &[f64]| ["low", "middle", "high"][usize::from(row[0] > 9.0) + usize::from(row[1] == 1.0)];
+    let labels: Vec<_> = cells.chunks(2).map(label).collect();
+    let trainer = HistGradientBoosting::classifier().n_rounds(3).min_samples_leaf(4).l2_regularization(0.5);
+    let model = trainer.early_stopping(true).subsample(0.8).seed(7).fit(&dataset(matrix, &labels)).unwrap();
+    model.save(sample_path("current/rust_histogram_booster.qw")).unwrap();
+
+    let number = |(index, row): (u32, &[f64])| row[0].max(0.0) + 10.0 * row[1] + f64::from(index % 7);
+    let numbers: Vec<_> = (0..).zip(cells.chunks(2)).map(number).collect();
+    let trainer =
+        GradientBoosting::regressor().n_rounds(3).loss(Loss::Huber(0.8)).max_depth(2).subsample(0.8);
+    trainer
+        .fit(&dataset(matrix, &numbers))
+        .unwrap()
+        .save(sample_path("current/rust_exact_booster.qw"))
+        .unwrap();
+}
+
+#[test]
+fn the_boosters_that_python_loads_are_in_the_format_that_rust_writes() {
+    if std::env::var_os("QUICKWOOD_UPDATE_SAMPLES").is_some() {
+        update_booster_samples();
+    }
+    for name in ["rust_histogram_booster.qw", "rust_exact_booster.qw"] {
+        let model = SavedEnsemble::load(sample_path("current").join(name), SERIAL).unwrap();
+        assert_current(name, &model.to_bytes(SERIAL).unwrap());
+    }
+    let rows = Matrix::from_rows(&[3.0, 0.0, 15.0, 1.0, f64::NAN, 2.0, 12.0, f64::NAN], 2).unwrap();
+    let classifier = Classifier::<String>::load(sample_path("current/rust_histogram_booster.qw")).unwrap();
+    let regressor = Regressor::load(sample_path("current/rust_exact_booster.qw")).unwrap();
+    let answers = json!({"histogram": classifier.predict_proba(&rows).unwrap(), "exact": regressor.predict(&rows).unwrap()});
+    assert_current("rust_booster_answers.json", answers.to_string().as_bytes());
+}
+
+#[test]
+fn a_booster_that_python_wrote_predicts_sorted_quantiles_and_is_written_again() {
+    let path = sample_path("current/python_booster.qw");
+    let model = Regressor::load(&path).unwrap();
+    let mut cells = training_cells();
+    for row in cells.chunks_mut(2) {
+        row[1] = model.code(1, ["plus", "basic", "premium"][row[1] as usize]);
+    }
+    let rows = Matrix::from_rows(&cells, 2).unwrap();
+    let answers = std::fs::read(sample_path("current/python_booster_answers.json")).unwrap();
+    let answers: Vec<f64> = serde_json::from_slice(&answers).unwrap();
+    assert_eq!(model.predict(&rows).unwrap(), answers);
+    assert_ne!(model.raw_scores(&rows).unwrap(), answers, "the sample should have scores that cross");
+
+    let saved = SavedEnsemble::load(&path, SERIAL).unwrap();
+    assert_current("python_booster_by_way_of_rust.qw", &saved.to_bytes(SERIAL).unwrap());
+    assert!(SavedModel::load(&path, SERIAL).unwrap_err().to_string().contains("load it as a SavedEnsemble"));
+}
+
+#[test]
+fn a_booster_that_python_could_not_load_is_refused() {
+    type Change = fn(&mut SavedEnsemble);
+    let cases: [(Change, &str); 5] = [
+        (|model| model.estimator = "RandomForestRegressor".into(), "use HistGradientBoostingRegressor"),
+        (|model| model.ensemble = regressor().forest.ensemble().clone(), "whole rounds"),
+        (|model| model.boosting = None, "cannot be saved as"),
+        (|model| model.boosting.as_mut().unwrap().loss = "log_loss".into(), "does not suit"),
+        (|model| model.boosting.as_mut().unwrap().learning_rate = f64::NAN, "learning rate"),
+    ];
+    let sound = SavedEnsemble::load(sample_path("current/python_booster.qw"), SERIAL).unwrap();
+    for (change, cause) in cases {
+        let mut model = sound.clone();
+        change(&mut model);
+        let error = model.to_bytes(SERIAL).unwrap_err();
+        assert!(matches!(&error, Error::Model(message) if message.contains(cause)), "{cause}: {error:?}");
+    }
 }
 
 #[test]

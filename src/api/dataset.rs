@@ -1,10 +1,14 @@
 //! Training rows, with their targets and what their columns mean.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use crate::data::{Binning, FeatureOptions, Features, Float, Matrix};
-use crate::format::SavedColumn;
+use serde_json::Value;
+
+use crate::boost::Columns;
+use crate::data::{Binning, FeatureOptions, Features, Float, Matrix, Targets};
+use crate::format::{SavedColumn, SavedEnsemble};
 use crate::support::error::{Result, ensure};
+use crate::support::memory::CollectFallibly;
 use crate::support::parallel::Control;
 
 /// Rows to learn from, and a target for each: a class label of any type, or an `f64`. Nothing is copied.
@@ -21,10 +25,10 @@ use crate::support::parallel::Control;
 /// ```
 #[derive(Debug, Clone)]
 pub struct Dataset<'a, T, Y> {
-    rows: Matrix<'a, T>,
+    pub(super) rows: Matrix<'a, T>,
     pub(super) targets: &'a [Y],
     pub(super) weights: Option<&'a [f64]>,
-    pub(super) feature_names: Option<Vec<String>>,
+    feature_names: Option<Vec<String>>,
     /// The levels of each categorical column.
     levels: BTreeMap<usize, Vec<String>>,
 }
@@ -54,27 +58,57 @@ impl<'a, T: Float, Y> Dataset<'a, T, Y> {
         self
     }
 
-    /// Checks the columns' descriptions against the cells, and ranks the columns.
+    /// Checks the columns, and ranks them.
     pub(super) fn rank(&self, max_bins: Option<usize>, control: Control) -> Result<Features> {
         self.check()?;
+        self.with_columns(|columns| {
+            let options = FeatureOptions {
+                categorical: columns.categorical,
+                n_levels: columns.n_levels,
+                bins: max_bins.map(|count| (count, Binning::Quantile)),
+                weights: self.weights,
+                ..FeatureOptions::default()
+            };
+            Features::new(self.rows, &options, control)
+        })
+    }
+
+    /// Gives `work` the categorical columns.
+    pub(super) fn with_columns<R>(&self, work: impl FnOnce(&Columns) -> R) -> R {
         let categorical: Vec<_> = self.levels.keys().copied().collect();
         let n_levels: Vec<_> = self.levels.values().map(Vec::len).collect();
-        let options = FeatureOptions {
-            categorical: &categorical,
-            n_levels: &n_levels,
-            bins: max_bins.map(|count| (count, Binning::Quantile)),
-            weights: self.weights,
-            ..FeatureOptions::default()
-        };
-        Features::new(self.rows, &options, control)
+        work(&Columns { categorical: &categorical, n_levels: &n_levels, ignored: &[] })
     }
 
-    /// The categorical columns, as a model file describes them.
-    pub(super) fn saved_columns(&self) -> BTreeMap<usize, SavedColumn> {
-        self.levels.iter().map(|(&column, levels)| (column, SavedColumn::category(levels.clone()))).collect()
+    /// The number of rows whose weight is not zero.
+    pub(super) fn n_counted(&self) -> usize {
+        self.weights
+            .map_or(self.targets.len(), |weights| weights.iter().filter(|&&weight| weight > 0.0).count())
     }
 
-    fn check(&self) -> Result<()> {
+    /// The distinct labels in rising order, and each row's position among them.
+    pub(super) fn encode_labels(&self) -> Result<(Vec<Y>, Targets)>
+    where
+        Y: Ord + Clone,
+    {
+        let classes: Vec<_> = self.targets.iter().collect::<BTreeSet<_>>().into_iter().cloned().collect();
+        let code = |label: &Y| classes.partition_point(|class| class < label) as u32;
+        let codes = self.targets.iter().map(code).collect_fallibly();
+        let targets = Targets::classes(&codes, &[classes.len() as u32])?;
+        Ok((classes, targets))
+    }
+
+    /// Gives a model of these rows the names and levels of their columns, and its parameters by their Python names.
+    pub(super) fn describe(&self, saved: &mut SavedEnsemble, parameters: Vec<(&str, Value)>) {
+        let columns =
+            self.levels.iter().map(|(&column, levels)| (column, SavedColumn::category(levels.clone())));
+        saved.names.clone_from(&self.feature_names);
+        saved.columns = columns.collect();
+        saved.parameters = parameters.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    }
+
+    /// Checks the columns' descriptions against the cells.
+    pub(super) fn check(&self) -> Result<()> {
         let [n_rows, n_columns] = self.rows.shape();
         let n_targets = self.targets.len();
         ensure!(n_targets == n_rows, Data, "there are {n_rows} rows, but {n_targets} targets");

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::boost::Losses;
 use crate::data::{Float, Matrix};
 use crate::ensemble::Ensemble;
 use crate::format::SavedEnsemble;
@@ -17,25 +18,37 @@ use crate::support::parallel::{Control, MIN_SHARED_STEPS, run, usable_cores};
 #[derive(Debug, Clone, PartialEq)]
 pub struct Model {
     saved: SavedEnsemble,
+    losses: Option<Losses>,
     threads: usize,
 }
 
 impl Model {
     pub(super) fn new(saved: SavedEnsemble, threads: usize) -> Self {
-        Self { saved, threads }
+        Self { saved, losses: None, threads }
+    }
+
+    pub(super) fn with_losses(self, losses: Losses) -> Self {
+        Self { losses: Some(losses), ..self }
     }
 
     fn load(path: &Path) -> Result<Self> {
         let threads = usable_cores();
         let saved = run(threads, |control| SavedEnsemble::load(path, control))?;
         let n_outputs = saved.ensemble.shape().outputs.count();
-        ensure!(n_outputs == 1, Model, "the model has {n_outputs} outputs; load it as a SavedEnsemble");
+        let has_one_target =
+            n_outputs == 1 || saved.boosting.as_ref().is_some_and(|fit| fit.quantiles.len() > 1);
+        ensure!(has_one_target, Model, "the model has {n_outputs} outputs; load it as a SavedEnsemble");
         Ok(Self::new(saved, threads))
     }
 
     /// The trees.
     pub fn ensemble(&self) -> &Ensemble {
         &self.saved.ensemble
+    }
+
+    /// A booster's training and validation losses, round by round. A forest has none, and nor has a loaded model.
+    pub fn losses(&self) -> Option<&Losses> {
+        self.losses.as_ref()
     }
 
     /// The names of the columns, in the order that rows must have them, if they had any.
@@ -48,19 +61,26 @@ impl Model {
         self.saved.columns.get(&column).map_or(f64::NAN, |column| column.code(level))
     }
 
-    /// Each feature's share of the fall in training impurity. It favours features with many values.
+    /// Each feature's share of the fall in training impurity, or of a booster's gain. It favours features with many values.
     pub fn feature_importances(&self) -> Result<Vec<f64>> {
         run(self.threads, |control| self.ensemble().feature_importances(control))
     }
 
-    /// Exact SHAP values: for each row in turn, and each feature in turn, one number, or one for each class.
+    /// For each row in turn, its prediction before a booster's link: one number, or one for each class or quantile.
     ///
-    /// A row's values and the [`expected_values`](Self::expected_values) add up to its prediction.
+    /// Of two classes, a booster gives the first 0 and the second the log-odds. For a forest, this is the prediction.
+    pub fn raw_scores<T: Float>(&self, rows: &Matrix<T>) -> Result<Vec<f64>> {
+        self.predict_with(rows, |control| self.ensemble().raw_scores(*rows, control))
+    }
+
+    /// Exact SHAP values: for each row in turn, and each feature in turn, one number, or one for each class or quantile.
+    ///
+    /// A row's values and the [`expected_values`](Self::expected_values) add up to its [`raw_scores`](Self::raw_scores).
     pub fn shap_values<T: Float>(&self, rows: &Matrix<T>) -> Result<Vec<f64>> {
         run(self.threads, |control| self.ensemble().shap_values(*rows, control))
     }
 
-    /// The mean prediction over the training rows: one number, or a probability for each class.
+    /// The mean of each raw score over the training rows.
     pub fn expected_values(&self) -> Result<Vec<f64>> {
         run(self.threads, |control| self.ensemble().expected_values(control))
     }
@@ -159,9 +179,9 @@ impl Regressor {
         self
     }
 
-    /// The prediction for each row. A sparse matrix must be compressed by row.
+    /// The prediction for each row, or its quantiles in rising order. A sparse matrix must be compressed by row.
     pub fn predict<T: Float>(&self, rows: &Matrix<T>) -> Result<Vec<f64>> {
-        self.predict_with(rows, |control| self.ensemble().predict(*rows, control))
+        self.predict_with(rows, |control| self.saved.predict(*rows, control))
     }
 
     /// Writes a file that [`load`](Self::load) and Python's `quickwood.load` open. If it fails, an earlier file at

@@ -1,10 +1,9 @@
-//! The options of a fit, set one call at a time.
+//! The options of a tree or a forest, set one call at a time.
 
-use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::dataset::Dataset;
 use super::models::{Classifier, Model, Regressor};
@@ -12,7 +11,6 @@ use crate::data::{Float, Targets};
 use crate::forest::{Bagging, Forest, Sampling};
 use crate::format::SavedEnsemble;
 use crate::support::error::{Result, ensure};
-use crate::support::memory::CollectFallibly;
 use crate::support::parallel::{Control, run, usable_cores};
 use crate::train::params::TreeParams;
 use crate::tree::{Criterion, Tree};
@@ -29,11 +27,11 @@ pub enum ExtraTrees {}
 #[derive(Debug)]
 pub enum DecisionTree {}
 
-/// Marks a [`Trainer`] whose targets are class labels.
+/// Marks a trainer whose targets are class labels.
 #[derive(Debug, Clone)]
 pub enum Classification {}
 
-/// Marks a [`Trainer`] whose targets are numbers.
+/// Marks a trainer whose targets are numbers.
 #[derive(Debug, Clone)]
 pub enum Regression {}
 
@@ -92,7 +90,17 @@ pub enum MaxFeatures {
     Count(usize),
 }
 
-/// The options of a fit. The defaults are scikit-learn's, and `fit` checks them.
+impl MaxFeatures {
+    pub(super) fn among(self, n_features: usize) -> usize {
+        match self {
+            Self::All => n_features,
+            Self::Sqrt => n_features.isqrt(),
+            Self::Count(count) => count,
+        }
+    }
+}
+
+/// The options of a tree or a forest. The defaults are scikit-learn's, and `fit` checks them.
 #[derive(Debug, Clone)]
 pub struct Trainer<Task> {
     family: Family,
@@ -213,15 +221,9 @@ impl<Task> Trainer<Task> {
         control: Control,
     ) -> Result<Model> {
         ensure!(self.n_trees >= 1, Parameter("n_trees"), "must be at least 1");
-        ensure!(self.params.max_depth >= 1, Parameter("max_depth"), "must be at least 1");
-        let has_two_leaves = self.params.max_leaf_nodes.is_none_or(|n_leaves| n_leaves >= 2);
-        ensure!(has_two_leaves, Parameter("max_leaf_nodes"), "must be at least 2");
+        check_limits(&self.params)?;
         let features = data.rank(self.max_bins, control)?;
-        let max_features = match self.max_features {
-            MaxFeatures::All => features.n_features(),
-            MaxFeatures::Sqrt => features.n_features().isqrt(),
-            MaxFeatures::Count(count) => count,
-        };
+        let max_features = self.max_features.among(features.n_features());
         let params = TreeParams { max_features, ..self.params.clone() };
         let forest = if self.family == Family::DecisionTree {
             ensure!(self.n_trees == 1, Parameter("n_trees"), "must be 1 for a decision tree");
@@ -232,47 +234,60 @@ impl<Task> Trainer<Task> {
             Forest::fit((&features, targets), &bagging, &params, self.seed.into(), 0..self.n_trees, control)?
         };
         let mut saved = SavedEnsemble::of_forest(format!("{:?}{task}", self.family), &forest);
-        saved.names.clone_from(&data.feature_names);
-        saved.columns = data.saved_columns();
-        saved.parameters = self.python_parameters();
+        data.describe(&mut saved, self.python_parameters());
         Ok(Model::new(saved, self.threads))
     }
 
     /// The options as a model file holds them, so that Python can show them and refit with them.
-    fn python_parameters(&self) -> Map<String, Value> {
+    fn python_parameters(&self) -> Vec<(&'static str, Value)> {
         let params = &self.params;
-        let max_features = match self.max_features {
-            MaxFeatures::All => Value::Null,
-            MaxFeatures::Sqrt => json!("sqrt"),
-            MaxFeatures::Count(count) => json!(count),
-        };
-        let mut parameters = vec![
+        let mut parameters = growth_parameters(params, self.max_features);
+        parameters.extend([
             ("criterion", json!(params.criterion.name())),
-            ("max_depth", json!((params.max_depth < usize::MAX).then_some(params.max_depth))),
-            ("max_leaf_nodes", json!(params.max_leaf_nodes)),
-            ("min_samples_split", json!(params.min_samples_split)),
-            ("min_samples_leaf", json!(params.min_samples_leaf)),
-            ("max_features", max_features),
-            ("ccp_alpha", json!(params.ccp_alpha)),
             ("monotonic_cst", json!((!params.monotonic.is_empty()).then_some(&params.monotonic))),
             ("max_bins", json!(self.max_bins)),
             ("random_state", json!(self.seed)),
-        ];
+        ]);
         if self.family != Family::DecisionTree {
             parameters.push(("n_estimators", json!(self.n_trees)));
         }
-        parameters.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+        parameters
     }
+}
+
+/// Refuses limits that leave no room for a split. The core would grow one leaf, but Python refuses them.
+pub(super) fn check_limits(params: &TreeParams) -> Result<()> {
+    ensure!(params.max_depth >= 1, Parameter("max_depth"), "must be at least 1");
+    let has_two_leaves = params.max_leaf_nodes.is_none_or(|n_leaves| n_leaves >= 2);
+    ensure!(has_two_leaves, Parameter("max_leaf_nodes"), "must be at least 2");
+    Ok(())
+}
+
+/// The options that all CART trees have, by their Python names.
+pub(super) fn growth_parameters(
+    params: &TreeParams,
+    max_features: MaxFeatures,
+) -> Vec<(&'static str, Value)> {
+    let max_features = match max_features {
+        MaxFeatures::All => Value::Null,
+        MaxFeatures::Sqrt => json!("sqrt"),
+        MaxFeatures::Count(count) => json!(count),
+    };
+    vec![
+        ("max_depth", json!((params.max_depth < usize::MAX).then_some(params.max_depth))),
+        ("max_leaf_nodes", json!(params.max_leaf_nodes)),
+        ("min_samples_split", json!(params.min_samples_split)),
+        ("min_samples_leaf", json!(params.min_samples_leaf)),
+        ("max_features", max_features),
+        ("ccp_alpha", json!(params.ccp_alpha)),
+    ]
 }
 
 impl Trainer<Classification> {
     /// Fits a model that predicts the labels of `data`.
     pub fn fit<T: Float, Label: Ord + Clone>(&self, data: &Dataset<T, Label>) -> Result<Classifier<Label>> {
         run(self.threads, |control| {
-            let classes: Vec<_> = data.targets.iter().collect::<BTreeSet<_>>().into_iter().cloned().collect();
-            let code = |label: &Label| classes.partition_point(|class| class < label) as u32;
-            let codes = data.targets.iter().map(code).collect_fallibly();
-            let targets = Targets::classes(&codes, &[classes.len() as u32])?;
+            let (classes, targets) = data.encode_labels()?;
             Ok(Classifier::new(self.fit_model(data, &targets, "Classifier", control)?, classes))
         })
     }

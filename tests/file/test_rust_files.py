@@ -116,17 +116,15 @@ def booster_answers():
 
 
 def test_the_booster_that_rust_loads_is_in_the_format_that_python_writes():
+    """It was fitted on `TRAINING` and `NUMBERS`, at so high a rate that its three quantiles cross."""
     path = CURRENT / "python_booster.qw"
-    answers_path = CURRENT / "python_booster_answers.json"
-    if "QUICKWOOD_UPDATE_SAMPLES" in os.environ:
-        options = {"quantile": [0.1, 0.5, 0.9], "max_iter": 4, "learning_rate": 1.5, "min_samples_leaf": 3}
-        model = qw.HistGradientBoostingRegressor("quantile", **options, random_state=0).fit(TRAINING, NUMBERS)
-        model.save(path)
-        answers_path.write_text(json.dumps(model.predict(TRAINING).ravel().tolist()))
     model = qw.load(path)
+    if "QUICKWOOD_UPDATE_SAMPLES" in os.environ:
+        model.save(path)
     assert saved(model) == path.read_bytes(), "set QUICKWOOD_UPDATE_SAMPLES=1"
+    expected = json.loads((CURRENT / "python_booster_answers.json").read_text())
     for booster in model, qw.load(CURRENT / "python_booster_by_way_of_rust.qw"):
-        assert booster.predict(TRAINING).ravel().tolist() == json.loads(answers_path.read_text())
+        assert booster.predict(TRAINING).ravel().tolist() == expected
         assert booster.get_params() == model.get_params()
 
 
@@ -141,7 +139,7 @@ def test_a_booster_from_rust_is_the_one_that_python_would_fit(name, y, method):
     assert_allclose(getattr(refitted, method)(ROWS), getattr(model, method)(ROWS), rtol=1e-4)
     assert_allclose(refitted.shap_values(ROWS), model.shap_values(ROWS), atol=1e-4)
     assert "Booster" in model._repr_html_()
-    assert qw.export_text(model[0, 0]) == qw.export_text(refitted[0, 0])
+    assert len({qw.export_text(one[0, 0], show_missing=True) for one in (model, refitted)}) == 1
     assert saved(qw.load(io.BytesIO(saved(model)))) == saved(model)
 
     longer = {"warm_start": True, "max_iter" if name == "histogram" else "n_estimators": 6}
