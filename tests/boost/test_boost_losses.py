@@ -61,6 +61,24 @@ def test_a_function_that_flattens_far_from_the_targets_starts_among_them():
     assert_allclose(model.fit(X, y + 1e4).predict(X), 1e4, atol=1)
 
 
+@pytest.mark.parametrize("case", ["squared_error", "two outputs", "poisson", "log_loss"])
+def test_early_stopping_follows_the_loss_of_a_function(case):
+    X, y = classes(n_classes=3) if case == "log_loss" else numbers()
+    y = {"two outputs": np.c_[y, y**2], "poisson": np.exp(y / 2 + 3)}.get(case, y)
+    function = {"poisson": poisson, "log_loss": log_loss}.get(case, squared_error)
+    estimator_class = HistClassifier if case == "log_loss" else HistRegressor
+    options = {"early_stopping": True, "n_iter_no_change": 3, "validation_fraction": 0.3}
+    given, named = (
+        booster(estimator_class, 200, loss=one, **options).fit(X, y, WEIGHTS * np.linspace(1, 2, 400))
+        for one in (function, function.__name__)
+    )
+    assert 15 < given.n_iter_ == named.n_iter_ < 200
+    for name in ("train_score_", "validation_score_"):
+        assert_allclose(np.diff(getattr(given, name)), np.diff(getattr(named, name)), rtol=0.02, atol=1e-4)
+        if function is squared_error:
+            assert_allclose(getattr(given, name), getattr(named, name), rtol=1e-5)
+
+
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_function_for_log_loss_equals_the_loss_of_that_name(n_classes):
     X, y = classes(n_classes=n_classes)

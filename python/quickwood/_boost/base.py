@@ -23,8 +23,9 @@ from .losses import CustomLoss, Loss
 from .report import make_report
 from .results import BoostingResults
 from .run import Curves, Run, Stopping
-from .scoring import Scoring
+from .scoring import ScorerWatcher
 from .validation import Split, Table, split_off, with_given_rows
+from .watching import CustomLossWatcher, Watcher
 
 SCORE_ATTRIBUTES = {"training": "train_score_", "validation": "validation_score_"}
 # How long the core grows trees between two updates of the progress bar.
@@ -101,7 +102,7 @@ class Boosting(BoostingResults):
         raise NotImplementedError
 
     def _history(self, run: Run, losses: Curves, scores: Curves | None) -> dict[str, Any]:
-        """The family's own fitted attributes, from this run's losses, and its scores if it had a scorer."""
+        """The family's own fitted attributes, from this run's losses, and its scores if it had a watcher."""
         raise NotImplementedError
 
     def _fit(
@@ -242,14 +243,10 @@ class Boosting(BoostingResults):
         self, run: Run, booster: Booster, n_wanted: int, deadline: float, monitor: Callable[..., Any] | None
     ) -> dict[str, Any] | None:
         """Grow rounds until there are enough or something stops them. Returns `_state`, if any were grown."""
-        scoring = None
-        if run.stopping is not None and run.stopping.uses_scorer:
-            scoring = Scoring(self._unfinished(run), run, booster, self.tol)
-            if run.earlier is not None:
-                scoring.resume(run.earlier, self._earlier_scores())
-        is_stopped = booster.is_stopped if scoring is None else scoring.is_stopped
-        watcher = None if monitor is None else self._unfinished(run)
-        returns_each_round = any(hook is not None for hook in (run.custom_loss, scoring, monitor))
+        watcher = self._make_watcher(run, booster)
+        is_stopped = booster.is_stopped if watcher is None else watcher.is_stopped
+        shown = None if monitor is None else self._unfinished(run)
+        returns_each_round = any(hook is not None for hook in (run.custom_loss, watcher, monitor))
 
         n_grown = 0
         with progress_bar(self.verbose, n_wanted, unit="round") as show:
@@ -261,19 +258,29 @@ class Boosting(BoostingResults):
                     1 if returns_each_round else n_wanted - n_grown,
                     None if seconds == math.inf else max(seconds, 0.0),
                 )
-                if scoring is not None:
-                    scoring.record_round()
+                if watcher is not None:
+                    watcher.record_round()
                 if self.verbose:
                     show(n_grown, **_last_losses(booster.losses()))
-                if monitor is not None and self._call_monitor(monitor, watcher, run, booster):
+                if monitor is not None and self._call_monitor(monitor, shown, run, booster):
                     break
                 if time.monotonic() >= deadline:
                     break
-        return self._state(run, booster, None if scoring is None else scoring.curves) if n_grown else None
+        return self._state(run, booster, None if watcher is None else watcher.curves) if n_grown else None
 
-    def _earlier_scores(self) -> Curves:
-        """The scores that the last fit gave the training and validation rows."""
-        return {rows: list(vars(self).get(name, ())) for rows, name in SCORE_ATTRIBUTES.items()}
+    def _make_watcher(self, run: Run, booster: Booster) -> Watcher | None:
+        """What decides when to stop early, unless the core does."""
+        if run.stopping is None or run.core_stops:
+            return None
+        earlier = self._earlier_scores(run)
+        if run.stopping.uses_scorer:
+            return ScorerWatcher(run, booster, self.tol, earlier, self._unfinished(run))
+        return CustomLossWatcher(run, booster, self.tol, earlier)
+
+    def _earlier_scores(self, run: Run) -> Curves:
+        """In a warm start, the scores that the last fit gave the training and validation rows."""
+        attributes = {} if run.earlier is None else vars(self)
+        return {rows: list(attributes.get(name, ())) for rows, name in SCORE_ATTRIBUTES.items()}
 
     def _unfinished(self, run: Run) -> Self:
         """A copy for callbacks, with this fit's columns and classes. `self` waits for the fit to succeed."""
@@ -283,13 +290,13 @@ class Boosting(BoostingResults):
         copy._adopt(problem.schema, problem.labels, run.n_outputs, **self._settings(run))
         return copy
 
-    def _call_monitor(self, monitor: Callable[..., Any], watcher: Any, run: Run, booster: Booster) -> bool:
+    def _call_monitor(self, monitor: Callable[..., Any], copy: Any, run: Run, booster: Booster) -> bool:
         """Bring the unfinished copy up to date and show it to `monitor`. True if that asks to stop."""
-        vars(watcher).update(self._state(run, booster))
-        vars(watcher).pop("_estimators", None)
-        index = watcher._n_rounds - 1
-        variables = {"i": index, "raw_predictions": booster.scores(False) * watcher._score_scale}
-        return bool(monitor(index, watcher, variables))
+        vars(copy).update(self._state(run, booster))
+        vars(copy).pop("_estimators", None)
+        index = copy._n_rounds - 1
+        variables = {"i": index, "raw_predictions": booster.scores(False) * copy._score_scale}
+        return bool(monitor(index, copy, variables))
 
     def _settings(self, run: Run) -> dict[str, Any]:
         """The part of the fitted state that is known before the first round."""

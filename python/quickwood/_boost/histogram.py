@@ -213,12 +213,12 @@ class HistGradientBoosting(Boosting, HasHistogramTrees):
             scores = {}
         elif scores is None:
             scores = {rows: [-loss for loss in curve] for rows, curve in losses.items()}
-        earlier = {} if run.earlier is None else self._earlier_scores()
+        earlier = self._earlier_scores(run)
         history: dict[str, Any] = {"do_early_stopping_": run.stopping is not None}
         for rows, name in SCORE_ATTRIBUTES.items():
             curve = scores.get(rows, [])
             # The first score of a warm start is of the earlier fit's last round.
-            history[name] = np.array(earlier[rows] + curve[1:] if earlier.get(rows) else curve)
+            history[name] = np.array(earlier[rows] + curve[1:] if earlier[rows] else curve)
         return history
 
     @property

@@ -71,7 +71,7 @@ class Loss(NamedTuple):
 
 
 class CustomLoss:
-    """A user's loss function, bound to the training rows."""
+    """A user's loss function, bound to the rows of a problem that have any weight."""
 
     def __init__(self, function: Callable[..., Any], problem: Problem) -> None:
         rows = problem.counted_rows
@@ -80,10 +80,20 @@ class CustomLoss:
         self._y = y[:, 0] if problem.n_outputs == 1 else y
         self._y.flags.writeable = False
         self._weights = None if problem.weights is None else problem.weights[rows]
+        self._n_outputs = problem.n_outputs
+        # A round's last scores are the next round's first, so the last call is remembered.
+        self._last_scores = np.empty(0)
+        self._last_derivatives: list[np.ndarray] = []
+
+    def mean(self, terms: np.ndarray) -> float:
+        """The weighted mean, over rows and outputs, of a quantity that has a term for each raw score."""
+        return float(np.average(terms.sum(axis=1), weights=self._weights)) / self._n_outputs
 
     def derivatives(self, scores: np.ndarray) -> list[np.ndarray]:
         """The checked gradients and Hessians at these scores, each of their shape."""
-        gradients, hessians = self._call(scores)
+        if np.array_equal(scores, self._last_scores):
+            return self._last_derivatives
+        gradients, hessians = self._call(scores.copy())
         for name, values in (("gradients", gradients), ("Hessians", hessians)):
             if n_bad := np.count_nonzero(~np.isfinite(values)):
                 raise ValueError(f"The loss function returned {name} of which {n_bad:,} are NaN or infinite.")
@@ -92,7 +102,9 @@ class CustomLoss:
                 f"The loss function returned a negative Hessian, {lowest:g}. For a loss that is not convex, "
                 "return np.maximum(hessians, 1e-6), or a positive constant."
             )
-        return [gradients, hessians]
+        self._last_scores = scores
+        self._last_derivatives = [gradients, hessians]
+        return self._last_derivatives
 
     def _call(self, scores: np.ndarray) -> list[np.ndarray]:
         raw = scores[:, 0] if scores.shape[1] == 1 else scores
@@ -104,7 +116,7 @@ class CustomLoss:
             )
         derivatives = []
         for name, returned in zip(("gradients", "Hessians"), result, strict=True):
-            values = np.asarray(returned, np.float64)
+            values = np.array(returned, np.float64, order="C")  # The function may reuse its own buffer.
             if name == "Hessians" and values.ndim == 0:
                 values = np.full(raw.shape, values)
             if values.shape != raw.shape:
@@ -112,7 +124,7 @@ class CustomLoss:
                     f"The loss function returned {name} of shape {values.shape}, but the raw scores have "
                     f"the shape {raw.shape}."
                 )
-            derivatives.append(np.ascontiguousarray(values).reshape(scores.shape))
+            derivatives.append(values.reshape(scores.shape))
         return derivatives
 
     def best_constants(self) -> list[float]:

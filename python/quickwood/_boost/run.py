@@ -49,6 +49,15 @@ class Run:
     """False if `init` takes the place of the best constant."""
     custom_loss: CustomLoss | None
 
+    @property
+    def core_stops(self) -> bool:
+        """Whether early stopping watches a loss that the core measures."""
+        return self.stopping is not None and not self.stopping.uses_scorer and self.custom_loss is None
+
+    def continues(self, booster: Booster) -> bool:
+        """Whether this is a warm start that watches the same rows as the fit before it."""
+        return _continues(self.earlier_losses[self.split.watched], booster.losses()[self.split.watched])
+
     def make_booster(self, options: dict[str, Any], n_jobs: int | None) -> Booster:
         """The core's trainer. `options` are those of its options that the estimator's parameters decide."""
         split = self.split
@@ -58,7 +67,7 @@ class Run:
         if split.validation is not None and split.validation_table is not None:
             validation = self._core_rows(split.validation, split.validation_table, n_jobs)
 
-        patience = None if self.stopping is None or self.stopping.uses_scorer else self.stopping.patience
+        patience = self.stopping.patience if self.stopping is not None and self.core_stops else None
         earlier_losses = [] if patience is None else self.earlier_losses[split.watched]
         options = {
             **options,
@@ -72,7 +81,7 @@ class Run:
             "earlier_losses": earlier_losses[:-1],
         }
         booster = Booster(training, validation, options, n_jobs)
-        if earlier_losses and not _continues(earlier_losses, booster.losses()[split.watched]):
+        if earlier_losses and not self.continues(booster):
             # Losses on other rows say nothing about when to stop on these.
             del booster
             booster = Booster(training, validation, {**options, "earlier_losses": []}, n_jobs)

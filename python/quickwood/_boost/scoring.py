@@ -1,6 +1,5 @@
 """Early stopping by one of scikit-learn's scorers, which is called after every round."""
 
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import get_scorer
 
-from .._core import Booster, Model, has_stalled, hold_out
+from .._core import Booster, Model, hold_out
 from .._model.problem import Problem
 from .fitted import Boosted
 from .run import Curves, Run
 from .validation import Split, Table
+from .watching import Watcher
 
 # Scorers are slow beside a round of boosting, so they get at most this many training rows, as in
 # scikit-learn.
@@ -92,58 +92,32 @@ def _choose_rows(split: Split, seed: int, needs_table: bool) -> dict[str, _Score
     return sets
 
 
-class Scoring:
-    """Scores each stage of a fit, and says when the score has stopped rising."""
+class ScorerWatcher(Watcher):
+    """Gives each stage of a fit to a scorer."""
 
-    def __init__(self, unfinished: Boosted, run: Run, booster: Booster, tol: float) -> None:
+    def __init__(self, run: Run, booster: Booster, tol: float, earlier: Curves, unfinished: Boosted) -> None:
         """`unfinished` has all of the fitted state but the trees."""
+        super().__init__(run, booster, tol)
         assert run.stopping is not None
         scoring = run.stopping.scoring
         self._scorer = _own_score if scoring is None else get_scorer(scoring)
-        self._patience = run.stopping.patience
-        self._tol = tol
-        self._watched = run.split.watched
-        self._booster = booster
         estimator_class: type = type(unfinished)
         self._stage = object.__new__(_stage_class(estimator_class))
         vars(self._stage).update(vars(unfinished))
         # Only a user's own function can look at X.
         self._sets = _choose_rows(run.split, run.seed, needs_table=callable(scoring))
         self._first_scores = self._current_scores()
-        # The watched scores, negated as the core's rule takes them, and the largest in size.
-        self._losses: list[float] = []
-        self._scale = 0.0
-        self.curves: Curves = {"training": [], "validation": []}
-        """The scores before the first round of this fit, and after each round."""
-
-    def resume(self, earlier: Model, curves: Curves) -> None:
-        """Go on from an earlier fit. Its scores count only if they are of the same rows and metric."""
-        self._stage._head = earlier
-        self._record(self._first_scores, lambda: earlier)
-        if curves[self._watched][-1:] == self.curves[self._watched]:
-            self._losses.clear()
-            for score in curves[self._watched]:
-                self._watch(score)
+        if (model := run.earlier) is not None:
+            self._stage._head = model
+            self._record(self._first_scores, lambda: model)
+            self._take_over(earlier)
 
     def record_round(self) -> None:
-        """Score the round that has just been grown."""
         if not self.curves["training"]:
             # The stage before the first round has waited for a model, whose link it needs.
             self._stage._head = self._booster.model()
             self._record(self._first_scores, None)
         self._record(self._current_scores(), self._booster.model)
-
-    def is_stopped(self) -> bool:
-        """Whether the last rounds have all failed to raise the score."""
-        if len(self._losses) <= self._patience:
-            return False
-        # `tol` is a fraction of the first entry. Scores such as R² start at 0, so the largest goes there.
-        return has_stalled([self._scale, *self._losses[-self._patience - 1 :]], self._patience, self._tol)
-
-    def _watch(self, score: float) -> None:
-        self._losses.append(-score)
-        if math.isfinite(score):
-            self._scale = max(self._scale, abs(score))
 
     def _current_scores(self) -> dict[str, np.ndarray]:
         return {
@@ -153,14 +127,15 @@ class Scoring:
     def _record(self, scores: dict[str, np.ndarray], build_model: Callable[[], Model] | None) -> None:
         stage = self._stage
         stage._build_model = build_model
+        results = {}
         for name, rows in self._sets.items():
             stage._rows = rows.X
             stage._scores = scores[name]
             score = self._scorer(stage, rows.X, rows.y, **rows.options)
             if not isinstance(score, int | float | np.number) or np.isnan(score):
                 raise ValueError(f"scoring must give a number, but it gave {score!r} for the {name} rows.")
-            self.curves[name].append(float(score))
-        self._watch(self.curves[self._watched][-1])
+            results[name] = float(score)
+        self._add_stage(results)
 
 
 def _own_score(estimator: Any, X: Any, y: np.ndarray, **options: np.ndarray) -> Any:
