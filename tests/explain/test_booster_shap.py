@@ -73,7 +73,7 @@ def test_an_explanation_names_its_scale_and_shows_the_prediction(name, scale, su
     assert f"on the {scale} scale" in repr(explanation)
     assert repr(explanation).endswith(f"is {prediction}.")
     score = raw_scores(model, row).ravel()[shown]
-    title = f"{subject.format(model.predict(row)[0])}: {score:.4g} ({noun} {prediction})"
+    title = f"{subject.format(model.predict(row)[0])}: {score:.4g}\n{noun.capitalize()}: {prediction}"
     assert explanation.plot(0).get_title("left") == title
     assert scale in model.explain(X[:30]).plot().get_title("left")
     assert explanation.to_shap().values.shape == explanation.values.shape

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shap
+import sklearn
 from booster_cases import CASES, GC, GR, HC, HR, NUMBERS, NUMERIC, TWO, X, booster, fit, raw_scores
 from numpy.testing import assert_allclose
 from onnx_serving import feed, serve
@@ -72,15 +73,18 @@ CROSSED = pd.DataFrame(
 def test_partial_dependence_is_the_mean_with_the_column_set(name, feature):
     model = fit(name, CROSSED, weights=None, n_rounds=4)
     options = {"features": [feature], "categorical_features": ["town"]}
-    found = partial_dependence(model, CROSSED, **options)
-    tables = [CROSSED.assign(**{feature: value}) for value in found["grid_values"][0]]
-    scores = np.array([raw_scores(model, table).mean(axis=0) for table in tables])
-    assert_allclose(found["average"], np.atleast_2d(scores.T), atol=1e-12)
+    brute = partial_dependence(model, CROSSED, method="brute", **options)
+    tables = [CROSSED.assign(**{feature: value}) for value in brute["grid_values"][0]]
 
-    predict = getattr(model, "predict_proba", model.predict)
-    means = np.atleast_2d(np.array([predict(table).mean(axis=0) for table in tables]).T)
-    brute = partial_dependence(model, CROSSED, method="brute", **options)["average"]
-    assert_allclose(brute, means[-len(brute) :], atol=1e-12)
+    def means(predict):
+        return np.atleast_2d(np.array([predict(table).mean(axis=0) for table in tables]).T)
+
+    predictions = means(getattr(model, "predict_proba", model.predict))[-len(brute["average"]) :]
+    assert_allclose(brute["average"], predictions, atol=1e-12)
+    # From version 1.10, scikit-learn never uses the recursion for a category.
+    is_brute = feature == "town" and not sklearn.__version__.startswith("1.9.")
+    expected = predictions if is_brute else means(lambda table: raw_scores(model, table))
+    assert_allclose(partial_dependence(model, CROSSED, **options)["average"], expected, atol=1e-12)
 
 
 def test_the_recursion_is_scikit_learns_plus_the_baseline():

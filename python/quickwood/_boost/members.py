@@ -87,7 +87,7 @@ class HasTreeArray(Boosted):
         readers.check_booster_for_caller(self)
         if "_estimators" not in vars(self):
             # Several threads may get here at once, and all must end with the same array.
-            vars(self).setdefault("_estimators", self._make_members())
+            self.__dict__.setdefault("_estimators", self._make_members())
         trees: np.ndarray = vars(self)["_estimators"]
         return trees
 

@@ -143,12 +143,14 @@ def swarms(ax: Any, names: list[str], values: np.ndarray, cells: np.ndarray, sub
 def waterfall(
     ax: Any, labels: list[str], steps: np.ndarray, expected: float, subject: str, aside: str
 ) -> Any:
-    """Bars that lead from the expected value, at the bottom, to the prediction. `aside` ends the title."""
+    """Bars that lead from the expected value, at the bottom, to the prediction. `aside` is a subtitle."""
     ends = expected + np.cumsum(steps[::-1])[::-1]
     label = f"Bars add up from the expected value, {format_number(expected)} (dashed)"
     # Rounding must not show a certain 0 as 1e-17.
     prediction = 0.0 if abs(ends[0]) < 1e-12 * abs(expected) else ends[0]
-    ax = _lines(ax, labels, f"{sentence(subject)}: {format_number(prediction)}{aside}", label)
+    ax = _lines(ax, labels, f"{sentence(subject)}: {format_number(prediction)}", label)
+    if aside:
+        ax.set_title(f"{ax.get_title('left')}\n{aside}", loc="left", fontweight="bold", **_TEXT)
     lines = np.arange(len(steps))
     colours = np.where(steps > 0, _RED, _BLUE)
     ax.use_sticky_edges = False

@@ -95,11 +95,11 @@ class Explanation(Listed):
         return f"{self.scale} of the {self._outcome(channel)}"
 
     def _aside(self, row: int, channel: int) -> str:
-        """A row's prediction in brackets, if its values add up to something else."""
+        """A row's prediction in words, if its values add up to something else."""
         if self.predictions is None:
             return ""
         prediction = format_number(np.ravel(self.predictions[row])[channel])
-        return f" ({'probability' if self._has_classes else 'prediction'} {prediction})"
+        return f"{'Probability' if self._has_classes else 'Prediction'}: {prediction}"
 
     def _channel(self, target: Any, row: int | None) -> int | None:
         """The index of the target to draw, or None for them all."""
