@@ -16,7 +16,7 @@ use crate::support::cpu::{Cpu, vectorised};
 use crate::support::memory::{CollectFallibly, zeros};
 
 /// Searching for a value costs as much as comparing this many vectors.
-pub(super) const VECTORS_PER_SEARCH: usize = 10;
+pub(super) const VECTORS_PER_SEARCH: usize = 16;
 /// This many searches go in step, so that they wait for their reads together. More would not fit in the registers.
 const SEARCHES: usize = 8;
 
@@ -75,10 +75,11 @@ impl<'a, T: Float> Answers<'a, T> {
                 let values = window.column(simd, column.feature);
                 let limits = &self.limits[column.thresholds.clone()];
                 let left = &mut self.left[column.thresholds.clone()];
-                missing.0[word] = !at_most(simd, values, T::at_most(f64::INFINITY));
+                compare(simd, values, T::at_most(f64::INFINITY), &mut missing.0[word]);
+                missing.0[word] = !missing.0[word];
                 if limits.len() <= VECTORS_PER_SEARCH * T::Native::<S>::LEN {
                     for (left, &limit) in left.iter_mut().zip(limits) {
-                        left.0[word] = at_most(simd, values, limit);
+                        compare(simd, values, limit, &mut left.0[word]);
                     }
                 } else {
                     mark_by_search(values, limits, word, left);
@@ -141,25 +142,35 @@ impl<'a, T: Float> Answers<'a, T> {
     }
 }
 
-/// A bit for each value that is at most `limit`.
+/// Writes to `word` a bit for each value that is at most `limit`.
 #[inline(always)]
-fn at_most<S: Simd, T: Float>(simd: S, values: &[T; WORD_ROWS], limit: T) -> u64 {
+fn compare<S: Simd, T: Float>(simd: S, values: &[T; WORD_ROWS], limit: T, word: &mut u64) {
     let lanes = T::Native::<S>::LEN;
     let limit = T::Native::<S>::splat(simd, limit);
-    let mut bits = 0;
-    for (index, values) in values.chunks_exact(lanes).enumerate() {
-        bits |= T::Native::<S>::from_slice(simd, values).simd_le(limit).to_bitmask() << (index * lanes);
+    // Writing a word in quarters saves the shifts that would join them.
+    let quarters: &mut [u16; 4] = bytemuck::cast_mut(word);
+    for (index, quarter) in quarters.iter_mut().enumerate() {
+        let mut bits = 0;
+        for vector in 0..16 / lanes {
+            let values = T::Native::<S>::from_slice(simd, &values[16 * index + vector * lanes..][..lanes]);
+            bits |= values.simd_le(limit).to_bitmask() << (vector * lanes);
+        }
+        *quarter = bits as u16;
     }
-    bits
 }
 
 /// Sets each value's bit in one word of the set of the first limit that it does not exceed.
 // Outside the caller's instruction set, the compiler cannot turn the reads into gathers, which are slower.
 #[inline(never)]
 fn mark_by_search<T: Float>(values: &[T; WORD_ROWS], limits: &[T], word: usize, left: &mut [RowSet]) {
+    // The searches all come first, so that their reads do not wait for the writes below.
+    let mut places = [[0; SEARCHES]; WORD_ROWS / SEARCHES];
+    for (index, places) in places.iter_mut().enumerate() {
+        *places = search(limits, values.as_chunks().0[index]);
+    }
     let mut bit = 1u64;
-    for &values in values.as_chunks::<SEARCHES>().0 {
-        for place in search(limits, values) {
+    for &places in &places {
+        for &place in &places {
             if let Some(left) = left.get_mut(place) {
                 left.0[word] |= bit;
             }

@@ -16,14 +16,17 @@
 //! each row.
 
 use fearless_simd::prelude::*;
-use fearless_simd::{u8x64, u64x8};
+use fearless_simd::u64x8;
 
-use super::row_set::{RowSet, TILE_ROWS};
+use super::row_set::{RowSet, WORD_ROWS, WORDS};
+use crate::support::lanes::each;
 use crate::tree::Tree;
 
 /// A leaf's number is a byte.
 pub(super) const MAX_LEAVES: usize = 1 << BITS;
 const BITS: usize = u8::BITS as usize;
+/// A split usually waits for the set of the one before, so this many trees take turns.
+pub(super) const IN_STEP: usize = 4;
 
 /// A split, by the leaves that it divides.
 #[derive(Debug, Clone, Copy)]
@@ -48,52 +51,72 @@ pub(super) fn splits(tree: &Tree, conditions: &[u32]) -> impl Iterator<Item = Sp
     })
 }
 
-/// The leaf of each row of a tile. Row `8 i + k` is at `[k][i]`, where the transposition leaves it.
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-pub(super) struct Leaves(pub [[u8; TILE_ROWS / BITS]; BITS]);
+/// The leaf of each row of a tile, where the transposition leaves it. Row `64 w + 8 b + k` is at `[k][w][b]`: it is bit `k`
+/// of byte `b` of word `w` of a set.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Leaves(pub [[[u8; 8]; WORDS]; BITS]);
 
 impl Leaves {
-    pub const ZEROS: Self = Self([[0; _]; _]);
-
     #[inline(always)]
     pub fn get(&self, row: usize) -> usize {
-        self.0[row % BITS][row % TILE_ROWS / BITS].into()
+        self.0[row % 8][row / WORD_ROWS % WORDS][row / 8 % 8].into()
     }
 }
 
-/// Space for the sets that the [module](self) calls `from`.
-pub(super) struct LeafFinder([RowSet; MAX_LEAVES + 1]);
+/// For one tree, the sets that the [module](self) calls `from`.
+#[derive(Clone, Copy)]
+pub(super) struct LeafSets([RowSet; MAX_LEAVES + 1]);
 
-impl LeafFinder {
-    pub fn new() -> Self {
-        Self([RowSet::ALL; _])
+impl LeafSets {
+    pub const NEW: Self = Self([RowSet::ALL; _]);
+
+    #[inline(always)]
+    fn apply(&mut self, split: &Split, left: &[RowSet]) {
+        let from = &mut self.0;
+        let going_right = from[usize::from(split.first)] & !left[split.condition as usize];
+        from[usize::from(split.middle)] = from[usize::from(split.last) + 1] | going_right;
     }
 
-    /// Takes a tile through the tree of these splits. `left` has the rows that go left under each condition.
+    /// Turns the sets into each row's leaf.
     #[inline(always)]
-    pub fn find<S: Simd>(&mut self, simd: S, splits: &[Split], left: &[RowSet], leaves: &mut Leaves) {
-        let from = &mut self.0;
-        let n_leaves = splits.len() + 1;
-        from[n_leaves] = RowSet::NONE;
-        for split in splits {
-            let going_right = from[usize::from(split.first)] & !left[split.condition as usize];
-            from[usize::from(split.middle)] = from[usize::from(split.last) + 1] | going_right;
-        }
+    pub fn number<S: Simd>(&self, simd: S, n_leaves: usize, leaves: &mut Leaves) {
         let mut having_bit = u64x8::splat(simd, 0);
         let mut by_bit = [having_bit; BITS];
         for bit in (0..BITS).rev() {
             // The even multiples were taken for the higher bits.
             let mut multiple = 1 << bit;
-            while multiple < n_leaves {
-                having_bit ^= u64x8::load_array(simd, from[multiple].0);
+            while multiple < n_leaves.min(MAX_LEAVES) {
+                having_bit ^= u64x8::load_array(simd, self.0[multiple].0);
                 multiple += 2 << bit;
             }
             by_bit[bit] = having_bit;
         }
         transpose(&mut by_bit);
-        for (position, bytes) in leaves.0.iter_mut().enumerate() {
-            *bytes = by_bit[position].bitcast::<u8x64<S>>().to_array();
+        for (position, words) in leaves.0.iter_mut().enumerate() {
+            *words = bytemuck::cast(by_bit[position].to_array());
+        }
+    }
+}
+
+/// Finds the sets of some trees, given their splits. `left` has the rows that go left under each condition.
+#[inline(always)]
+pub(super) fn find_sets(splits: [&[Split]; IN_STEP], left: &[RowSet], sets: &mut [LeafSets; IN_STEP]) {
+    let mut shortest = usize::MAX;
+    for tree in 0..IN_STEP {
+        sets[tree].0[splits[tree].len() + 1] = RowSet::NONE;
+        shortest = splits[tree].len().min(shortest);
+    }
+    let heads: [_; IN_STEP] = each(|tree| &splits[tree][..shortest]);
+    #[expect(clippy::needless_range_loop, reason = "the index is into each tree's splits")]
+    for step in 0..shortest {
+        for (tree, sets) in sets.iter_mut().enumerate() {
+            sets.apply(&heads[tree][step], left);
+        }
+    }
+    for (tree, sets) in sets.iter_mut().enumerate() {
+        for split in &splits[tree][shortest..] {
+            sets.apply(split, left);
         }
     }
 }

@@ -12,7 +12,7 @@
 //! | `conditions.rs` | Lists the distinct conditions, such as `age <= 30`. The trees of a booster repeat them often |
 //! | `trees.rs` | Lists the trees' splits and leaves in those terms |
 //! | `row_set.rs`, `window.rs`, `answers.rs` | Find the set of a tile's rows that meet each condition |
-//! | `leaves.rs`, `tiles.rs` | Combine those sets into each row's leaf, and add up the leaves |
+//! | `leaves.rs`, `sums.rs`, `tiles.rs` | Combine those sets into each row's leaf, and add up the leaves |
 //! | `tables.rs` | The method for few rows |
 //! | `reader.rs` | One interface to both methods |
 //! | `costs.rs`, `runs.rs` | Choose a method for each run of small trees, and keep what was made for later calls |
@@ -26,6 +26,7 @@ mod leaves;
 mod reader;
 mod row_set;
 mod runs;
+mod sums;
 mod tables;
 #[cfg(test)]
 mod tests;

@@ -8,11 +8,12 @@ use crate::support::lanes::each;
 pub(in crate::ensemble) const TILE_ROWS: usize = 512;
 /// The rows in one word of a set.
 pub(in crate::ensemble) const WORD_ROWS: usize = u64::BITS as usize;
+pub(super) const WORDS: usize = TILE_ROWS / WORD_ROWS;
 
 /// Row `r` is bit `r % 64` of word `r / 64`. The compiler turns each operator into vector instructions.
 #[derive(Debug, Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
-pub(super) struct RowSet(pub [u64; TILE_ROWS / WORD_ROWS]);
+pub(super) struct RowSet(pub [u64; WORDS]);
 
 impl RowSet {
     pub const NONE: Self = Self([0; _]);

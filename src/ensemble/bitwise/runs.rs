@@ -50,7 +50,9 @@ impl Runs {
 
 fn find_runs(members: &[Member]) -> Vec<Run> {
     let small_width = |member: &Member| {
-        (member.tree.n_leaves() <= MAX_LEAVES).then(|| member.tree.shape().outputs.channels())
+        // The kernels read words as bytes, lowest first.
+        let is_small = cfg!(target_endian = "little") && member.tree.n_leaves() <= MAX_LEAVES;
+        is_small.then(|| member.tree.shape().outputs.channels())
     };
     let mut runs = Vec::new();
     let mut start = 0;

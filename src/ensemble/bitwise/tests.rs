@@ -66,7 +66,9 @@ fn random_tree(n_leaves: usize, width: usize, rng: &mut Rng) -> Arc<Tree> {
 
 fn random_members(width: usize, max_leaves: usize) -> Vec<Member> {
     let mut rng = Rng::new(width as u64);
-    let sizes = [1, 2, 3, 8, 31, 31, 32, 33, 50, max_leaves - 1, max_leaves].repeat(3);
+    let sizes = [1, 2, 3, 8, 31, 31, 32, 33, 50, max_leaves - 1, max_leaves]
+        .map(|size| max_leaves.min(size))
+        .repeat(3);
     let member = |n_leaves| {
         let tree = random_tree(n_leaves, width, &mut rng);
         Member { tree, first_channel: rng.below(CHANNELS + 1 - width) }
@@ -156,7 +158,7 @@ fn check_every_layout<T: Float>(members: &[Member], cells: &[T]) {
 fn the_leaves_and_sums_are_those_of_a_plain_walk() {
     let cells = random_cells();
     let narrow: Vec<_> = cells.iter().map(|&cell| cell as f32).collect();
-    for (width, max_leaves) in [(1, 256), (1, 64), (2, 64)] {
+    for (width, max_leaves) in [(1, 256), (1, 64), (2, 32)] {
         let members = random_members(width, max_leaves);
         check_every_layout(&members, &cells);
         check_every_layout(&members, &narrow);

@@ -3,17 +3,16 @@
 use std::ops::Range;
 
 use super::answers::Answers;
-use super::leaves::{LeafFinder, Leaves, MAX_LEAVES};
+use super::leaves::{IN_STEP, LeafSets, Leaves, find_sets};
 use super::row_set::TILE_ROWS;
+use super::sums::Sums;
 use super::trees::{GROUP_TREES, SmallTree, SmallTrees};
 use crate::data::{Float, Matrix};
 use crate::support::cpu::{Cpu, vectorised};
 use crate::support::error::Result;
-use crate::support::lanes::each_of;
+use crate::support::lanes::{each, each_of};
+use crate::support::memory::zeros;
 use crate::support::parallel::Control;
-
-/// The values of a tree that only fills up a group. A sum that starts at 0.0 is never -0.0, so they change no bit.
-static ZEROS: [f64; MAX_LEAVES] = [0.0; _];
 
 /// One thread's space for the tiles of a matrix.
 pub(super) struct Tiles<'a, T> {
@@ -21,13 +20,25 @@ pub(super) struct Tiles<'a, T> {
     matrix: Matrix<'a, T>,
     cpu: Cpu,
     answers: Answers<'a, T>,
-    finder: LeafFinder,
+    sets: Vec<LeafSets>,
+    /// For each tree of the current group.
+    leaves: Vec<Leaves>,
+    /// For each channel of the current trees.
+    sums: Vec<Sums>,
 }
 
 impl<'a, T: Float> Tiles<'a, T> {
     pub fn new(small: &'a SmallTrees, matrix: Matrix<'a, T>, cpu: Cpu) -> Self {
         let answers = Answers::new(&small.conditions, &matrix);
-        Self { small, matrix, cpu, answers, finder: LeafFinder::new() }
+        Self {
+            small,
+            matrix,
+            cpu,
+            answers,
+            sets: vec![LeafSets::NEW; IN_STEP],
+            leaves: zeros(GROUP_TREES),
+            sums: zeros(small.width),
+        }
     }
 
     /// See [`Reader::add_values`](super::Reader::add_values).
@@ -38,19 +49,20 @@ impl<'a, T: Float> Tiles<'a, T> {
         channels: usize,
         control: Control,
     ) -> Result<()> {
-        let small = self.small;
-        self.for_each_group(rows, control, |tile, group, leaves| {
-            for channel in 0..small.width {
-                let values = |index| group.get(index).map_or(&ZEROS, |tree| small.values(tree, channel));
-                let first_sum = tile.start * channels + group[0].first_channel + channel;
-                add_group(
-                    leaves,
-                    each_of(&ZEROS, values),
-                    &mut sums[first_sum..tile.end * channels],
-                    channels,
-                );
+        for (tile, sums) in tiles(rows).zip(sums.chunks_mut(TILE_ROWS * channels)) {
+            self.answers.load(self.cpu, self.matrix, tile.clone());
+            let mut groups = self.small.groups().peekable();
+            while let Some(first_channel) = groups.peek().map(|group| group[0].first_channel) {
+                self.swap_sums(&mut sums[first_channel..], channels);
+                while let Some(group) = groups.next_if(|group| group[0].first_channel == first_channel) {
+                    control.check()?;
+                    self.find_leaves(group);
+                    self.add_leaves(group, tile.len());
+                }
+                self.swap_sums(&mut sums[first_channel..], channels);
             }
-        })
+        }
+        Ok(())
     }
 
     /// See [`Reader::visit_leaves`](super::Reader::visit_leaves).
@@ -62,59 +74,52 @@ impl<'a, T: Float> Tiles<'a, T> {
     ) -> Result<()> {
         let small = self.small;
         let mut nodes = [0; TILE_ROWS];
-        self.for_each_group(rows, control, |tile, group, leaves| {
-            for (tree, leaves) in group.iter().zip(leaves) {
-                let nodes = &mut nodes[..tile.len()];
-                nodes
-                    .iter_mut()
-                    .enumerate()
-                    .for_each(|(row, node)| *node = small.node(tree, leaves.get(row)));
-                visit(tree.member, tile.start, nodes);
-            }
-        })
-    }
-
-    /// Gives `visit` the leaves of each tile in each group of trees that add to the same channels. A tile's range
-    /// counts from the first of `rows`.
-    fn for_each_group(
-        &mut self,
-        rows: Range<usize>,
-        control: Control,
-        mut visit: impl FnMut(Range<usize>, &[SmallTree], &[Leaves; GROUP_TREES]),
-    ) -> Result<()> {
-        let mut leaves = [Leaves::ZEROS; GROUP_TREES];
-        for start in (0..rows.len()).step_by(TILE_ROWS) {
-            let tile = start..rows.len().min(start + TILE_ROWS);
-            self.answers.load(self.cpu, self.matrix, rows.start + tile.start..rows.start + tile.end);
-            for group in self.small.groups() {
+        for tile in tiles(rows.clone()) {
+            self.answers.load(self.cpu, self.matrix, tile.clone());
+            let nodes = &mut nodes[..tile.len()];
+            for group in small.groups() {
                 control.check()?;
-                self.find_leaves(group, &mut leaves);
-                visit(tile.clone(), group, &leaves);
+                self.find_leaves(group);
+                for (tree, leaves) in group.iter().zip(&self.leaves) {
+                    nodes
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(row, node)| *node = small.node(tree, leaves.get(row)));
+                    visit(tree.member, tile.start - rows.start, nodes);
+                }
             }
         }
         Ok(())
     }
 
-    fn find_leaves(&mut self, group: &[SmallTree], leaves: &mut [Leaves; GROUP_TREES]) {
-        vectorised!(self.cpu, simd => for (tree, leaves) in group.iter().zip(leaves) {
-            self.finder.find(simd, self.small.splits(tree), &self.answers.left, leaves);
+    /// Takes the tile's sums from a table that has `channels` for each row, or puts them back.
+    fn swap_sums(&mut self, table: &mut [f64], channels: usize) {
+        for (channel, sums) in self.sums.iter_mut().enumerate() {
+            sums.swap(&mut table[channel..], channels);
+        }
+    }
+
+    fn find_leaves(&mut self, group: &[SmallTree]) {
+        let sets = self.sets.first_chunk_mut().expect("there is one for each tree in step");
+        vectorised!(self.cpu, simd => for (trees, leaves) in group.chunks(IN_STEP).zip(self.leaves.chunks_mut(IN_STEP)) {
+            let splits = each(|index| trees.get(index).map_or(&[][..], |tree| self.small.splits(tree)));
+            find_sets(splits, &self.answers.left, sets);
+            for index in 0..trees.len() {
+                sets[index].number(simd, splits[index].len() + 1, &mut leaves[index]);
+            }
         });
+    }
+
+    fn add_leaves(&mut self, group: &[SmallTree], n_rows: usize) {
+        let max_leaves = group.iter().map(|tree| self.small.splits(tree).len() + 1).fold(0, usize::max);
+        for (channel, sums) in self.sums.iter_mut().enumerate() {
+            let of_tree = |index: usize| self.small.values(&group[index.min(group.len() - 1)], channel);
+            let values: [_; GROUP_TREES] = each_of(of_tree(0), of_tree);
+            sums.add(self.cpu, &self.leaves, &values[..group.len()], max_leaves, n_rows);
+        }
     }
 }
 
-/// Adds the value of each tree's leaf, in order, to every `stride`th of `sums`.
-#[inline(never)]
-fn add_group(
-    leaves: &[Leaves; GROUP_TREES],
-    values: [&[f64; MAX_LEAVES]; GROUP_TREES],
-    sums: &mut [f64],
-    stride: usize,
-) {
-    let mut row = 0;
-    while let Some(sum) = sums.get_mut(row * stride) {
-        for tree in 0..GROUP_TREES {
-            *sum += values[tree][leaves[tree].get(row)];
-        }
-        row += 1;
-    }
+fn tiles(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    rows.clone().step_by(TILE_ROWS).map(move |start| start..rows.end.min(start + TILE_ROWS))
 }

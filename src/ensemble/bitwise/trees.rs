@@ -7,8 +7,7 @@ use super::leaves::{MAX_LEAVES, Split, splits};
 use crate::ensemble::{Member, Voting};
 use crate::support::memory::{CollectFallibly, GrowFallibly, with_capacity, zeros};
 
-/// A row's sum stays in a register while it adds a *group* of at most this many trees. The addresses of more trees would
-/// not fit in the other registers, nor a word for each in one vector.
+/// Sums stay in registers while they add a *group* of at most this many trees. A word for each tree fills a vector.
 pub(super) const GROUP_TREES: usize = 8;
 
 /// Some consecutive members of an ensemble, all with the same number of channels.
