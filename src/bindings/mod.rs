@@ -7,7 +7,6 @@ mod file;
 mod input;
 mod model;
 mod onnx;
-mod scores;
 mod threads;
 mod training;
 mod tree;
