@@ -99,6 +99,7 @@ def test_nothing_private_and_nothing_for_each_row_is_stored(name):
     size = len(saved(model))
     model[0]  # This fills the cache of trees.
     assert len(saved(model)) == size
+    assert saved(model, training_data=False) == saved(model)
     assert b'"_' not in unpack(saved(model))[1][0]
     assert b"quickwood._" not in pickle.dumps(model)
     # The description and the trees come first.

@@ -116,7 +116,7 @@ def test_the_display_and_permutation_importance(plt):
 )
 def test_the_shap_package_gives_our_values(name):
     # shap follows the histogram classes in double precision, and the exact ones in single.
-    rows = NUMERIC.astype(np.float32) if "exact" in name else NUMERIC.assign(rate=NUMERIC.rate + 1e9)
+    rows = NUMERIC.astype(np.float32) if "exact" in name else NUMERIC
     model = fit(name, rows)
     explainer = shap.TreeExplainer(model)
     assert_allclose(explainer.shap_values(rows[:40]), model.shap_values(rows[:40]), atol=1e-9)
@@ -140,6 +140,7 @@ def test_the_shap_package_with_background_data(cls):
         (lambda: fit("quantiles", NUMERIC), "only the first"),
         (lambda: fit("exponential", NUMERIC), "exponential"),
         (lambda: fit("exact numbers", NUMERIC).set_params(learning_rate=0.2), "learning_rate was changed"),
+        (lambda: fit("numbers", NUMERIC + 1e9), "float32"),
         (lambda: fit("exact numbers", NUMERIC + 1e9), "float32"),
     ],
 )

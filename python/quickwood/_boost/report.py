@@ -56,7 +56,7 @@ def make_report(
     batches = _batches(y, weights, scores)
     if labels is not None:
         return _class_report(batches, labels[0], shared)
-    # Targets near the largest float have infinite squared errors, which is no reason for a fit to warn.
+    # A log link can predict numbers whose squares are infinite, which is no reason for a fit to warn.
     with np.errstate(over="ignore", invalid="ignore"):
         if quantiles:
             return _quantile_report(batches, quantiles, model.n_scores(), shared)

@@ -115,8 +115,9 @@ class Report(Listed):
         score = (
             format_number(float(self.score)) if isinstance(self.score, float | np.floating) else self.score
         )
-        size = plural(len(self.curve), "tree" if self.loss is None else "round")
-        return Listing(f"{self.scored_on.capitalize()} {self.metric}: {score} ({self.n_rows:,} rows, {size})")
+        steps = plural(len(self.curve), "tree" if self.loss is None else "round")
+        size = f"{plural(self.n_rows, 'row')}, {steps}"
+        return Listing(f"{self.scored_on.capitalize()} {self.metric}: {score} ({size})")
 
     def _loss_curves(self) -> dict[str, np.ndarray]:
         """A booster's curves, by the rows that they are of."""

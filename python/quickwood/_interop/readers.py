@@ -11,6 +11,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .._core import Model
+from .._table import Schema
 from .._table.warning import warn
 from . import scikit_learn
 from .limits import coded_split, merged_split
@@ -64,7 +66,7 @@ def check_booster_for_caller(booster: Any) -> None:
 
 
 def predictors_for_shap(booster: Any) -> list[list[SimpleNamespace]]:
-    """A histogram booster's trees by round, as shap reads those of scikit-learn's, in double precision."""
+    """A histogram booster's trees by round, as shap reads those of scikit-learn's."""
     model = booster._fitted_model()
     if not _is_called_from("shap"):
         raise AttributeError("quickwood has no _predictors. Use model[i].tree_ for the nodes of a tree.")
@@ -72,6 +74,8 @@ def predictors_for_shap(booster: Any) -> list[list[SimpleNamespace]]:
         _refuse_shap(reason)
     if booster.n_outputs_ > 1:
         _refuse_shap("it would see only the first of the outputs or quantiles")
+    # shap keeps these trees in double precision, except when it is given background data.
+    _check_float32(booster._schema, model)
     n_scores = model.n_scores()
     trees = [scikit_learn.make_predictor(model.nodes(index)) for index in range(len(model))]
     return [trees[start : start + n_scores] for start in range(0, len(trees), n_scores)]
@@ -79,6 +83,13 @@ def predictors_for_shap(booster: Any) -> list[list[SimpleNamespace]]:
 
 def _refuse_shap(reason: str) -> NoReturn:
     raise ValueError(f"shap would explain this model wrongly: {reason}. {_USE_OURS}")
+
+
+def _check_float32(schema: Schema, model: Model) -> None:
+    if reason := merged_split(schema, model, above_share=_TOLERATED_SHARE):
+        raise ValueError(
+            f"shap works in float32, and would explain this model wrongly: {reason}. {_USE_OURS}"
+        )
 
 
 def _tree_for_shap(estimator: Any, tree: Any) -> Any:
@@ -89,10 +100,7 @@ def _tree_for_shap(estimator: Any, tree: Any) -> Any:
         reason = "shap would scale the probabilities of all its outputs to sum to one together"
     if reason:
         _refuse_shap(reason)
-    if reason := merged_split(schema, tree._model, above_share=_TOLERATED_SHARE):
-        raise ValueError(
-            f"shap works in float32, and would explain this model wrongly: {reason}. {_USE_OURS}"
-        )
+    _check_float32(schema, tree._model)
 
     if schema.precision.is_float32:
         thresholds = _round_down(tree.threshold)
