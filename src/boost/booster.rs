@@ -7,6 +7,7 @@ use super::derivatives::{Derivatives, Pass};
 use super::exact::{ExactGrower, RankedTable};
 use super::histogram;
 use super::loss::{Loss, Objective, Score, Tie, mean_loss};
+use super::pace::Pace;
 use super::params::{BoostParams, Columns, Growth, Start};
 use super::rows::{KeptRows, Rows, Sums, first_sums, kept_rows, raw_scores};
 use super::sampling::{Bag, Stream};
@@ -63,6 +64,7 @@ pub struct Booster {
     constant_loss: f64,
     learner: Box<dyn Learn>,
     team_size: usize,
+    pace: Pace,
     validation: Option<Validation>,
     shape: Arc<Shape>,
     members: Vec<Member>,
@@ -135,6 +137,7 @@ impl Booster {
             validation: None,
             losses: Losses::default(),
             state: State::Ready,
+            pace: Pace::default(),
             params,
             objective,
             rows,
@@ -198,16 +201,22 @@ impl Booster {
             Data,
             "the validation rows' features and targets differ in length"
         );
-        control.with_team(self.team_size, |team| {
+        // The helpers of a team are not free for other work.
+        let spare = if self.team_size > 1 { control.serial() } else { control };
+        control.with_team(self.team_size, |whole_team| {
             let mut n_rounds = 0;
             while n_rounds < limit.rounds && !self.is_stopped() {
+                let started = Instant::now();
+                let mut leader = Team::solo();
+                let team = if self.pace.is_alone() { &mut leader } else { &mut *whole_team };
                 let first_member = self.members.len();
-                self.fit_round(team, control)?;
+                self.fit_round(team, spare)?;
                 if let Some((rows, matrix)) = self.validation.as_mut().zip(validation) {
                     rows.add_trees(&self.shape, &self.members[first_member..], matrix, control, team)?;
                     self.losses.validation.push_fallibly(rows.loss(&self.reported, self.params.cpu, team));
                 }
                 self.prepare_round(team);
+                self.pace.record(started.elapsed());
                 n_rounds += 1;
                 if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                     break;

@@ -11,10 +11,15 @@ use super::sampling::Bag;
 use crate::support::cpu::{Cpu, baseline, kernel, vectorised};
 use crate::support::error::{Result, ensure};
 use crate::support::memory::{GrowFallibly, filled};
-use crate::support::real::Real;
+use crate::support::real::{Abreast, Real};
 use crate::support::team::Team;
 
 const LANES: usize = 8;
+/// The vectors that go through a loss together. Four are three times as quick as one, and more spill their registers.
+const ABREAST: usize = 4;
+const STRIDE: usize = ABREAST * LANES;
+
+type Vectors<S> = Abreast<f64x8<S>, ABREAST>;
 
 /// A type in which derivatives are stored.
 pub(super) trait Stored: bytemuck::Pod + Send + Sync {
@@ -212,7 +217,7 @@ impl Pass<'_> {
     /// The weights of a chunk, in whole vectors. Rows that do not count, or do not exist, have none.
     #[inline(always)]
     fn weights<'s>(&'s self, rows: Range<usize>, spare: &'s mut [f64; CHUNK_ROWS]) -> &'s [f64] {
-        let len = rows.len().next_multiple_of(LANES);
+        let len = rows.len().next_multiple_of(STRIDE);
         match (&self.rows.weights.multiples, self.subset) {
             (Some(multiples), None) => &multiples[rows.start..][..len],
             (None, None) if rows.len() == CHUNK_ROWS => &[1.0; CHUNK_ROWS],
@@ -245,7 +250,7 @@ impl<F: Stored> Chunk<'_, '_, F> {
     fn add_up<S: Simd>(
         self,
         simd: S,
-        terms: impl Fn(usize, f64x8<S>, f64x8<S>) -> Terms<f64x8<S>>,
+        terms: impl Fn(usize, Vectors<S>, Vectors<S>) -> Terms<Vectors<S>>,
     ) -> ChunkSums {
         // A local sink's fields stay in registers.
         let mut sink = self.sink.map(|(sink, start)| Sink {
@@ -255,12 +260,14 @@ impl<F: Stored> Chunk<'_, '_, F> {
         });
         let mut loss = f64x8::splat(simd, 0.0);
         let mut sizes = [loss; 2];
-        for at in (0..self.weights.len()).step_by(LANES) {
-            let weights = load(simd, self.weights, at);
-            let terms = terms(at, load(simd, self.targets, at), load(simd, self.sums, at) + self.bias);
-            loss += terms.loss * weights;
-            if let Some(sink) = &mut sink {
-                sink.put(at, [terms.gradient, terms.hessian], weights, &mut sizes);
+        for at in (0..self.weights.len()).step_by(STRIDE) {
+            let Terms { loss: losses, gradient, hessian } =
+                terms(at, load(simd, self.targets, at), load(simd, self.sums, at) + self.bias);
+            for (index, weights) in load(simd, self.weights, at).0.into_iter().enumerate() {
+                loss += losses.0[index] * weights;
+                if let Some(sink) = &mut sink {
+                    sink.put(at + index * LANES, [gradient.0[index], hessian.0[index]], weights, &mut sizes);
+                }
             }
         }
         [sum_of_lanes(loss), sum_of_lanes(sizes[0]), sum_of_lanes(sizes[1])]
@@ -268,8 +275,19 @@ impl<F: Stored> Chunk<'_, '_, F> {
 }
 
 #[inline(always)]
-fn load<S: Simd>(simd: S, values: &[f64], at: usize) -> f64x8<S> {
-    f64x8::from_slice(simd, &values[at..][..LANES])
+fn load<S: Simd>(simd: S, values: &[f64], at: usize) -> Vectors<S> {
+    let vectors = values[at..][..STRIDE].as_chunks().0;
+    Abreast([f64x8::splat(simd, 0.0); ABREAST]).map(
+        #[inline(always)]
+        |_, index| f64x8::load_array_ref(simd, &vectors[index]),
+    )
+}
+
+#[inline(always)]
+fn store<S: Simd>(vectors: Vectors<S>, values: &mut [f64], at: usize) {
+    for (out, vector) in values[at..][..STRIDE].as_chunks_mut().0.iter_mut().zip(vectors.0) {
+        vector.store_array(out);
+    }
 }
 
 /// What the classes of a chunk share in the log loss of more than two.
@@ -290,7 +308,7 @@ impl Softmax {
 
     #[inline(always)]
     fn prepare<S: Simd>(&mut self, simd: S, pass: Pass, start: usize, len: usize) {
-        let vectors = (0..len).step_by(LANES);
+        let vectors = (0..len).step_by(STRIDE);
         let mut highest = [f64::NEG_INFINITY; CHUNK_ROWS];
         let mut totals = [0.0; CHUNK_ROWS];
         for (score, sums) in pass.scores.iter().zip(pass.sums) {
@@ -302,24 +320,28 @@ impl Softmax {
             for at in vectors.clone() {
                 let exponential =
                     (load(simd, sums, start + at) + score.bias - load(simd, &highest, at)).portable_exp();
-                exponential.store_slice(&mut exponentials[at..][..LANES]);
-                (load(simd, &totals, at) + exponential).store_slice(&mut totals[at..][..LANES]);
+                store(exponential, exponentials, at);
+                store(load(simd, &totals, at) + exponential, &mut totals, at);
             }
         }
         for at in vectors {
             let total = load(simd, &totals, at);
-            (total.splat_like(1.0) / total).store_slice(&mut self.scales[at..][..LANES]);
-            (total.portable_ln() + load(simd, &highest, at)).store_slice(&mut self.log_totals[at..][..LANES]);
+            store(total.splat_like(1.0) / total, &mut self.scales, at);
+            store(total.portable_ln() + load(simd, &highest, at), &mut self.log_totals, at);
         }
     }
 
     /// One class's terms. A row's loss is counted with its own class.
     #[inline(always)]
-    fn terms<S: Simd>(&self, class: usize, at: usize, y: f64x8<S>, raw: f64x8<S>) -> Terms<f64x8<S>> {
-        let probability = load(y.simd, &self.exponentials[class], at) * load(y.simd, &self.scales, at);
-        let is_own = y.simd_eq(class as f64).select(y.splat_like(1.0), y.splat_like(0.0));
+    fn terms<S: Simd>(&self, class: usize, at: usize, y: Vectors<S>, raw: Vectors<S>) -> Terms<Vectors<S>> {
+        let simd = y.0[0].simd;
+        let probability = load(simd, &self.exponentials[class], at) * load(simd, &self.scales, at);
+        let is_own = y.map(
+            #[inline(always)]
+            |y, _| y.simd_eq(class as f64).select(y.splat_like(1.0), y.splat_like(0.0)),
+        );
         Terms {
-            loss: is_own * (load(y.simd, &self.log_totals, at) - raw),
+            loss: is_own * (load(simd, &self.log_totals, at) - raw),
             gradient: probability - is_own,
             hessian: probability * probability.out_of(1.0),
         }

@@ -37,6 +37,7 @@ mod draft;
 mod exact;
 mod histogram;
 mod loss;
+mod pace;
 mod params;
 mod rows;
 mod sampling;

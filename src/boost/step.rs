@@ -81,7 +81,7 @@ pub(super) trait Learn: Send {
 /// are fitted in that way. The whole team shares each of the rest.
 pub(super) struct Learner<G: Grower> {
     derivatives: Vec<Derivatives<G::Float>>,
-    /// One for each thread, if there are at least as many scores as threads.
+    /// One for each thread, or just one if there are fewer scores than threads.
     solo: Vec<Fitter<G>>,
     /// For the scores that are left over, if any are.
     shared: Option<Fitter<G>>,
@@ -98,7 +98,7 @@ impl<G: Grower> Learner<G> {
         let shape = Arc::new(Shape { n_features, outputs: Outputs::Numbers(1), leaf_kind: LeafKind::Scores });
         let builder = TreeBuilder::new(shape, Criterion::SquaredError);
         let fitter = |team_size| Fitter { grower: grower(team_size), builder: builder.clone() };
-        let n_solo = if derivatives.len() >= threads { threads } else { 0 };
+        let n_solo = if derivatives.len() >= threads { threads } else { 1 };
         Self {
             solo: (0..n_solo).map(|_| fitter(1)).collect(),
             shared: (!derivatives.len().is_multiple_of(threads)).then(|| fitter(threads)),
@@ -125,35 +125,33 @@ impl<G: Grower> Learn for Learner<G> {
 
     fn fit_round(&mut self, round: Round, sums: &mut Sums, team: &mut Team) -> Result<Vec<Tree>> {
         let n_scores = sums.len();
-        let n_solo_scores = n_scores - n_scores.checked_rem(self.solo.len()).unwrap_or(n_scores);
+        let n_solo_scores = if self.shared.is_some() { n_scores - n_scores % team.size() } else { n_scores };
+        let n_solo_fitters = self.solo.len().min(team.size());
         let mut trees = (0..n_scores).map(|_| None).collect_fallibly();
         let mut tasks = (0..).zip(sums.iter_mut().zip(&mut trees));
 
         let queue = Mutex::new(tasks.by_ref().take(n_solo_scores));
-        let control = if team.size() > 1 { round.control.serial() } else { round.control };
-        team.for_each(&mut self.solo, |fitter| {
+        team.for_each(&mut self.solo[..n_solo_fitters], |fitter| {
             while let Some((score, (sums, tree))) = queue.lock().ok().and_then(|mut queue| queue.next()) {
                 let derivatives = &self.derivatives[score];
-                *tree =
-                    Some(fitter.fit(Round { control, ..round }, score, derivatives, sums, &mut Team::solo()));
+                *tree = Some(fitter.fit(round, score, derivatives, sums, &mut Team::solo()));
             }
         });
         if let Some(fitter) = &mut self.shared {
             for (score, (sums, tree)) in tasks {
-                *tree =
-                    Some(fitter.fit(Round { control, ..round }, score, &self.derivatives[score], sums, team));
+                *tree = Some(fitter.fit(round, score, &self.derivatives[score], sums, team));
             }
         }
         trees.into_iter().flatten().collect()
     }
 
     fn merged_splits(&self, ensemble: &Ensemble, control: Control) -> Result<Vec<(usize, f64)>> {
-        let any = self.solo.iter().chain(&self.shared).next().expect("every score has a fitter");
-        any.grower.merged_splits(ensemble, control)
+        self.solo[0].grower.merged_splits(ensemble, control)
     }
 }
 
 /// Fits one tree after another.
+#[repr(align(128))]
 struct Fitter<G> {
     grower: G,
     builder: TreeBuilder,

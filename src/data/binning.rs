@@ -67,7 +67,7 @@ impl Binning {
 
 /// Quantile bins. A *common* value, which has more than a bin's share of the rows, gets a bin to itself. Each
 /// other bin takes its share of the other rows that remain.
-fn equal_counts(counts: &[f64], bins: usize) -> Vec<usize> {
+pub(crate) fn equal_counts(counts: &[f64], bins: usize) -> Vec<usize> {
     let mut descending = copied(counts);
     descending.sort_unstable_by(|a, b| b.total_cmp(a));
     // These two count what is not yet in a closed bin: common values, and the rows of all other values.

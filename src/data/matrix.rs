@@ -2,7 +2,12 @@
 
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+
+use crate::support::cpu::{Cpu, vectorised};
 use crate::support::error::{Result, ensure};
+use crate::support::lanes::{MAX_FLOAT_LANES, native_lanes, transpose};
+use crate::support::memory::prefetch;
 
 /// A strided copy takes this many columns of all its rows before moving on, so that neighbouring rows find their
 /// cache lines still loaded. More columns would evict those lines; fewer would make the writes short.
@@ -175,19 +180,45 @@ impl<'a, T: Float> Dense<'a, T> {
 
     /// Copies the cells of some rows in some columns into `out`, one column after another.
     pub(crate) fn copy_columns(&self, rows: &[u32], columns: Range<usize>, out: &mut [T]) {
-        let (tiles, last_rows) = rows.as_chunks::<TILE_ROWS>();
-        for (start, tile) in (0..).step_by(TILE_ROWS).zip(tiles) {
-            let row_offsets = tile.map(|row| self.offset(row as usize, 0));
-            for (column, out) in columns.clone().zip(out.chunks_exact_mut(rows.len())) {
-                let step = column as isize * self.strides[1];
-                let cells = out[start..][..TILE_ROWS].iter_mut().zip(row_offsets);
-                cells.for_each(|(cell, offset)| *cell = self.cells[offset.wrapping_add_signed(step)]);
+        vectorised!(Cpu::default(), simd => {
+            let lanes = native_lanes::<_, T>(simd);
+            for (first, out) in columns.clone().step_by(lanes).zip(out.chunks_mut(lanes * rows.len())) {
+                self.copy_strip(simd, rows, first..columns.end.min(first + lanes), out);
+            }
+        });
+    }
+
+    /// The same for at most a vector's worth of columns.
+    #[inline(always)]
+    fn copy_strip<S: Simd>(&self, simd: S, rows: &[u32], columns: Range<usize>, out: &mut [T]) {
+        let lanes = T::Native::<S>::LEN;
+        let mut n_copied = 0;
+        if self.strides[1] == 1 && columns.len() > 1 {
+            // A vector from each of several rows makes a square, unless the last would reach past the cells.
+            let start = |row: u32| self.offset(row as usize, columns.start);
+            let is_whole = |tile: &&[u32]| tile.iter().all(|&row| start(row) + lanes <= self.cells.len());
+            for tile in rows.chunks_exact(lanes).take_while(is_whole) {
+                let mut square = [T::Native::<S>::splat(simd, T::default()); MAX_FLOAT_LANES];
+                for index in 0..lanes {
+                    square[index] =
+                        T::Native::<S>::from_slice(simd, &self.cells[start(tile[index])..][..lanes]);
+                    if let Some(&later) = rows.get(n_copied + index + 2 * lanes) {
+                        prefetch(self.cells.as_ptr().wrapping_add(start(later) + lanes - 1));
+                        prefetch(self.cells.as_ptr().wrapping_add(start(later)));
+                    }
+                }
+                transpose(&mut square);
+                for (index, column) in square[..columns.len()].iter().enumerate() {
+                    column.store_slice(&mut out[index * rows.len() + n_copied..][..lanes]);
+                }
+                n_copied += lanes;
             }
         }
-        for (index, &row) in (tiles.len() * TILE_ROWS..).zip(last_rows) {
-            for (column, out) in columns.clone().zip(out.chunks_exact_mut(rows.len())) {
-                out[index] = self.get(row as usize, column);
-            }
+        for (column, out) in columns.zip(out.chunks_exact_mut(rows.len())) {
+            out.iter_mut()
+                .zip(rows)
+                .skip(n_copied)
+                .for_each(|(cell, &row)| *cell = self.get(row as usize, column));
         }
     }
 

@@ -20,6 +20,7 @@ mod rank;
 mod targets;
 
 pub use binning::Binning;
+pub(crate) use binning::equal_counts;
 pub(crate) use coarse::{Coarsening, MIN_COARSE_ROWS};
 pub use column::{Column, MAX_FREE_LEVELS, threshold_between};
 pub(crate) use column::{Ranks, with_ranks};

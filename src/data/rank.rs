@@ -6,9 +6,9 @@
 use super::matrix::Float;
 use crate::support::cpu::{Cpu, vectorised};
 use crate::support::error::{Result, ensure};
-use crate::support::memory::{GrowFallibly, set_len};
+use crate::support::memory::{GrowFallibly, set_len, zeros};
 use crate::support::real::TWO_52;
-use crate::support::sort::{key, pair, position, sort_pairs};
+use crate::support::sort::{float_key, key, pair, position, sort_pairs};
 
 /// The most distinct values that are hashed. Hashing beats sorting only while its table stays in cache.
 const MAX_HASHED: usize = 1 << 13;
@@ -57,6 +57,13 @@ impl Ranker {
     /// Whether the column that was last ranked has missing values.
     pub fn has_missing(&self) -> bool {
         self.values[0].is_nan()
+    }
+
+    /// The number of cells that have each rank.
+    pub fn counts(&self) -> Vec<u32> {
+        let mut counts = zeros(self.values.len());
+        self.ranks.iter().for_each(|&rank| counts[rank as usize] += 1);
+        counts
     }
 
     /// Refuses the column that was last ranked unless its values are the codes of a category.
@@ -172,10 +179,7 @@ impl Ranker {
 /// A key that never falls as `x` rises, is 0 only for a missing value, and tells all `f32` values apart.
 #[inline(always)]
 fn sort_key(x: f64) -> u32 {
-    // Adding zero turns a negative zero into a positive one.
-    let bits = (x as f32 + 0.0).to_bits();
-    // Flip every bit of a negative number, and the sign bit of any other.
-    if x.is_nan() { 0 } else { bits ^ ((bits as i32 >> 31) as u32 | 1 << 31) }
+    if x.is_nan() { 0 } else { float_key(x as f32) }
 }
 
 /// The inverse of [`sort_key`].

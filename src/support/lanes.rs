@@ -22,6 +22,27 @@ pub(crate) fn each_of<T: Copy, const L: usize>(any: T, mut f: impl FnMut(usize) 
     out
 }
 
+/// The most lanes that a vector of floats has.
+pub(crate) const MAX_FLOAT_LANES: usize = 16;
+
+/// The lanes of the CPU's own vectors of this type.
+#[inline(always)]
+pub(crate) fn native_lanes<S: Simd, T>(_: S) -> usize {
+    S::u8s::LEN / size_of::<T>()
+}
+
+/// Transposes the square that the first `V::LEN` vectors make.
+#[inline(always)]
+pub(crate) fn transpose<S: Simd, V: SimdBase<S>>(square: &mut [V; MAX_FLOAT_LANES]) {
+    // Shuffling the two halves together rotates the bits of each cell's position by one.
+    for _ in 0..V::LEN.ilog2() {
+        let before = *square;
+        for row in 0..V::LEN / 2 {
+            (square[2 * row], square[2 * row + 1]) = before[row].interleave(before[row + V::LEN / 2]);
+        }
+    }
+}
+
 /// Writes the lanes that the mask picks to the front of `out`, which has room for all. Returns how many.
 #[inline(always)]
 pub(crate) fn compress_store<S: Simd, V: SimdBase<S>>(

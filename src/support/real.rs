@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 use fearless_simd::prelude::*;
 use fearless_simd::{f64x8, u32x8, u64x8};
 
+use crate::support::lanes::each_of;
+
 /// From 2^52 to 2^53, floats are exactly the integers. So adding 2^52 to a number from 0 up to 2^52 rounds it to an
 /// integer, which is then the mantissa. The conversions here use that, since AVX2 has none for 64-bit integers.
 pub(crate) const TWO_52: f64 = (1u64 << 52) as f64;
@@ -179,6 +181,91 @@ impl<S: Simd> Real for f64x8<S> {
     #[inline(always)]
     fn power_of_two(self) -> Self {
         ((self + (TWO_52 + EXPONENT_BIAS)).bitcast::<u64x8<S>>() << 52).bitcast()
+    }
+}
+
+/// Several vectors that go through a formula side by side. In a long formula each step waits for the last, and the CPU
+/// cannot look far enough ahead to find the next vector's steps by itself.
+#[derive(Clone, Copy)]
+pub(crate) struct Abreast<R, const N: usize>(pub [R; N]);
+
+impl<R: Copy, const N: usize> Abreast<R, N> {
+    /// Applies a step to each, by its index.
+    #[inline(always)]
+    pub fn map(self, step: impl Fn(R, usize) -> R) -> Self {
+        Self(each_of(
+            self.0[0],
+            #[inline(always)]
+            |index| step(self.0[index], index),
+        ))
+    }
+}
+
+macro_rules! operators_abreast {
+    ($($operator:ident $method:ident),*) => {$(
+        impl<R: Real, const N: usize> $operator for Abreast<R, N> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                self.map(#[inline(always)] |value, index| value.$method(other.0[index]))
+            }
+        }
+
+        impl<R: Real, const N: usize> $operator<f64> for Abreast<R, N> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: f64) -> Self {
+                self.map(#[inline(always)] |value, _| value.$method(other))
+            }
+        }
+    )*};
+}
+operators_abreast!(Add add, Sub sub, Mul mul, Div div);
+
+impl<R: Real, const N: usize> Real for Abreast<R, N> {
+    #[inline(always)]
+    fn splat_like(self, value: f64) -> Self {
+        Self([self.0[0].splat_like(value); N])
+    }
+
+    #[inline(always)]
+    fn if_above(self, other: Self, then: Self, otherwise: Self) -> Self {
+        self.map(
+            #[inline(always)]
+            |value, index| value.if_above(other.0[index], then.0[index], otherwise.0[index]),
+        )
+    }
+
+    #[inline(always)]
+    fn square_root(self) -> Self {
+        self.map(
+            #[inline(always)]
+            |value, _| value.square_root(),
+        )
+    }
+
+    #[inline(always)]
+    fn decompose(self) -> (Self, Self) {
+        (
+            self.map(
+                #[inline(always)]
+                |value, _| value.decompose().0,
+            ),
+            self.map(
+                #[inline(always)]
+                |value, _| value.decompose().1,
+            ),
+        )
+    }
+
+    #[inline(always)]
+    fn power_of_two(self) -> Self {
+        self.map(
+            #[inline(always)]
+            |value, _| value.power_of_two(),
+        )
     }
 }
 

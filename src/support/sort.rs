@@ -25,6 +25,15 @@ pub(crate) fn position(pair: u64) -> usize {
     pair as u32 as usize
 }
 
+/// A key that rises as a float does.
+#[inline(always)]
+pub(crate) fn float_key(value: f32) -> u32 {
+    // Adding zero turns a negative zero into a positive one.
+    let bits = (value + 0.0).to_bits();
+    // Flip every bit of a negative number, and the sign bit of any other.
+    bits ^ ((bits as i32 >> 31) as u32 | 1 << 31)
+}
+
 /// Sorts pairs by key, with a radix sort from the lowest digit up. Pairs with equal keys end in no particular order.
 pub(crate) fn sort_pairs(pairs: &mut Vec<u64>, spare: &mut Vec<u64>) {
     if pairs.len() < MIN_RADIX_PAIRS {

@@ -7,12 +7,15 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-use std::marker::PhantomData;
+use std::cell::UnsafeCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::ptr::NonNull;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
 use std::time::Duration;
+
+use crate::support::memory::prefetch;
 
 /// A waiting thread spins this many times, about 20 µs, which spans the usual pause between two jobs.
 const SPINS: u32 = 1000;
@@ -31,15 +34,18 @@ type Job<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// Where the leader and one helper meet. It has a pair of cache lines to itself, since CPUs fetch them in pairs.
 #[derive(Default)]
-#[repr(align(128))]
+#[repr(C, align(128))]
 pub(super) struct Seat {
     state: AtomicU8,
-    /// The address of the offered [`Job`].
-    job: AtomicPtr<()>,
+    /// The offered job. It shares the state's cache line, so the helper gets both in one read.
+    job: UnsafeCell<Option<NonNull<dyn Fn(usize) + Sync>>>,
     /// What the job unwound with, for the leader to go on with.
     panic: Mutex<Option<Box<dyn Any + Send>>>,
-    has_panic: std::sync::atomic::AtomicBool,
+    has_panic: AtomicBool,
 }
+
+// SAFETY: the leader writes `job` only while the seat is idle, and the helper reads it only after accepting an offer.
+unsafe impl Sync for Seat {}
 
 impl Seat {
     /// The life of the helper with this number, until its team is dropped.
@@ -48,9 +54,14 @@ impl Seat {
             wait_until(|| self.state.load(Relaxed) != IDLE);
             match self.state.compare_exchange(OFFERED, ACCEPTED, Acquire, Relaxed) {
                 Ok(_) => {
-                    // SAFETY: the leader stored this address before it made the offer, and keeps the job alive until
-                    // it has seen every accepted seat become idle.
-                    let job = unsafe { *self.job.load(Relaxed).cast::<Job>() };
+                    // SAFETY: the leader stored the job before it made the offer, and keeps it alive until it has
+                    // seen every accepted seat become idle.
+                    let job = unsafe { (*self.job.get()).expect("an offer has a job").as_ref() };
+                    // What the job holds is in the leader's cache. Asking for all of it at once overlaps the waits.
+                    let start = std::ptr::from_ref(job).cast::<u8>();
+                    (0..size_of_val(job) + 63)
+                        .step_by(64)
+                        .for_each(|offset| prefetch(start.wrapping_add(offset)));
                     self.run(job, member);
                     self.state.store(IDLE, Release);
                 }
@@ -80,10 +91,9 @@ fn wait_until(is_ready: impl Fn() -> bool) {
     }
 }
 
-/// The leader's handle on its helpers. It cannot be shared, so there is only one job at a time.
+/// The leader's handle on its helpers.
 pub(crate) struct Team<'a> {
     seats: &'a [Seat],
-    not_sync: PhantomData<std::cell::Cell<()>>,
 }
 
 impl<'a> Team<'a> {
@@ -93,7 +103,7 @@ impl<'a> Team<'a> {
     }
 
     pub(super) fn new(seats: &'a [Seat]) -> Self {
-        Self { seats, not_sync: PhantomData }
+        Self { seats }
     }
 
     /// The number of members, the leader included.
@@ -102,7 +112,7 @@ impl<'a> Team<'a> {
     }
 
     /// Applies `work` to each item. Item `i` goes to member `i % size` if that is awake, so that data which is
-    /// always passed at one position stays in one core's cache.
+    /// always passed at one position stays in one core's cache. What changes from job to job is best moved into `work`.
     pub fn for_each<I: Send>(&mut self, items: &mut [I], work: impl Fn(&mut I) + Sync) {
         let n_members = self.size().min(items.len());
         if n_members <= 1 {
@@ -123,7 +133,9 @@ impl<'a> Team<'a> {
     fn share(&mut self, n_members: usize, job: Job) {
         let seats = &self.seats[..n_members - 1];
         for seat in seats {
-            seat.job.store((&raw const job).cast_mut().cast(), Relaxed);
+            // SAFETY: the seat is idle, so its helper does not read this. The job's lifetime is forgotten, but this
+            // function does not end, even by unwinding, while a helper may still use it.
+            unsafe { *seat.job.get() = Some(std::mem::transmute::<Job, NonNull<dyn Fn(usize) + Sync>>(job)) };
             seat.state.store(OFFERED, Release);
         }
         let mut outcome = catch_unwind(AssertUnwindSafe(|| job(0)));

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::coder::{Coder, code_ranks};
 use super::edges::Edges;
 use super::feature::{Bins, Cells, Codes, Feature};
 use crate::boost::params::{BoostParams, Columns, HistogramParams};
@@ -15,8 +16,9 @@ use crate::support::parallel::Control;
 
 /// The bins are learnt from about this many rows. More would move an edge by a small part of a bin, and cost a sort.
 const SAMPLE_ROWS: usize = 100_000;
-/// The cells that are copied out of the matrix and coded at a time, for each column. They stay in cache meanwhile.
-const TILE_ROWS: usize = 2048;
+/// The cells that are copied out of the matrix and coded at a time, for each column. They stay in cache meanwhile,
+/// and an odd number of cache lines keeps the columns in different sets of it.
+const TILE_ROWS: usize = 528;
 /// A column of a sparse matrix stays sparse if it stores fewer than one row in this many. An entry takes five bytes.
 const MIN_ROWS_PER_ENTRY: usize = 8;
 
@@ -85,6 +87,11 @@ impl<'a> Binning<'a> {
         let mut sampled: Vec<u32> = (0..self.kept.len() as u32).collect_fallibly();
         self.bag.iter().for_each(|bag| bag.filter(&mut sampled));
         let sample = sampled.iter().map(|&row| self.kept[row as usize]).collect_fallibly();
+        let weights = self
+            .weights
+            .multiples
+            .as_ref()
+            .map(|all| sampled.iter().map(|&row| all[row as usize]).collect_fallibly());
 
         // A strip of columns is one cache line wide, or narrower so that the threads have equal shares.
         let n_strips = n_columns.div_ceil(64 / size_of::<T>()).next_multiple_of(control.threads());
@@ -105,8 +112,7 @@ impl<'a> Binning<'a> {
                     continue;
                 }
                 buffers.ranker.rank(cells);
-                let weight = |cell: usize| self.weights.of(sampled[cell] as usize);
-                let edges = Edges::new(&buffers.ranker, weight, self.growth.max_bins);
+                let edges = Edges::new(&buffers.ranker, weights.as_deref(), self.growth.max_bins);
                 let mut codes = padded(self.kept.len());
                 if self.bag.is_none() {
                     code_ranks(&buffers.ranker, &edges.edges, &mut codes);
@@ -140,7 +146,7 @@ impl<'a> Binning<'a> {
             matrix.copy_columns(rows, strip.clone(), cells);
             for ((column, _, codes), coder) in numbers.iter_mut().zip(&coders) {
                 let cells = &cells[(*column - strip.start) * rows.len()..][..rows.len()];
-                vectorised!(self.cpu, coder.code_all(cells, &mut codes[start..]));
+                vectorised!(self.cpu, simd => coder.code_all(simd, cells, &mut codes[start..]));
             }
         }
         Ok(())
@@ -191,8 +197,7 @@ impl<'a> Binning<'a> {
         ranker.rank(&cells);
         ranker.check_codes()?;
         let first_level = usize::from(ranker.has_missing());
-        let mut counts: Vec<usize> = zeros(ranker.values.len());
-        ranker.ranks.iter().for_each(|&rank| counts[rank as usize] += 1);
+        let counts = ranker.counts().into_iter().map(|count| count as usize).collect_fallibly();
 
         // A level that would be pooled with the missing values in every node needs no bin.
         let is_guarded = counts.len() - first_level > MAX_FREE_LEVELS;
@@ -270,7 +275,7 @@ impl<'a> Binning<'a> {
                 weights.push_fallibly((sampled_weight - weights.iter().sum::<f64>()).max(0.0));
             }
             ranker.rank(cells);
-            let edges = Edges::new(ranker, |cell| weights[cell], self.growth.max_bins);
+            let edges = Edges::new(ranker, Some(weights), self.growth.max_bins);
             let coder = Coder::new(&edges.edges);
             let zero = coder.code(T::default());
             let entries =
@@ -296,68 +301,5 @@ impl<'a> Binning<'a> {
         };
         let has_enough = |&column: &usize| matrix.line(column).0.len() >= self.growth.min_samples_leaf;
         control.map_with((0..n_columns).filter(has_enough).collect_fallibly(), Scratch::default, bin_column)
-    }
-}
-
-/// Codes the column that was last ranked, which needs no search for each cell.
-fn code_ranks(ranker: &Ranker, edges: &[f64], codes: &mut [u8]) {
-    let mut bin = 0;
-    let code = |&value: &f64| {
-        bin += usize::from(edges.get(bin).is_some_and(|&edge| value > edge));
-        (if value.is_nan() { edges.len() + 1 } else { bin }) as u8
-    };
-    let code_of_rank = ranker.values.iter().map(code).collect_fallibly();
-    codes.iter_mut().zip(&ranker.ranks).for_each(|(code, &rank)| *code = code_of_rank[rank as usize]);
-}
-
-/// Finds the codes of values by a binary search without branches.
-struct Coder<T> {
-    /// The edges, and then infinity, which no value is above.
-    edges: [T; 256],
-    /// Half the least power of two that is above the number of edges.
-    first_step: u8,
-    missing: u8,
-}
-
-impl<T: Float> Coder<T> {
-    fn new(edges: &[f64]) -> Self {
-        let mut padded = [T::at_most(f64::INFINITY); 256];
-        padded.iter_mut().zip(edges).for_each(|(padded, &edge)| *padded = T::at_most(edge));
-        let first_step = ((edges.len() + 1).next_power_of_two() / 2) as u8;
-        Self { edges: padded, first_step, missing: edges.len() as u8 + 1 }
-    }
-
-    fn code(&self, value: T) -> u8 {
-        self.codes([value])[0]
-    }
-
-    /// Several searches go step by step together, so that none waits for its last read.
-    #[inline(always)]
-    fn codes<const N: usize>(&self, values: [T; N]) -> [u8; N] {
-        let mut codes = [0u8; N];
-        let mut step = self.first_step;
-        while step > 0 {
-            for (code, value) in codes.iter_mut().zip(values) {
-                let is_above = value > self.edges[usize::from(*code + (step - 1))];
-                *code = std::hint::select_unpredictable(is_above, *code + step, *code);
-            }
-            step /= 2;
-        }
-        for (code, value) in codes.iter_mut().zip(values) {
-            *code = if value.into().is_nan() { self.missing } else { *code };
-        }
-        codes
-    }
-
-    #[inline(always)]
-    fn code_all(&self, values: &[T], codes: &mut [u8]) {
-        let (groups, rest) = values.as_chunks::<8>();
-        codes
-            .as_chunks_mut()
-            .0
-            .iter_mut()
-            .zip(groups)
-            .for_each(|(codes, &values)| *codes = self.codes(values));
-        codes[8 * groups.len()..].iter_mut().zip(rest).for_each(|(code, &value)| *code = self.code(value));
     }
 }

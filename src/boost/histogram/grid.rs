@@ -119,8 +119,9 @@ impl Sub for Totals {
     }
 }
 
-/// One tree's derivatives and its grids.
+/// One tree's derivatives and its grids. Every thread reads it, so it shares no cache line with what changes.
 #[derive(Clone, Copy)]
+#[repr(align(128))]
 pub(super) struct Grid<'a> {
     derivatives: &'a Derivatives<f32>,
     weights: &'a Weights,

@@ -120,14 +120,16 @@ impl<C: Cell> HistogramGrower<C> {
     ) -> Totals {
         let Self { table, cpu, shards, .. } = self;
         let (table, cpu) = (&**table, *cpu);
-        team.for_each(shards, |shard| {
+        let (grid, bag) = (tree.grid, tree.round.bag);
+        let split = split.map(|(parent, split)| (parent, &table.features[split.feature], split.cut.clone()));
+        team.for_each(shards, move |shard| {
             vectorised!(cpu, simd => {
-                match split {
-                    Some((parent, split)) => shard.partition.split(simd, parent, &table.features[split.feature], &split.cut),
+                match &split {
+                    Some((parent, feature, cut)) => shard.partition.split(simd, *parent, feature, cut),
                     None if node == 0 => shard.partition.reset(),
                     None => {}
                 }
-                shard.load(simd, table, tree.grid, tree.round.bag, node, purpose);
+                shard.load(simd, table, grid, bag, node, purpose);
             });
         });
         shards.iter().fold(Totals::default(), |totals, shard| totals + shard.totals)
@@ -169,7 +171,7 @@ impl<C: Cell> HistogramGrower<C> {
         let (table, shards, cpu) = (&*self.table, &self.shards[..], self.cpu);
         team.for_each(
             &mut self.searchers,
-            |searcher| vectorised!(cpu, simd => searcher.search(simd, table, shards, &search)),
+            move |searcher| vectorised!(cpu, simd => searcher.search(simd, table, shards, &search)),
         );
 
         for (which, index) in
@@ -287,10 +289,11 @@ fn rule(feature: &Feature, cut: &Cut, is_left_heavier: bool) -> Rule {
             threshold: edges.get(bin as usize).copied().unwrap_or(f64::INFINITY),
             missing_left: if feature.cells.has_missing { missing_left } else { is_left_heavier },
         },
-        (Bins::Levels { levels, .. }, Cut::Levels(codes)) => Rule::Levels {
-            feature: feature.column,
-            left: codes.iter().map(|&code| levels[code as usize]).collect_fallibly(),
-        },
+        (Bins::Levels { levels, .. }, Cut::Levels(codes)) => {
+            let mut left = codes.iter().map(|&code| levels[code as usize]).collect_fallibly();
+            left.sort_unstable();
+            Rule::Levels { feature: feature.column, left }
+        }
         _ => unreachable!("a feature is cut as its bins are"),
     }
 }

@@ -15,6 +15,7 @@ mod binning;
 mod bundles;
 mod category;
 mod cell;
+mod coder;
 mod cumulative;
 mod edges;
 mod feature;

@@ -15,7 +15,7 @@ const ROUNDING: f64 = 1e-20;
 pub(super) enum Cut {
     /// The bins up to this one go left.
     Threshold { bin: u32, missing_left: bool },
-    /// These bins go left, in rising order. Missing values go right.
+    /// These bins go left. Missing values go right.
     Levels(Vec<u32>),
 }
 

@@ -6,13 +6,12 @@
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, mask64x8, u8x16, u8x64};
+use fearless_simd::{f64x8, mask8x64, mask64x8, u8x16, u8x64, u32x8};
 
 use super::feature::{Codes, Feature};
 use super::node::Cut;
 use crate::boost::rows::WORD_ROWS;
 use crate::support::cpu::kernel;
-use crate::support::lanes::compress_store;
 use crate::support::memory::{GrowFallibly, scratch, zeros};
 
 /// A node becomes a list when it has less than one row in this many. There, both forms cost about the same to split.
@@ -216,24 +215,58 @@ impl Partition {
     }
 }
 
+/// For each byte, the places of its set bits, and their number. Not every CPU can count bits in one instruction.
+static SET_BITS: [[u32; 8]; 256] = set_bits().0;
+static N_SET_BITS: [u8; 256] = set_bits().1;
+
+const fn set_bits() -> ([[u32; 8]; 256], [u8; 256]) {
+    let mut places = [[0; 8]; 256];
+    let mut counts = [0; 256];
+    let mut step = 0;
+    while step < 256 * 8 {
+        let (byte, place) = (step / 8, step % 8);
+        if byte >> place & 1 == 1 {
+            places[byte][counts[byte] as usize] = place as u32;
+            counts[byte] += 1;
+        }
+        step += 1;
+    }
+    (places, counts)
+}
+
 /// Appends the rows of a bitmap that has this many.
 #[inline(always)]
 fn list_bits<S: Simd>(simd: S, words: &[u64], first_row: usize, n_rows: usize, rows: &mut Vec<u32>) {
     let start = rows.len();
-    let lanes = S::u32s::LEN;
-    rows.resize_fallibly(start + n_rows + lanes, 0);
+    rows.resize_fallibly(start + n_rows + 16, 0);
     let out = &mut rows[start..];
-    let mut numbers = S::u32s::from_fn(
-        simd,
-        #[inline(always)]
-        |lane| (first_row + lane) as u32,
-    );
     let mut n_listed = 0;
-    for &word in words {
-        for shift in (0..WORD_ROWS).step_by(lanes) {
-            n_listed +=
-                compress_store(numbers, S::mask32s::from_bitmask(simd, word >> shift), &mut out[n_listed..]);
-            numbers += lanes as u32;
+    for (first, &word) in (first_row as u32..).step_by(WORD_ROWS).zip(words) {
+        if S::u8s::LEN == WORD_ROWS {
+            // One instruction lists a word's rows as bytes. Few words have more than 16.
+            let mut places = u8x64::from_fn(
+                simd,
+                #[inline(always)]
+                |lane| lane as u8,
+            )
+            .compress(mask8x64::from_bitmask(simd, word));
+            let end = n_listed + word.count_ones() as usize;
+            loop {
+                let (low, high) = places.split().0.split().0.widen();
+                let (low, high) = low.combine(high).widen();
+                (low.combine(high) + first).store_slice(&mut out[n_listed..][..16]);
+                n_listed = end.min(n_listed + 16);
+                if n_listed == end {
+                    break;
+                }
+                places = places.rotate_elements_left::<16>();
+            }
+        } else {
+            for (first, byte) in (first..).step_by(8).zip(word.to_le_bytes()) {
+                (u32x8::load_array_ref(simd, &SET_BITS[usize::from(byte)]) + first)
+                    .store_slice(&mut out[n_listed..][..8]);
+                n_listed += usize::from(N_SET_BITS[usize::from(byte)]);
+            }
         }
     }
     rows.truncate(start + n_rows);

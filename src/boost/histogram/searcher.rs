@@ -41,8 +41,11 @@ struct Block {
     planes: Range<usize>,
 }
 
-#[repr(align(128))]
+/// What the leader reads comes first, in one pair of cache lines.
+#[repr(C, align(128))]
 pub(super) struct Searcher<C: Cell> {
+    /// After a search, the best splits among its features of the loaded node and of the sibling.
+    pub best: [Option<Split>; 2],
     blocks: Vec<Block>,
     /// One block's cells. They are all zero between searches.
     cells: Aligned<C>,
@@ -51,8 +54,6 @@ pub(super) struct Searcher<C: Cell> {
     /// One block's planes, for a histogram that is not kept.
     unkept: Aligned<C::Sum>,
     categories: CategorySearch,
-    /// After a search, the best splits among its features of the loaded node and of the sibling.
-    pub best: [Option<Split>; 2],
 }
 
 impl<C: Cell> Searcher<C> {
@@ -106,8 +107,8 @@ impl<C: Cell> Searcher<C> {
     /// Sets `best`.
     #[inline(always)]
     pub fn search<S: Simd>(&mut self, simd: S, table: &BinnedTable, shards: &[Shard<C>], search: &Search) {
-        let Self { blocks, cells, slots, unkept, categories, best } = self;
-        *best = [None, None];
+        let Self { blocks, cells, slots, unkept, categories, .. } = self;
+        let mut best = [None, None];
         if search.slot == Some(slots.len()) {
             slots.push(Aligned::zeros(blocks[blocks.len() - 1].planes.end));
         }
@@ -140,12 +141,13 @@ impl<C: Cell> Searcher<C> {
                 subtract(simd, planes, own);
                 nodes[1] = Some((sibling, planes));
             }
-            for (node, best) in nodes.into_iter().zip(&mut *best) {
+            for (node, best) in nodes.into_iter().zip(&mut best) {
                 if let Some((node, planes)) = node {
                     kernel!(simd, search_block::<S, C>(simd, table, groups, node, planes, categories, best));
                 }
             }
         }
+        self.best = best;
     }
 }
 

@@ -27,17 +27,18 @@ pub(super) enum Use {
     Keep,
 }
 
-#[repr(align(128))]
+/// What other threads read comes first, in one pair of cache lines.
+#[repr(C, align(128))]
 pub(super) struct Shard<C: Cell> {
-    pub partition: Partition,
     /// Those of the rows that were last loaded.
     pub totals: Totals,
     rows: Vec<u32>,
     words: Vec<[C::Sum; 2]>,
+    cells: Aligned<C>,
+    pub partition: Partition,
     gathered: Gathered,
     /// The groups of each block, and where its cells lie.
     blocks: Vec<(Range<usize>, Range<usize>)>,
-    cells: Aligned<C>,
 }
 
 impl<C: Cell> Shard<C> {

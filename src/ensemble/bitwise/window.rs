@@ -9,16 +9,14 @@ use fearless_simd::prelude::*;
 
 use super::row_set::WORD_ROWS;
 use crate::data::{Dense, Float};
+use crate::support::lanes::{MAX_FLOAT_LANES, transpose};
 use crate::support::memory::prefetch;
-
-/// The most lanes that a vector of floats has.
-const MAX_LANES: usize = 16;
 
 /// Some neighbouring columns of some rows.
 #[repr(C, align(64))]
 pub(super) struct Window<'a, T> {
     /// By column and row. The cells beyond the last row mean nothing.
-    cells: [[T; WORD_ROWS]; MAX_LANES],
+    cells: [[T; WORD_ROWS]; MAX_FLOAT_LANES],
     columns: Range<usize>,
     rows: Range<usize>,
     matrix: Dense<'a, T>,
@@ -65,17 +63,11 @@ impl<'a, T: Float> Window<'a, T> {
         let lanes = T::Native::<S>::LEN;
         for square_index in 0..WORD_ROWS / lanes {
             let first_row = square_index * lanes;
-            let mut square = [T::Native::<S>::splat(simd, T::default()); MAX_LANES];
+            let mut square = [T::Native::<S>::splat(simd, T::default()); MAX_FLOAT_LANES];
             for row in 0..lanes {
                 square[row] = T::Native::<S>::from_slice(simd, &cells[(first_row + row) * stride..][..lanes]);
             }
-            // Shuffling the two halves together rotates the bits of each cell's position by one.
-            for _ in 0..lanes.ilog2() {
-                let before = square;
-                for row in 0..lanes / 2 {
-                    (square[2 * row], square[2 * row + 1]) = before[row].interleave(before[row + lanes / 2]);
-                }
-            }
+            transpose(&mut square);
             for (column, cells) in self.cells[..lanes].iter_mut().enumerate() {
                 square[column].store_slice(&mut cells[first_row..][..lanes]);
             }
