@@ -18,6 +18,7 @@ use crate::boost::{
 use crate::data::{Matrix, Targets};
 use crate::support::error::{Error, Result};
 use crate::support::memory::CollectFallibly;
+use crate::support::parallel::Control;
 
 /// Some rows, as a dict.
 #[derive(FromPyObject)]
@@ -232,7 +233,7 @@ impl Booster {
         let x: Input = arrays.x.extract()?;
         let (mut booster, n_cells) = with_matrix!(x, matrix => {
             let n_cells = matrix.shape().into_iter().fold(1, usize::saturating_mul);
-            let new = |control: crate::Control| boost::Booster::new(matrix, &columns, rows.rows(), params, control);
+            let new = |control: Control| boost::Booster::new(matrix, &columns, rows.rows(), params, control);
             (run_bounded(py, n_jobs, n_cells.saturating_mul(10), new)?, n_cells)
         });
         if let Some(arrays) = &validation {

@@ -146,7 +146,7 @@ impl Booster {
             shape,
             members,
         };
-        booster.prepare_round(&mut Team::solo());
+        control.with_team(team_size, |team| booster.prepare_round(team));
         Ok(booster)
     }
 

@@ -6,11 +6,11 @@ use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, f64x8};
 
 use super::loss::{Formula, Pointwise, Score, Terms, with_pointwise};
-use super::rows::{CHUNK_ROWS, KeptRows, Sums, padded, part_rows, parts};
+use super::rows::{CHUNK_ROWS, KeptRows, Sums, WORD_ROWS, part_rows, parts};
 use super::sampling::Bag;
 use crate::support::cpu::{Cpu, baseline, kernel, vectorised};
 use crate::support::error::{Result, ensure};
-use crate::support::memory::{GrowFallibly, filled};
+use crate::support::memory::{GrowFallibly, filled, large_zeros};
 use crate::support::real::{Abreast, Real};
 use crate::support::team::Team;
 
@@ -52,9 +52,9 @@ impl Stored for f64 {
 /// The derivatives of the loss by one score, for each row. They are not weighted.
 #[derive(Debug, Clone)]
 pub(super) struct Derivatives<F> {
-    pub gradients: Vec<F>,
-    /// Empty if they are all 1.
-    pub hessians: Vec<F>,
+    /// Each row's gradient and then, unless they are all 1, its Hessian. Side by side, they are fetched together.
+    pub values: Vec<F>,
+    pub has_hessians: bool,
     /// What a stored gradient of 1, and a stored Hessian of 1, stand for.
     pub units: [f64; 2],
     /// The weighted sums of the stored gradients' absolute values, and of the stored Hessians.
@@ -63,14 +63,22 @@ pub(super) struct Derivatives<F> {
 
 impl<F: Stored> Derivatives<F> {
     pub fn new(n_rows: usize, has_unit_hessians: bool, units: [f64; 2]) -> Self {
-        let hessians = if has_unit_hessians { Vec::new() } else { padded(n_rows) };
-        Self { gradients: padded(n_rows), hessians, units, sizes: [0.0; 2] }
+        let has_hessians = !has_unit_hessians;
+        let values = large_zeros(n_rows.next_multiple_of(WORD_ROWS) << usize::from(has_hessians));
+        Self { values, has_hessians, units, sizes: [0.0; 2] }
+    }
+
+    /// Divides the storage among threads that have this many rows each.
+    fn sinks(&mut self, n_rows: usize) -> impl Iterator<Item = Sink<'_, F>> {
+        let Self { values, has_hessians, units, .. } = self;
+        let parts = values.chunks_mut(n_rows << usize::from(*has_hessians));
+        parts.map(|values| Sink { values, has_hessians: *has_hessians, scales: units.map(f64::recip) })
     }
 
     /// Stores derivatives that the caller has worked out. `of_row` gives a row's gradient and Hessian.
     pub fn set(&mut self, rows: &KeptRows, of_row: impl Fn(usize) -> [f64; 2]) {
         let simd = baseline();
-        let mut sink = Sink::new(&mut self.gradients, &mut self.hessians, self.units);
+        let mut sink = self.sinks(rows.len.next_multiple_of(WORD_ROWS)).next().expect("there are rows");
         let mut sizes = [f64x8::splat(simd, 0.0); 2];
         for start in (0..rows.len).step_by(LANES) {
             let lanes = |value: &dyn Fn(usize) -> f64| {
@@ -102,16 +110,12 @@ fn sum_of_lanes<S: Simd>(vector: f64x8<S>) -> f64 {
 
 /// Where one thread stores one score's derivatives.
 struct Sink<'a, F> {
-    gradients: &'a mut [F],
-    hessians: &'a mut [F],
+    values: &'a mut [F],
+    has_hessians: bool,
     scales: [f64; 2],
 }
 
-impl<'a, F: Stored> Sink<'a, F> {
-    fn new(gradients: &'a mut [F], hessians: &'a mut [F], units: [f64; 2]) -> Self {
-        Self { gradients, hessians, scales: units.map(f64::recip) }
-    }
-
+impl<F: Stored> Sink<'_, F> {
     /// Stores the gradients and Hessians of a vector of rows, and adds them to `sizes`.
     #[inline(always)]
     fn put<S: Simd>(
@@ -122,13 +126,16 @@ impl<'a, F: Stored> Sink<'a, F> {
         sizes: &mut [f64x8<S>; 2],
     ) {
         let gradients = derivatives[0] * self.scales[0];
-        F::store(gradients, &mut self.gradients[at..][..LANES]);
         sizes[0] += gradients.abs() * weights;
-        if !self.hessians.is_empty() {
-            let hessians = derivatives[1] * self.scales[1];
-            F::store(hessians, &mut self.hessians[at..][..LANES]);
-            sizes[1] += hessians * weights;
+        if !self.has_hessians {
+            return F::store(gradients, &mut self.values[at..][..LANES]);
         }
+        let hessians = derivatives[1] * self.scales[1];
+        sizes[1] += hessians * weights;
+        let (low, high) = gradients.interleave(hessians);
+        let out = &mut self.values[2 * at..][..2 * LANES];
+        F::store(low, &mut out[..LANES]);
+        F::store(high, &mut out[LANES..]);
     }
 }
 
@@ -166,11 +173,8 @@ impl Pass<'_> {
         let part = |rows| Part { rows, sinks: Vec::with_capacity(derivatives.len()), results: Vec::new() };
         let mut parts: Vec<Part<F>> = parts(self.rows.len, team.size()).map(part).collect();
         let len = part_rows(self.rows.len, team.size());
-        for Derivatives { gradients, hessians, units, .. } in derivatives.iter_mut() {
-            let mut hessians = hessians.chunks_mut(len);
-            for (part, gradients) in parts.iter_mut().zip(gradients.chunks_mut(len)) {
-                part.sinks.push(Sink::new(gradients, hessians.next().unwrap_or_default(), *units));
-            }
+        for derivatives in derivatives.iter_mut() {
+            parts.iter_mut().zip(derivatives.sinks(len)).for_each(|(part, sink)| part.sinks.push(sink));
         }
         team.for_each(&mut parts, |part| vectorised!(self.cpu, simd => self.work_through(simd, part)));
 
@@ -253,11 +257,7 @@ impl<F: Stored> Chunk<'_, '_, F> {
         terms: impl Fn(usize, Vectors<S>, Vectors<S>) -> Terms<Vectors<S>>,
     ) -> ChunkSums {
         // A local sink's fields stay in registers.
-        let mut sink = self.sink.map(|(sink, start)| Sink {
-            gradients: &mut sink.gradients[start..],
-            hessians: sink.hessians.get_mut(start..).unwrap_or_default(),
-            scales: sink.scales,
-        });
+        let mut sink = self.sink.map(|(sink, start)| (Sink { values: &mut *sink.values, ..*sink }, start));
         let mut loss = f64x8::splat(simd, 0.0);
         let mut sizes = [loss; 2];
         for at in (0..self.weights.len()).step_by(STRIDE) {
@@ -265,8 +265,13 @@ impl<F: Stored> Chunk<'_, '_, F> {
                 terms(at, load(simd, self.targets, at), load(simd, self.sums, at) + self.bias);
             for (index, weights) in load(simd, self.weights, at).0.into_iter().enumerate() {
                 loss += losses.0[index] * weights;
-                if let Some(sink) = &mut sink {
-                    sink.put(at + index * LANES, [gradient.0[index], hessian.0[index]], weights, &mut sizes);
+                if let Some((sink, start)) = &mut sink {
+                    sink.put(
+                        *start + at + index * LANES,
+                        [gradient.0[index], hessian.0[index]],
+                        weights,
+                        &mut sizes,
+                    );
                 }
             }
         }

@@ -81,14 +81,14 @@ impl Grower for ExactGrower {
         _: &mut Team,
     ) -> Result<Draft> {
         let RankedTable { features, kept, params } = &*self.table;
-        let Derivatives { gradients, hessians, units, .. } = derivatives;
+        let Derivatives { values: stored, has_hessians, units, .. } = derivatives;
         let weights = &round.rows.weights;
         let multiple = |row: usize| weights.of(row) * f64::from(round.bag.is_none_or(|bag| bag.holds(row)));
         let are_all_equal =
             weights.multiples.is_none() && round.bag.is_none() && kept.len() == features.n_rows();
         let (tree, leaf_rows) = Tree::fit_with_leaf_rows(
             features,
-            &Targets::numbers(&self.spread(|row| -gradients[row] * units[0]), 1)?,
+            &Targets::numbers(&self.spread(|row| -stored[row << usize::from(*has_hessians)] * units[0]), 1)?,
             (!are_all_equal).then(|| self.spread(multiple)).as_deref(),
             params,
             key as u32,
@@ -99,10 +99,10 @@ impl Grower for ExactGrower {
         // With Hessians of 1, the tree's own means are the Newton steps.
         let mut values = tree.node_values()?;
         let stats = tree.node_stats();
-        if !hessians.is_empty() {
+        if *has_hessians {
             let mut curvatures: Vec<f64> = zeros(tree.n_nodes());
             for (row, &leaf) in self.leaf_of_row.iter().enumerate() {
-                curvatures[leaf as usize] += multiple(row) * hessians[row];
+                curvatures[leaf as usize] += multiple(row) * stored[2 * row + 1];
             }
             for node in (0..tree.n_nodes()).rev() {
                 if let Some([left, right]) = tree.children(node) {

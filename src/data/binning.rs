@@ -69,7 +69,9 @@ impl Binning {
 /// other bin takes its share of the other rows that remain.
 pub(crate) fn equal_counts(counts: &[f64], bins: usize) -> Vec<usize> {
     let mut descending = copied(counts);
-    descending.sort_unstable_by(|a, b| b.total_cmp(a));
+    let larger_first = |a: &f64, b: &f64| b.total_cmp(a);
+    // Fewer than `bins` values are common, so only that many need be in order.
+    descending.select_nth_unstable_by(bins, larger_first).0.sort_unstable_by(larger_first);
     // These two count what is not yet in a closed bin: common values, and the rows of all other values.
     let mut n_common = 0;
     let mut other_rows = counts.iter().sum::<f64>();
@@ -90,7 +92,7 @@ pub(crate) fn equal_counts(counts: &[f64], bins: usize) -> Vec<usize> {
         let is_full = match spare_bins {
             Some(_) if is_common => true,
             Some(spare @ 1..) => {
-                bin_has_common || rows_in_bin + count / 2.0 > other_rows / (spare + 1) as f64
+                bin_has_common || (rows_in_bin + count / 2.0) * (spare + 1) as f64 > other_rows
             }
             _ => false,
         };

@@ -166,13 +166,13 @@ impl Drop for Team<'_> {
 mod tests {
     use crate::support::error::Error;
     use crate::support::memory::zeros;
-    use crate::support::parallel::run;
+    use crate::support::parallel::{Control, run};
 
     #[test]
     fn every_item_is_worked_on_once_in_each_job() {
         for threads in [1, 2, 5] {
             let mut counts = [0; 7];
-            let count = |control: crate::Control| {
+            let count = |control: Control| {
                 control.with_team(threads, |team| {
                     (0..2000).for_each(|_| team.for_each(&mut counts, |n| *n += 1))
                 });

@@ -53,9 +53,11 @@ impl Edges {
 
 /// The index of the first value in each bin, from the weights of the rising values.
 fn starts(weights: &[f64], max_bins: usize) -> Vec<usize> {
+    if weights.len() <= MAX_RUNS {
+        return equal_counts(&stretch_tails(weights), max_bins);
+    }
     // Light neighbours are first merged into runs, each a small part of a bin.
-    let run_weight =
-        if weights.len() > MAX_RUNS { weights.iter().sum::<f64>() / MAX_RUNS as f64 } else { 0.0 };
+    let run_weight = weights.iter().sum::<f64>() / MAX_RUNS as f64;
     let mut run_starts = Vec::new();
     let mut run_weights = Vec::new();
     let mut index = 0;
@@ -79,15 +81,17 @@ fn starts(weights: &[f64], max_bins: usize) -> Vec<usize> {
 /// Gives the rising values of a column new weights, which are larger towards both ends. They depend on ranks alone, so
 /// an outlier has no more effect than any other extreme value.
 fn stretch_tails(weights: &[f64]) -> Vec<f64> {
-    let total: f64 = weights.iter().sum();
-    // This rises from -1/2 to 1/2, and most steeply at the ends.
-    let stretched = |share: f64| (share.sqrt() - (1.0 - share).max(0.0).sqrt()) / 2.0;
+    let scale = weights.iter().sum::<f64>().recip();
     let mut weight_so_far = 0.0;
-    let mut last = stretched(0.0);
-    let new_weight = |&weight: &f64| {
+    let share_so_far = |weight: &f64| {
         weight_so_far += weight;
-        let here = stretched(weight_so_far / total);
-        TAIL_SHARE * (here - std::mem::replace(&mut last, here)) + (1.0 - TAIL_SHARE) * weight / total
+        weight_so_far * scale
     };
-    weights.iter().map(new_weight).collect_fallibly()
+    let mut shares = [0.0].iter().chain(weights).map(share_so_far).collect_fallibly();
+    for share in &mut shares {
+        // This rises by 1 in all, and most steeply at the ends.
+        let stretched = (share.sqrt() - (1.0 - *share).abs().sqrt()) / 2.0;
+        *share = TAIL_SHARE * stretched + (1.0 - TAIL_SHARE) * *share;
+    }
+    shares.windows(2).map(|pair| (pair[1] - pair[0]).max(0.0)).collect_fallibly()
 }

@@ -8,13 +8,12 @@
 use std::ops::{Add, Sub};
 
 use fearless_simd::prelude::*;
-use fearless_simd::{f64x8, u64x8};
+use fearless_simd::{f32x8, f32x16, f64x8, u64x8};
 
 use super::cell::{Cell, Sum};
 use crate::boost::derivatives::Derivatives;
 use crate::boost::loss::Objective;
 use crate::boost::rows::{KeptRows, Weights};
-use crate::data::Float;
 use crate::support::memory::CollectFallibly;
 use crate::support::real::{Real, TWO_52};
 
@@ -141,7 +140,7 @@ fn steps_in_one(size: f64, bits: i32) -> f64 {
 impl<'a> Grid<'a> {
     pub fn new<C: Cell>(derivatives: &'a Derivatives<f32>, weights: &'a Weights) -> Self {
         let [gradients, hessians] = derivatives.sizes;
-        let hessians = if derivatives.hessians.is_empty() { weights.total } else { hessians };
+        let hessians = if derivatives.has_hessians { hessians } else { weights.total };
         let coarse = |size| steps_in_one(size, C::Sum::SUM_BITS);
         Self {
             derivatives,
@@ -191,10 +190,10 @@ impl<'a> Grid<'a> {
     /// A node's Newton step.
     pub fn step(&self, totals: &Totals, l2_regularization: f64) -> f64 {
         let [gradient_unit, hessian_unit] = self.derivatives.units;
-        let hessian = if self.derivatives.hessians.is_empty() {
-            self.weight(totals) / self.weights.unit
-        } else {
+        let hessian = if self.derivatives.has_hessians {
             self.sum(totals, HESSIAN) * hessian_unit
+        } else {
+            self.weight(totals) / self.weights.unit
         };
         let curvature = hessian + l2_regularization / self.weights.unit;
         if curvature > 0.0 { -self.sum(totals, GRADIENT) * gradient_unit / curvature + 0.0 } else { 0.0 }
@@ -217,18 +216,20 @@ impl<'a> Grid<'a> {
     ) -> Totals {
         let mut totals = Totals::default();
         for (rows, words) in rows.chunks(GATHERED_ROWS).zip(words.chunks_mut(GATHERED_ROWS)) {
-            let Derivatives { gradients, hessians, .. } = self.derivatives;
-            let gradients = gather(gradients, rows, &mut buffers.gradients);
-            let hessians =
-                if hessians.is_empty() { None } else { Some(gather(hessians, rows, &mut buffers.hessians)) };
+            let Derivatives { values, has_hessians, .. } = self.derivatives;
+            let values = if *has_hessians {
+                gather(values.as_chunks().0, rows, &mut buffers.pairs).as_flattened()
+            } else {
+                gather(values, rows, buffers.pairs.as_flattened_mut())
+            };
             let multiples =
                 self.weights.multiples.as_ref().map(|all| gather(all, rows, &mut buffers.weights));
             // Each case gets a loop of its own, in which the tests are constant.
             totals = totals
-                + match (hessians, multiples) {
-                    (None, None) => self.round(simd, rows.len(), gradients, None, None, words),
-                    (Some(_), None) => self.round(simd, rows.len(), gradients, hessians, None, words),
-                    _ => self.round(simd, rows.len(), gradients, hessians, multiples, words),
+                + match (*has_hessians, multiples) {
+                    (false, None) => self.round(simd, rows.len(), values, false, None, words),
+                    (true, None) => self.round(simd, rows.len(), values, true, None, words),
+                    _ => self.round(simd, rows.len(), values, *has_hessians, multiples, words),
                 };
         }
         totals
@@ -239,25 +240,29 @@ impl<'a> Grid<'a> {
         &self,
         simd: S,
         n_rows: usize,
-        gradients: &[[f32; LANES]],
-        hessians: Option<&[[f32; LANES]]>,
-        multiples: Option<&[[f64; LANES]]>,
+        values: &[f32],
+        has_hessians: bool,
+        multiples: Option<&[f64]>,
         words: &mut [[T; 2]],
     ) -> Totals {
         let Self { coarse, fine, .. } = *self;
         let are_whole = self.weights.are_whole;
         let mut coarse_sums = [u64x8::splat(simd, 0); 2];
         let mut fine_sums = [u64x8::splat(simd, 0); 4];
-        for (vector, (gradients, words)) in gradients.iter().zip(words.chunks_exact_mut(LANES)).enumerate() {
-            let gradients = widen(simd, *gradients);
-            let weights = match multiples {
-                Some(multiples) => Some(f64x8::load_array_ref(simd, &multiples[vector])),
-                None => None,
+        let vectors =
+            values.chunks_exact(LANES << usize::from(has_hessians)).zip(words.chunks_exact_mut(LANES));
+        for (vector, (values, words)) in vectors.enumerate() {
+            let (gradients, curvatures) = if has_hessians {
+                let (first, second) = f32x16::from_slice(simd, values).widen();
+                first.deinterleave(second)
+            } else {
+                let (first, second) = f32x8::from_slice(simd, values).widen();
+                (first.combine(second), f64x8::splat(simd, 1.0))
             };
-            let curvatures = match hessians {
-                Some(hessians) => widen(simd, hessians[vector]),
-                None => f64x8::splat(simd, 1.0),
-            };
+            let weights = multiples.map(
+                #[inline(always)]
+                |all| f64x8::from_slice(simd, &all[vector * LANES..][..LANES]),
+            );
             let gradient_steps = to_integers(weigh(gradients * coarse[0], weights, are_whole));
             let hessian_steps = to_integers(weigh(curvatures * coarse[1], weights, are_whole));
             T::store_words(hessian_steps, gradient_steps, words);
@@ -267,7 +272,7 @@ impl<'a> Grid<'a> {
             let weighted = weigh(gradients, weights, false);
             fine_sums[GRADIENT] += to_integers(weighted * fine[GRADIENT]);
             fine_sums[SQUARED_GRADIENT] += to_integers(weighted * weighted * fine[SQUARED_GRADIENT]);
-            if hessians.is_some() {
+            if has_hessians {
                 fine_sums[HESSIAN] += to_integers(weigh(curvatures, weights, false) * fine[HESSIAN]);
             }
             if let Some(weights) = weights {
@@ -276,7 +281,7 @@ impl<'a> Grid<'a> {
         }
         let rows = n_rows as i64;
         // The padding has gradients and weights of zero, but where there are neither Hessians nor weights it counted.
-        let is_uniform = hessians.is_none() && multiples.is_none();
+        let is_uniform = !has_hessians && multiples.is_none();
         let hessian = if is_uniform { rows * coarse[1] as i64 } else { coarse_sums[1].reduce_sum() as i64 };
         let [a, b, c, d] = fine_sums;
         Totals {
@@ -289,11 +294,6 @@ impl<'a> Grid<'a> {
             ],
         }
     }
-}
-
-#[inline(always)]
-fn widen<S: Simd, T: Float>(simd: S, values: [T; LANES]) -> f64x8<S> {
-    T::widen(simd, values)
 }
 
 /// Multiplies by any weights. A whole weight is applied after rounding, which is just what repeating the row would do.
@@ -317,31 +317,32 @@ const GATHERED_ROWS: usize = 512;
 
 /// Buffers for the values of some rows.
 pub(super) struct Gathered {
-    gradients: [f32; GATHERED_ROWS],
-    hessians: [f32; GATHERED_ROWS],
+    pairs: [[f32; 2]; GATHERED_ROWS],
     weights: [f64; GATHERED_ROWS],
 }
 
 impl Default for Gathered {
     fn default() -> Self {
-        Self {
-            gradients: [0.0; GATHERED_ROWS],
-            hessians: [0.0; GATHERED_ROWS],
-            weights: [0.0; GATHERED_ROWS],
-        }
+        Self { pairs: [[0.0; 2]; GATHERED_ROWS], weights: [0.0; GATHERED_ROWS] }
     }
 }
 
 /// The values of some rising rows, padded with zeros to whole vectors.
 #[inline(always)]
-fn gather<'a, T: Float>(all: &'a [T], rows: &[u32], buffer: &'a mut [T; GATHERED_ROWS]) -> &'a [[T; LANES]] {
+fn gather<'a, T: Copy + Default>(all: &'a [T], rows: &[u32], buffer: &'a mut [T]) -> &'a [T] {
     let first = rows[0] as usize;
     let is_range = rows[rows.len() - 1] as usize - first + 1 == rows.len();
     if is_range && rows.len().is_multiple_of(LANES) {
-        return all[first..][..rows.len()].as_chunks().0;
+        return &all[first..][..rows.len()];
     }
-    let vectors = &mut buffer.as_chunks_mut().0[..rows.len().div_ceil(LANES)];
-    vectors[vectors.len() - 1] = [T::default(); LANES];
-    vectors.as_flattened_mut().iter_mut().zip(rows).for_each(|(value, &row)| *value = all[row as usize]);
-    vectors
+    let len = rows.len().next_multiple_of(LANES);
+    let values = &mut buffer[..len];
+    values[len - LANES..].fill(T::default());
+    // Four rows to a turn of the loop leave fewer instructions between the reads, so that more of them overlap.
+    let (quartets, rest) = rows.as_chunks::<4>();
+    for (values, rows) in values.as_chunks_mut::<4>().0.iter_mut().zip(quartets) {
+        values.iter_mut().zip(rows).for_each(|(value, &row)| *value = all[row as usize]);
+    }
+    values[4 * quartets.len()..].iter_mut().zip(rest).for_each(|(value, &row)| *value = all[row as usize]);
+    values
 }

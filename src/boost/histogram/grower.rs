@@ -37,7 +37,7 @@ const MAX_SHARD_CELLS: usize = 32_768;
 const MIN_ADDS_TO_FILL: f64 = 8.0;
 /// A histogram is kept for subtraction if filling it took this many steps for each cell. That also bounds the memory of
 /// all those kept by the size of the table.
-const MIN_ADDS_TO_KEEP: f64 = 0.25;
+const MIN_ADDS_TO_KEEP: f64 = 1.5;
 /// A larger penalty than this many steps is as good as infinite beside the Hessians, and could overflow the scan's floats.
 const MAX_PENALTY: f64 = (1u64 << 56) as f64;
 
