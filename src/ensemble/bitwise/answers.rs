@@ -2,16 +2,16 @@
 //!
 //! A column with few thresholds is compared with each of them, a vector of rows at a time. In any other, a binary search
 //! finds the first threshold at which each row goes left. The row then goes left at all the later ones too, so a running
-//! union completes the sets. Sparse rows are always searched, since that skips their zeros.
+//! union completes the sets.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
 
-use super::conditions::{Column, Conditions, search};
+use super::conditions::{Conditions, search};
 use super::row_set::{RowSet, WORD_ROWS};
-use super::window::Window;
-use crate::data::{Compressed, Dense, Float, Matrix};
+use super::window::{Spread, Window};
+use crate::data::{Float, Matrix};
 use crate::support::cpu::{Cpu, vectorised};
 use crate::support::memory::{CollectFallibly, zeros};
 
@@ -25,96 +25,72 @@ pub(super) struct Answers<'a, T> {
     conditions: &'a Conditions,
     /// For each threshold, the highest value of the rows' type that goes left.
     limits: Vec<T>,
-    /// For sparse rows: for each feature, one more than the index of its first column, or 0 if it has none.
-    column_slots: Vec<u32>,
-    /// For each column, the rows in which it is missing.
-    missing: Vec<RowSet>,
-    /// For each column, the rows in which a sparse matrix stores it.
-    stored: Vec<RowSet>,
+    /// Made when sparse rows are first met.
+    spread: Option<Spread<T>>,
+    /// For each column, the rows in which it is not missing.
+    present: Vec<RowSet>,
     /// For each condition, the rows that go left. The bits beyond the tile's last row mean nothing.
     pub left: Vec<RowSet>,
 }
 
 impl<'a, T: Float> Answers<'a, T> {
-    pub fn new(conditions: &'a Conditions, matrix: &Matrix<T>) -> Self {
-        let is_sparse = matches!(matrix, Matrix::Sparse(_));
-        let mut column_slots = zeros(if is_sparse { matrix.shape()[1] } else { 0 });
-        if is_sparse {
-            for (index, column) in conditions.columns.iter().enumerate().rev() {
-                column_slots[column.feature] = index as u32 + 1;
-            }
-        }
+    pub fn new(conditions: &'a Conditions) -> Self {
         Self {
             conditions,
             limits: conditions.thresholds.iter().map(|&threshold| T::at_most(threshold)).collect_fallibly(),
-            column_slots,
-            missing: zeros(conditions.columns.len()),
-            stored: zeros(if is_sparse { conditions.columns.len() } else { 0 }),
+            spread: None,
+            present: zeros(conditions.columns.len()),
             left: zeros(conditions.len()),
         }
     }
 
     /// Answers every condition for these rows, of which there are at most a tile's.
     pub fn load(&mut self, cpu: Cpu, matrix: Matrix<T>, rows: Range<usize>) {
+        let columns = &self.conditions.columns;
         vectorised!(cpu, self.left[..self.limits.len()].fill(RowSet::NONE));
+        // A word's rows stay in the cache while all their columns are read.
+        let words =
+            rows.clone().step_by(WORD_ROWS).map(|start| start..rows.end.min(start + WORD_ROWS)).enumerate();
         match matrix {
-            Matrix::Dense(dense) => vectorised!(cpu, simd => self.mark_dense(simd, dense, rows)),
-            Matrix::Sparse(sparse) => self.mark_sparse(sparse, rows),
+            Matrix::Dense(dense) => {
+                let mut window = Window::new(dense);
+                for (word, rows) in words {
+                    window.move_to(rows);
+                    vectorised!(cpu, simd => for (index, column) in columns.iter().enumerate() {
+                        self.mark(simd, index, word, window.column(simd, column.feature));
+                    });
+                }
+            }
+            Matrix::Sparse(sparse) => {
+                let features = columns.iter().map(|column| column.feature);
+                let mut spread =
+                    self.spread.take().unwrap_or_else(|| Spread::new(features, matrix.shape()[1]));
+                for (word, rows) in words {
+                    spread.load(sparse, rows);
+                    vectorised!(cpu, simd => for (index, column) in columns.iter().enumerate() {
+                        self.mark(simd, index, word, spread.column(column.feature));
+                    });
+                }
+                self.spread = Some(spread);
+            }
         }
         vectorised!(cpu, self.complete());
     }
 
-    /// Notes the missing values, and puts each other value in the set of at least the first threshold that it passes.
+    /// For one column and one word of rows: notes the missing values, and puts each other value in the set of at least
+    /// the first threshold at which it goes left.
     #[inline(always)]
-    fn mark_dense<S: Simd>(&mut self, simd: S, matrix: Dense<T>, rows: Range<usize>) {
-        let mut window = Window::new(matrix);
-        // A word's rows stay in the cache while all their columns are read.
-        for (word, start) in rows.clone().step_by(WORD_ROWS).enumerate() {
-            window.move_to(start..rows.end.min(start + WORD_ROWS));
-            for (column, missing) in self.conditions.columns.iter().zip(&mut self.missing) {
-                let values = window.column(simd, column.feature);
-                let limits = &self.limits[column.thresholds.clone()];
-                let left = &mut self.left[column.thresholds.clone()];
-                compare(simd, values, T::at_most(f64::INFINITY), &mut missing.0[word]);
-                missing.0[word] = !missing.0[word];
-                if limits.len() <= VECTORS_PER_SEARCH * T::Native::<S>::LEN {
-                    for (left, &limit) in left.iter_mut().zip(limits) {
-                        compare(simd, values, limit, &mut left.0[word]);
-                    }
-                } else {
-                    mark_by_search(values, limits, word, left);
-                }
+    fn mark<S: Simd>(&mut self, simd: S, column: usize, word: usize, values: &[T; WORD_ROWS]) {
+        let thresholds = &self.conditions.columns[column].thresholds;
+        let limits = &self.limits[thresholds.clone()];
+        let left = &mut self.left[thresholds.clone()];
+        compare(simd, values, T::at_most(f64::INFINITY), &mut self.present[column].0[word]);
+        if limits.len() <= VECTORS_PER_SEARCH * T::Native::<S>::LEN {
+            for (left, &limit) in left.iter_mut().zip(limits) {
+                compare(simd, values, limit, &mut left.0[word]);
             }
-        }
-    }
-
-    /// The same, for sparse rows.
-    fn mark_sparse(&mut self, matrix: Compressed<T>, rows: Range<usize>) {
-        let columns = &self.conditions.columns;
-        let first_passed = |column: &Column, value: T| {
-            let [place] = search(&self.limits[column.thresholds.clone()], [value]);
-            column.thresholds.clone().nth(place)
-        };
-        self.missing.fill(RowSet::NONE);
-        self.stored.fill(RowSet::NONE);
-        for (row, (features, values)) in rows.map(|row| matrix.line(row)).enumerate() {
-            for (&feature, &value) in features.iter().zip(values) {
-                let Some(first) = self.column_slots[feature as usize].checked_sub(1) else { continue };
-                let later = columns.iter().enumerate().skip(first as usize);
-                for (index, column) in later.take_while(|(_, column)| column.feature == feature as usize) {
-                    self.stored[index].insert(row);
-                    if value.into().is_nan() {
-                        self.missing[index].insert(row);
-                    } else if let Some(threshold) = first_passed(column, value) {
-                        self.left[threshold].insert(row);
-                    }
-                }
-            }
-        }
-        for (column, &stored) in columns.iter().zip(&self.stored) {
-            if let Some(threshold) = first_passed(column, T::default()) {
-                self.left[threshold] = self.left[threshold] | !stored;
-            }
+        } else {
+            mark_by_search(values, limits, word, left);
         }
     }
 
@@ -122,14 +98,14 @@ impl<'a, T: Float> Answers<'a, T> {
     #[inline(always)]
     fn complete(&mut self) {
         let (by_threshold, by_set) = self.left.split_at_mut(self.limits.len());
-        for (column, &missing) in self.conditions.columns.iter().zip(&self.missing) {
+        for (column, &present) in self.conditions.columns.iter().zip(&self.present) {
             let missing_left = &self.conditions.missing_left[column.thresholds.clone()];
             let mut passed = RowSet::NONE;
             for (left, &missing_left) in by_threshold[column.thresholds.clone()].iter_mut().zip(missing_left)
             {
                 passed = passed | *left;
                 let every_row = RowSet([u64::from(missing_left).wrapping_neg(); _]);
-                *left = passed & !missing | every_row & missing;
+                *left = passed & present | every_row & !present;
             }
         }
         for (left, ends) in by_set.iter_mut().zip(&self.conditions.sets) {

@@ -61,7 +61,7 @@ impl Size {
     }
 
     pub fn walking<T: Float>(&self, matrix: &Matrix<T>) -> f64 {
-        let copying = 0.1 * stored_per_row(matrix);
+        let copying = stored_per_row(matrix) * if matches!(matrix, Matrix::Dense(_)) { 0.1 } else { 1.0 };
         let for_each_row =
             copying + 0.8 * self.steps + 2.0 * self.slow_steps + (2.0 + 0.3 * self.width) * self.trees;
         matrix.shape()[0] as f64 * for_each_row + 6.0 * self.trees
@@ -71,17 +71,15 @@ impl Size {
     pub fn by_tiles<T: Float>(&self, matrix: &Matrix<T>) -> f64 {
         let [n_rows, n_features] = matrix.shape();
         let thresholds = self.splits + self.levels;
-        let answering = match matrix {
-            Matrix::Dense(_) => {
-                let lanes = vectorised!(Cpu::default(), simd => vector_bytes(simd)) / size_of::<T>();
-                let vectors = (thresholds / lanes as f64).min(VECTORS_PER_SEARCH as f64 * self.columns);
-                n_rows.next_multiple_of(WORD_ROWS) as f64 * (0.25 * self.columns + 0.25 * vectors)
-            }
-            Matrix::Sparse(_) => {
-                n_rows as f64 * stored_per_row(matrix) * (1.0 + 4.0 * self.columns / n_features as f64)
-            }
+        let lanes = vectorised!(Cpu::default(), simd => vector_bytes(simd)) / size_of::<T>();
+        let reading = match matrix {
+            Matrix::Dense(_) => 0.25 * (n_features as f64).min(lanes as f64 * self.columns),
+            Matrix::Sparse(_) => stored_per_row(matrix),
         };
-        let for_each_tile = 1000.0 + 20.0 * self.trees + 2.0 * thresholds + 1.0 * self.set_levels;
+        let vectors = (thresholds / lanes as f64).min(VECTORS_PER_SEARCH as f64 * self.columns);
+        let comparing = 0.1 * self.columns + 0.2 * vectors;
+        let answering = n_rows.next_multiple_of(WORD_ROWS) as f64 * (reading + comparing);
+        let for_each_tile = 1000.0 + 20.0 * self.trees + 2.0 * thresholds + self.set_levels;
         let adding = 0.25 * self.width * (self.trees + GROUP_TREES as f64 / 2.0);
         answering + n_rows.div_ceil(TILE_ROWS) as f64 * for_each_tile + n_rows as f64 * adding
     }

@@ -18,11 +18,6 @@ pub(super) struct RowSet(pub [u64; WORDS]);
 impl RowSet {
     pub const NONE: Self = Self([0; _]);
     pub const ALL: Self = Self([u64::MAX; _]);
-
-    #[inline(always)]
-    pub fn insert(&mut self, row: usize) {
-        self.0[row / WORD_ROWS] |= 1 << (row % WORD_ROWS);
-    }
 }
 
 macro_rules! by_word {

@@ -29,7 +29,7 @@ pub(super) struct Tiles<'a, T> {
 
 impl<'a, T: Float> Tiles<'a, T> {
     pub fn new(small: &'a SmallTrees, matrix: Matrix<'a, T>, cpu: Cpu) -> Self {
-        let answers = Answers::new(&small.conditions, &matrix);
+        let answers = Answers::new(&small.conditions);
         Self {
             small,
             matrix,
