@@ -211,6 +211,8 @@ impl Ensemble {
 }
 
 /// A table of results that start at zero. Its pages are first touched by the threads that fill it, not by this one.
+///
+/// Each should start by writing zeros. A page that is first read is mapped twice, which interrupts the other threads.
 fn zero_table<T: Zeroable>(n_rows: usize, width: usize) -> Result<Vec<T>> {
     catch_exhaustion(|| Ok(large_zeros(n_rows.saturating_mul(width))))
 }

@@ -1,6 +1,6 @@
 //! An ensemble's predictions. Each row adds its trees in order, so no result depends on the number of threads.
 
-use bytemuck::Zeroable;
+use bytemuck::{Zeroable, fill_zeroes};
 
 use super::bitwise::{Reader, TILE_ROWS, WORD_ROWS};
 use super::reading::Reading;
@@ -130,6 +130,7 @@ impl Ensemble {
         let mut results = zero_table(n_rows, width)?;
         let parts = (0..).step_by(block_rows).zip(results.chunks_mut(block_rows * width));
         control.map_with(parts, scratch, |(block, readers), (start, results)| {
+            fill_zeroes(results);
             let rows = start..n_rows.min(start + block_rows);
             let mut read = |block: Option<&Block<T>>| {
                 work(Reading { ensemble: self, rows: rows.clone(), block, readers, control }, results)

@@ -1,8 +1,8 @@
 //! Finds, for each condition, the rows of a tile that go left.
 //!
-//! A column with few thresholds is compared with each of them, a vector of rows at a time. In any other, a binary search
-//! finds the first threshold at which each row goes left. The row then goes left at all the later ones too, so a running
-//! union completes the sets.
+//! A column with few thresholds is compared with each of them, a vector of rows at a time. In any other, a binary
+//! search finds the first threshold at which each row goes left. The row then goes left at all the later ones too, so a
+//! running union completes the sets.
 
 use std::ops::Range;
 

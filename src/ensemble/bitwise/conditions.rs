@@ -1,7 +1,8 @@
 //! The distinct conditions that some trees test, numbered so that each is answered once for all the trees.
 //!
-//! The thresholds come first, by column and in increasing order. The sets of levels follow. A set is written in terms of
-//! thresholds halfway between levels: `{1, 2, 5}` holds the values that are below an odd number of 0.5, 2.5, 4.5 and 5.5.
+//! The thresholds come first, by column and in increasing order. The sets of levels follow. A set is written in terms
+//! of thresholds halfway between levels: `{1, 2, 5}` holds the values that are below an odd number of 0.5, 2.5, 4.5 and
+//! 5.5.
 
 use std::collections::{BTreeMap, HashMap};
 use std::hint::select_unpredictable;

@@ -1,19 +1,19 @@
 //! Finds the leaves of a tile of rows in one tree, from the sets of rows that go left at its splits.
 //!
 //! Number the leaves from left to right, and let `from[j]` be the rows whose leaf is `j` or later. A split covers the
-//! leaves `first..=last`, and its right side starts at `middle`. The rows from `middle` on are those that are beyond the
-//! split, and those that are at it and go right:
+//! leaves `first..=last`, and its right side starts at `middle`. The rows from `middle` on are those that are beyond
+//! the split, and those that are at it and go right:
 //!
 //! ```text
 //! from[middle] = from[last + 1] | from[first] & !left
 //! ```
 //!
-//! The two sets on the right belong to ancestors, or to the ends of the tree. So one pass from the root down finds every
-//! set, with one instruction for each split.
+//! The two sets on the right belong to ancestors, or to the ends of the tree. So one pass from the root down finds
+//! every set, with one instruction for each split.
 //!
-//! Counting up, bit `b` of a number flips at each multiple of `2^b`. So the rows whose leaf has that bit are the exclusive
-//! or of `from[j]` over those multiples. That gives eight sets, one for each bit, which are transposed into a byte for
-//! each row.
+//! Counting up, bit `b` of a number flips at each multiple of `2^b`. So the rows whose leaf has that bit are the
+//! exclusive or of `from[j]` over those multiples. That gives eight sets, one for each bit, which are transposed into a
+//! byte for each row.
 
 use fearless_simd::prelude::*;
 use fearless_simd::u64x8;
@@ -51,8 +51,8 @@ pub(super) fn splits(tree: &Tree, conditions: &[u32]) -> impl Iterator<Item = Sp
     })
 }
 
-/// The leaf of each row of a tile, where the transposition leaves it. Row `64 w + 8 b + k` is at `[k][w][b]`: it is bit `k`
-/// of byte `b` of word `w` of a set.
+/// The leaf of each row of a tile, where the transposition leaves it. Row `64 w + 8 b + k` is at `[k][w][b]`: it is bit
+/// `k` of byte `b` of word `w` of a set.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
 pub(super) struct Leaves(pub [[[u8; 8]; WORDS]; BITS]);

@@ -3,9 +3,10 @@
 //! Walking a row down a tree takes a step for each level, and each step waits for the one before. Both methods here
 //! apply *every* split instead, but many at a time:
 //!
-//! - **Many rows** go by *tiles* of 512, with a bit for each row, so that a set of rows fills one vector. A split then costs
-//!   a few instructions for the whole tile, and what is left for each row is to look up its leaf's value.
-//! - **Few rows** go one at a time, with a bit for each leaf. *Tables* say which leaves each value of a column rules out.
+//! - **Many rows** go by *tiles* of 512, with a bit for each row, so that a set of rows fills one vector. A split then
+//!   costs a few instructions for the whole tile, and what is left for each row is to look up its leaf's value.
+//! - **Few rows** go one at a time, with a bit for each leaf. *Tables* say which leaves each value of a column rules
+//!   out.
 //!
 //! | File | Job |
 //! |---|---|

@@ -60,7 +60,8 @@ impl Sums {
 
 #[cfg(target_arch = "x86_64")]
 fearless_simd::kernel!(
-    /// Holds a tree's 32 values in four registers, and looks up eight rows at once. The SIMD library permutes only bytes.
+    /// Holds a tree's 32 values in four registers, and looks up eight rows at once. The SIMD library permutes only
+    /// bytes.
     fn add_by_permutes(simd: Avx512, sums: &mut Sums, leaves: &[Leaves], values: &[&Values]) {
         use std::arch::x86_64::*;
 

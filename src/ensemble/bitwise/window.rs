@@ -1,7 +1,7 @@
 //! Reads the columns of 64 rows of a matrix.
 //!
-//! In a dense matrix that is stored by row, that means transposing. One vector from each of several rows makes a square, which
-//! a few shuffles turn into one vector for each of several columns.
+//! In a dense matrix that is stored by row, that means transposing. One vector from each of several rows makes a
+//! square, which a few shuffles turn into one vector for each of several columns.
 
 use std::ops::Range;
 

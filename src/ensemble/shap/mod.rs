@@ -46,9 +46,11 @@ use crate::support::memory::CollectFallibly;
 use crate::support::parallel::Control;
 use crate::tree::LeafKind;
 
-/// Small trees share a plan until it has this many nodes. They then share the reading of rows and the writing of values,
-/// but cannot be shared among threads.
+/// Small trees share a plan until it has this many nodes. They then share the reading of rows and the writing of
+/// values, but cannot be shared among threads.
 const PLAN_NODES: usize = 4096;
+/// The values that one thread first writes to: a huge page of them.
+const ZEROED_AT_ONCE: usize = 1 << 18;
 /// Plans are several times the size of their trees. More at once share the work more evenly, and take more memory.
 const PLANS_PER_THREAD: usize = 8;
 /// With fewer blocks of rows than this, some threads would stand idle, so the threads share the trees instead.
@@ -77,6 +79,10 @@ impl Ensemble {
         let [n_rows, n_features] = matrix.shape();
         let channels = self.shape.outputs.channels();
         let mut values = zero_table(n_rows, n_features * channels)?;
+        control.map(values.chunks_mut(ZEROED_AT_ONCE), |values| {
+            values.fill(0.0);
+            Ok(())
+        })?;
         for groups in groups(self.members()).chunks(PLANS_PER_THREAD * control.threads()) {
             let plans = control.map(groups, |members| Ok(Plan::new(members, self)))?;
             self.add_shap_values(&plans, matrix, &mut values, control)?;

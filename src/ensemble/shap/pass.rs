@@ -1,8 +1,8 @@
 //! Takes many rows, one in each lane, round some trees. The [parent module](super) defines `s`, `z`, `u` and `g`.
 //!
 //! An edge changes its feature's `u`, and so multiplies the product of every `u` by a *factor*: the new value over the
-//! old. It credits the feature with the change that it makes to `g`, times the terms of all the leaves below it. Along a
-//! path a feature's changes add up to its last `g`, which is the one that the leaf calls for.
+//! old. It credits the feature with the change that it makes to `g`, times the terms of all the leaves below it. Along
+//! a path a feature's changes add up to its last `g`, which is the one that the leaf calls for.
 //!
 //! Both edges of a split are handled together. Take `s`, `z` and `u` from before the split, and let a row's *lean* be
 //!
