@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use super::derivatives::{Derivatives, Pass};
 use super::exact::{ExactGrower, RankedTable};
 use super::histogram;
-use super::loss::{Loss, Objective, Score, Tie, mean_loss};
+use super::loss::Loss;
+use super::objective::{Objective, Score, mean_loss};
 use super::pace::Pace;
 use super::params::{BoostParams, Columns, Growth, Start};
 use super::rows::{KeptRows, Rows, Sums, first_sums, kept_rows, raw_scores};
@@ -157,8 +158,7 @@ impl Booster {
         training: Rows,
         rows: &KeptRows,
     ) -> Result<(Objective, Vec<Member>)> {
-        let tie = if params.is_exact() { Tie::Lower } else { Tie::Midpoint };
-        let objective = |bias| Objective::new(&params.loss, training.targets.outputs(), rows, bias, tie);
+        let objective = |bias| Objective::new(params, training.targets.outputs(), rows, bias);
         match &start {
             Start::BestConstant => Ok((objective(None)?, Vec::new())),
             Start::Constant(bias) => Ok((objective(Some(bias))?, Vec::new())),
@@ -216,7 +216,8 @@ impl Booster {
                     self.losses.validation.push_fallibly(rows.loss(&self.reported, self.params.cpu, team));
                 }
                 self.prepare_round(team);
-                self.pace.record(started.elapsed());
+                let n_leaves = self.members[first_member..].iter().map(|member| member.tree.n_leaves()).sum();
+                self.pace.record(started.elapsed(), n_leaves);
                 n_rounds += 1;
                 if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                     break;

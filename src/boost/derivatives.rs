@@ -5,11 +5,12 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd::{f32x8, f64x8};
 
-use super::loss::{Formula, Pointwise, Score, Terms, with_pointwise};
+use super::loss::{Formula, Pointwise, Terms, with_pointwise};
+use super::objective::Score;
 use super::rows::{CHUNK_ROWS, KeptRows, Sums, WORD_ROWS, part_rows, parts};
 use super::sampling::Bag;
 use crate::support::cpu::{Cpu, baseline, kernel, vectorised};
-use crate::support::error::{Result, ensure};
+use crate::support::error::{Error, Result};
 use crate::support::memory::{GrowFallibly, filled, large_zeros};
 use crate::support::real::{Abreast, Real};
 use crate::support::team::Team;
@@ -92,13 +93,14 @@ impl<F: Stored> Derivatives<F> {
 
     /// Fails if the derivatives have grown beyond all use.
     pub fn check(&self) -> Result<()> {
-        ensure!(
-            self.sizes.iter().all(|&size| size <= F::MAX_SUM),
-            Parameter("learning_rate"),
-            "is too large: the scores have diverged. Choose a smaller one, such as 0.1."
-        );
-        Ok(())
+        if self.sizes.iter().all(|&size| size <= F::MAX_SUM) { Ok(()) } else { Err(divergence()) }
     }
+}
+
+/// The error for derivatives that have grown beyond all use.
+pub(super) fn divergence() -> Error {
+    let problem = "is too large: the scores have diverged. Choose a smaller one, such as 0.1.";
+    Error::Parameter { name: "learning_rate", problem: problem.into() }
 }
 
 /// The lanes are added in one order on every CPU.

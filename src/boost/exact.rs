@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::derivatives::Derivatives;
+use super::derivatives::{Derivatives, divergence};
 use super::draft::{Draft, DraftNode};
 use super::step::{Grower, Round};
 use crate::data::{Features, Targets};
@@ -88,7 +88,8 @@ impl Grower for ExactGrower {
             weights.multiples.is_none() && round.bag.is_none() && kept.len() == features.n_rows();
         let (tree, leaf_rows) = Tree::fit_with_leaf_rows(
             features,
-            &Targets::numbers(&self.spread(|row| -stored[row << usize::from(*has_hessians)] * units[0]), 1)?,
+            &Targets::numbers(&self.spread(|row| -stored[row << usize::from(*has_hessians)] * units[0]), 1)
+                .map_err(|_| divergence())?,
             (!are_all_equal).then(|| self.spread(multiple)).as_deref(),
             params,
             key as u32,

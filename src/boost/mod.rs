@@ -5,8 +5,8 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `booster.rs` | The one loop |
-//! | `loss/` | The losses, with their derivatives and their best constants |
+//! | `booster.rs` | The one loop. `pace.rs` decides whether its threads share a round |
+//! | `loss/`, `objective.rs` | The losses and their derivatives; the scores, bias and link of one fit |
 //! | `rows.rs`, `derivatives.rs` | The rows' targets, weights and scores, and the pass that differentiates the loss |
 //! | `histogram/`, `exact.rs` | The two ways to grow a tree: on binned columns, or with the CART kernels |
 //! | `draft.rs`, `step.rs` | A grown tree, and how its leaves get their values |
@@ -37,6 +37,7 @@ mod draft;
 mod exact;
 mod histogram;
 mod loss;
+mod objective;
 mod pace;
 mod params;
 mod rows;

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-/// Rounds that take longer than this are always shared. The exchanges are then a small part of the work.
-const MAX_TIMED_ROUND: f64 = 1e-3;
+/// Rounds that take longer than this for each leaf are always shared. The exchanges are then a small part of the work.
+const MAX_TIME_PER_LEAF: f64 = 20e-6;
 /// In each round, the way that is not in use is assumed to have got this much quicker, so that it is tried again some
 /// time. A lower factor notices a change sooner, and wastes more rounds on trials.
 const HOPE: f64 = 0.995;
@@ -28,13 +28,13 @@ impl Pace {
         self.is_alone
     }
 
-    /// Takes in the time of a round.
-    pub fn record(&mut self, time: Duration) {
+    /// Takes in the time of a round whose trees have this many leaves.
+    pub fn record(&mut self, time: Duration, n_leaves: usize) {
         // The quicker of two rounds leaves out an interruption, or the refilling of the caches after a change.
         let Some(previous) = self.last.replace(time.as_secs_f64()) else { return };
         let current = previous.min(time.as_secs_f64());
         let other = self.other.unwrap_or(current * FIRST_GUESS) * HOPE;
-        if other < current && (self.is_alone || current < MAX_TIMED_ROUND) {
+        if other < current && (self.is_alone || current < MAX_TIME_PER_LEAF * n_leaves as f64) {
             *self = Self { is_alone: !self.is_alone, last: None, other: Some(current) };
         } else {
             self.other = Some(other);
@@ -50,7 +50,7 @@ mod tests {
     fn share_alone(pace: &mut Pace, micros: [u64; 2]) -> f64 {
         let round = |_: &i32| {
             let is_alone = pace.is_alone();
-            pace.record(Duration::from_micros(micros[usize::from(is_alone)]));
+            pace.record(Duration::from_micros(micros[usize::from(is_alone)]), 31);
             is_alone
         };
         (0..1000).filter(round).count() as f64 / 1000.0

@@ -20,6 +20,7 @@ pub(super) enum Stream {
     Bins,
     Bags,
     Trees,
+    Delta,
 }
 
 impl Stream {
@@ -125,6 +126,12 @@ pub fn hold_out(
     match groups {
         None => hold_rows(&mut by_class, share, &mut is_held),
         Some(_) => hold_groups(&by_class, n_held, &mut is_held),
+    }
+    // The losses for counts need a positive target to start from.
+    let positive = || rows.iter().map(|&row| row as usize).filter(|&row| targets.row(row)[0] > 0.0);
+    if let Some(row) = positive().next().filter(|_| positive().all(|row| is_held[row])) {
+        let is_with_it = |other: usize| groups.map_or(other == row, |groups| groups[other] == groups[row]);
+        (0..n_rows).filter(|&other| is_with_it(other)).for_each(|other| is_held[other] = false);
     }
     Ok(is_held)
 }

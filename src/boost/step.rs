@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use super::derivatives::{Derivatives, Pass, Stored};
 use super::draft::Draft;
-use super::loss::{Formula, Objective, Pointwise, Sample, with_pointwise};
+use super::loss::{Formula, Pointwise, Sample, with_pointwise};
+use super::objective::Objective;
 use super::params::{BoostParams, Growth};
 use super::rows::{KeptRows, Sums};
 use super::sampling::{Bag, Stream};

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use super::derivatives::Pass;
-use super::loss::{Objective, Score, mean_loss};
+use super::objective::{Objective, Score, mean_loss};
 use super::rows::{KeptRows, Rows, Sums, first_sums, kept_rows, part_rows, parts, raw_scores};
 use crate::data::{Float, Matrix, Outputs};
 use crate::ensemble::{Ensemble, Head, Link, Member};

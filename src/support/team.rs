@@ -31,6 +31,8 @@ const DISMISSED: u8 = 3;
 
 /// Does the share of the member with this number.
 type Job<'a> = &'a (dyn Fn(usize) + Sync);
+/// The same without its lifetime.
+type JobAddress = NonNull<dyn Fn(usize) + Sync>;
 
 /// Where the leader and one helper meet. It has a pair of cache lines to itself, since CPUs fetch them in pairs.
 #[derive(Default)]
@@ -38,7 +40,7 @@ type Job<'a> = &'a (dyn Fn(usize) + Sync);
 pub(super) struct Seat {
     state: AtomicU8,
     /// The offered job. It shares the state's cache line, so the helper gets both in one read.
-    job: UnsafeCell<Option<NonNull<dyn Fn(usize) + Sync>>>,
+    job: UnsafeCell<Option<JobAddress>>,
     /// What the job unwound with, for the leader to go on with.
     panic: Mutex<Option<Box<dyn Any + Send>>>,
     has_panic: AtomicBool,
@@ -135,7 +137,7 @@ impl<'a> Team<'a> {
         for seat in seats {
             // SAFETY: the seat is idle, so its helper does not read this. The job's lifetime is forgotten, but this
             // function does not end, even by unwinding, while a helper may still use it.
-            unsafe { *seat.job.get() = Some(std::mem::transmute::<Job, NonNull<dyn Fn(usize) + Sync>>(job)) };
+            unsafe { *seat.job.get() = Some(std::mem::transmute::<Job, JobAddress>(job)) };
             seat.state.store(OFFERED, Release);
         }
         let mut outcome = catch_unwind(AssertUnwindSafe(|| job(0)));

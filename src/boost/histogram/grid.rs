@@ -12,7 +12,7 @@ use fearless_simd::{f32x8, f32x16, f64x8, u64x8};
 
 use super::cell::{Cell, Sum};
 use crate::boost::derivatives::Derivatives;
-use crate::boost::loss::Objective;
+use crate::boost::objective::Objective;
 use crate::boost::rows::{KeptRows, Weights};
 use crate::support::memory::CollectFallibly;
 use crate::support::real::{Real, TWO_52};

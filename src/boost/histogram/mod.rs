@@ -36,7 +36,7 @@ use grower::HistogramGrower;
 use layout::BinnedTable;
 
 use super::derivatives::Derivatives;
-use super::loss::Objective;
+use super::objective::Objective;
 use super::params::{BoostParams, Columns, HistogramParams};
 use super::rows::KeptRows;
 use super::step::{Learn, Learner};
