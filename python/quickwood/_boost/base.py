@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.utils import Tags
 
 from .._core import Booster, Model
@@ -18,7 +17,6 @@ from .._model.problem import Problem, warn_if_column_vector
 from .._model.progress import progress_bar
 from .._model.recoding import recoded
 from .._table import read_groups
-from .baseline import fit_init
 from .losses import CustomLoss, Loss
 from .report import make_report
 from .results import BoostingResults
@@ -100,6 +98,14 @@ class Boosting(BoostingResults):
     def _tree_options(self, problem: Problem) -> dict[str, Any]:
         """The core's options "histogram" and "exact", of which one is None."""
         raise NotImplementedError
+
+    def _fit_init(self, split: Split) -> Any:
+        """The `init` estimator, fitted on the rows that are not held out, or None if there is none."""
+        return None
+
+    def _fits_bias(self) -> bool:
+        """Whether the first tree corrects the best constant."""
+        return True
 
     def _history(self, run: Run, losses: Curves, scores: Curves | None) -> dict[str, Any]:
         """The family's own fitted attributes, from this run's losses, and its scores if it had a watcher."""
@@ -185,8 +191,8 @@ class Boosting(BoostingResults):
         split = Split(problem, Table(X), is_weighted=problem.weights is not None)
         if validation is not None:
             split = with_given_rows(split, *validation, owner=type(self).__name__, unseen=self.unseen)
-        elif stopping is not None and stopping.n_held is not None:
-            split = split_off(split, stopping.n_held, group_codes, seed)
+        elif stopping is not None and stopping.validation_size is not None:
+            split = split_off(split, stopping.validation_size, group_codes, seed)
         split.training.warn_if_aggregated()
 
         return Run(
@@ -198,7 +204,7 @@ class Boosting(BoostingResults):
             earlier=earlier,
             earlier_losses=self._losses if is_warm else {"training": [], "validation": []},
             init=self._init if is_warm else self._fit_init(split),
-            has_bias=getattr(self, "init", None) is None,
+            has_bias=self._fits_bias(),
             custom_loss=None if loss.function is None else CustomLoss(loss.function, split.training),
         )
 
@@ -218,26 +224,12 @@ class Boosting(BoostingResults):
                 f"This fit has {n_outputs} outputs or quantiles, but the earlier trees have "
                 f"{self.n_outputs_}. {advice}"
             )
-        if not loss.can_follow(self._loss_name, has_classes=problem.labels is not None):
+        if not loss.can_follow(self._loss_name):
             raise ValueError(
                 f"The {loss.name} loss cannot add to trees that were fitted with the {self._loss_name} loss, "
                 f"since only one of them works on the logarithm of the prediction. {advice}"
             )
         return recoded(self._model, self._schema, problem.schema, self.n_jobs)
-
-    def _fit_init(self, split: Split) -> Any:
-        """The `init` estimator, fitted on the rows that are not held out, or None if there is none."""
-        init = getattr(self, "init", None)
-        if init is None or isinstance(init, str):
-            return None
-        problem = split.training
-        table = split.training_table
-        kept = np.arange(len(problem.y))
-        if split.validation_table is not None and (held := split.validation_table.rows) is not None:
-            kept = np.delete(kept, held)
-            table = table.select(kept)
-        weights = problem.weights[kept] if split.is_weighted and problem.weights is not None else None
-        return fit_init(init, table.take(), problem.y[kept, 0].astype(np.float64), weights)
 
     def _grow(
         self, run: Run, booster: Booster, n_wanted: int, deadline: float, monitor: Callable[..., Any] | None

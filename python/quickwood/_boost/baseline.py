@@ -7,19 +7,28 @@ import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from .._core import Model
+from .validation import Split
 
 # Probabilities are kept this far from 0 and 1, so that their logarithms are finite.
 _EPSILON = np.finfo(np.float64).eps
 
 
-def fit_init(init: Any, X: Any, y: np.ndarray, weights: np.ndarray | None) -> Any:
+def fit_init(init: Any, split: Split) -> Any:
     """A fitted copy of `init`. It is not a clone, since a wrapper of a fitted model must keep that model."""
     estimator = copy.deepcopy(init)
-    if weights is None:
+    problem = split.training
+    table = split.training_table
+    kept = np.arange(len(problem.y))
+    if split.held_out is not None:
+        kept = np.delete(kept, split.held_out)
+        table = table.select(kept)
+    X = table.take()
+    y = problem.y[kept, 0].astype(np.float64)
+    if problem.weights is None or not split.is_weighted:
         estimator.fit(X, y)
         return estimator
     try:
-        estimator.fit(X, y, sample_weight=weights)
+        estimator.fit(X, y, sample_weight=problem.weights[kept])
     except (TypeError, ValueError) as error:
         # These are the words of a function, and of a pipeline, that takes no such argument.
         if "argument 'sample_weight'" in str(error) or "accept the sample_weight" in str(error):

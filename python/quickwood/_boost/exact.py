@@ -16,11 +16,12 @@ from .._model.problem import Problem
 from .._table.warning import warn
 from .._tree.cart import GrowthOptions
 from .base import Boosting
-from .baseline import constant_estimator
+from .baseline import constant_estimator, fit_init
 from .fitted import BoostedClassifier, BoostedRegressor
 from .losses import Loss
 from .members import HasTreeArray
 from .run import Curves, Run, Stopping
+from .validation import Split
 
 
 def _init_parameter(method: str) -> Any:
@@ -150,6 +151,12 @@ class GradientBoosting(Boosting, HasTreeArray, GrowthOptions):
         # `max_time` limits the rounds, and not each tree.
         growth = {**self._growth(problem), "criterion": "squared_error", "max_time": None}
         return {"histogram": None, "exact": growth}
+
+    def _fit_init(self, split: Split) -> Any:
+        return None if self.init is None or isinstance(self.init, str) else fit_init(self.init, split)
+
+    def _fits_bias(self) -> bool:
+        return self.init is None
 
     def _history(self, run: Run, losses: Curves, scores: Curves | None) -> dict[str, Any]:
         problem = run.split.training

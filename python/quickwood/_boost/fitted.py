@@ -80,14 +80,18 @@ class Boosted(BinaryTrees):
         values = self._link(scores)
         return np.sort(values, axis=1) if self._sorts_rows else values
 
+    def _core_predicts(self) -> bool:
+        """Whether the core's model gives the finished predictions, so that no raw scores are needed."""
+        self._fitted_model()  # An unfitted model has no `_quantiles`, and must raise NotFittedError.
+        return self._init is None and not self._sorts_rows
+
     def _predict_values(self, X: Any) -> np.ndarray:
-        model = self._fitted_model()
-        if self._init is None and not self._quantiles:
-            return model.predict(self._encode(X), False, self.n_jobs)
+        if self._core_predicts():
+            return self._fitted_model().predict(self._encode(X), False, self.n_jobs)
         return self._values_of(self._raw_scores(X))
 
     def _predict_class_indices(self, X: Any) -> np.ndarray:
-        if self._init is None:
+        if self._core_predicts():
             return self._fitted_model().predict_classes(self._encode(X), False, self.n_jobs)
         indices: np.ndarray = self._predict_values(X).argmax(axis=1)
         return indices

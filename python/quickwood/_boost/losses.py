@@ -20,7 +20,8 @@ _SCIKIT_LEARN_LOSSES = {
     "HalfTweedieLoss": "tweedie",
     "PinballLoss": "quantile",
 }
-_LINKS = {"poisson": "log", "gamma": "log", "tweedie": "log", "log_loss": "logit", "exponential": "logit"}
+# Under these, a raw score is the logarithm of the prediction.
+_LOG_LINK_LOSSES = ("poisson", "gamma", "tweedie")
 # The search for a starting score doubles its step this many times, which spans 18 orders of magnitude.
 _MAX_STEPS = 60
 
@@ -65,9 +66,9 @@ class Loss(NamedTuple):
             )
         return len(self.quantiles)
 
-    def can_follow(self, earlier_name: str, has_classes: bool) -> bool:
+    def can_follow(self, earlier_name: str) -> bool:
         """Whether trees for this loss can be added to those for another: their scores must mean the same."""
-        return has_classes or _LINKS.get(self.name) == _LINKS.get(earlier_name)
+        return (self.name in _LOG_LINK_LOSSES) == (earlier_name in _LOG_LINK_LOSSES)
 
 
 class CustomLoss:

@@ -20,7 +20,7 @@ class Stopping(NamedTuple):
 
     patience: int
     """The number of rounds without improvement that ends the fit."""
-    n_held: float | None
+    validation_size: float | None
     """The number or fraction of rows to hold out, or None to watch the training rows."""
     scoring: Any = "loss"
 

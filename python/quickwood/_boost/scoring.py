@@ -45,12 +45,8 @@ class _Stage(Boosted):
     def _link(self, scores: np.ndarray) -> np.ndarray:
         return self._head.link(scores)
 
-    def _predict_values(self, X: Any) -> np.ndarray:
-        return self._values_of(self._raw_scores(X))
-
-    def _predict_class_indices(self, X: Any) -> np.ndarray:
-        indices: np.ndarray = self._predict_values(X).argmax(axis=1)
-        return indices
+    def _core_predicts(self) -> bool:
+        return False
 
 
 @cache

@@ -49,6 +49,11 @@ class Split(NamedTuple):
     validation_table: Table | None = None
 
     @property
+    def held_out(self) -> np.ndarray | None:
+        """The indices of the rows of X that are held out, or None if none are."""
+        return None if self.validation_table is None else self.validation_table.rows
+
+    @property
     def watched(self) -> str:
         """The rows that early stopping watches."""
         return "training" if self.validation is None else "validation"
