@@ -117,6 +117,17 @@ def test_a_table_with_one_counted_row_for_each_level_brings_a_warning():
         qw.DecisionTreeRegressor().fit(X, np.arange(12), sample_weight=[1000] * 12)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "estimator_class",
+    [qw.DecisionTreeClassifier, qw.RandomForestClassifier, qw.HistGradientBoostingClassifier],
+)
+def test_whole_class_weights_are_not_taken_for_counts(estimator_class):
+    y = np.arange(100) % 2
+    X = {"id": labels(range(100)), "coastal": y}
+    assert estimator_class(class_weight={0: 1, 1: 3}).fit(X, y).feature_importances_.tolist() == [0, 1]
+
+
 @pytest.mark.external_data
 @pytest.mark.parametrize(
     ("name", "columns", "outcome"),

@@ -33,6 +33,8 @@ class Problem:
     labels: list[np.ndarray] | None
     """The classes of each output, or None for regression."""
     weights: np.ndarray | None
+    has_class_weights: bool = False
+    """Whether `weights` include a factor for each class."""
 
     @staticmethod
     def read(
@@ -117,7 +119,7 @@ class Problem:
         """Warn if the columns that are ignored as identifiers look like the keys of a summary table."""
         if not (identifiers := self.identifiers):
             return
-        weights = self.weights
+        weights = None if self.has_class_weights else self.weights
         weights_are_counts = weights is not None and weights.max() > 1 and not np.any(weights % 1)
         if weights_are_counts or len(identifiers) == self.schema.n_features:
             names = None if self.schema.names is None else self.schema.names.tolist()
@@ -181,6 +183,7 @@ class Problem:
                 f"class_weight must leave the weights finite and not all zero. Got {class_weight!r}."
             )
         self.weights = weights
+        self.has_class_weights = True
 
 
 def _warn_of_quantities(labels: list[np.ndarray], n_rows: int) -> None:
