@@ -135,6 +135,39 @@ def test_a_stopped_model_goes_on_with_other_rows(scoring):
 
 
 @every_booster
+def test_a_warm_start_warns_if_it_has_no_rounds_to_add(estimator_class):
+    model = booster(estimator_class, 3, warm_start=True)
+    X, y = table_for(model)
+    before = copy.copy(model.fit(X, y))
+    with pytest.warns(UserWarning, match="this fit changes nothing"):
+        model.fit(X[::2], y[::2])
+    assert_same_bits(model, before, X)
+
+
+@every_booster
+def test_a_warm_start_warns_if_it_may_validate_on_rows_that_it_has_learnt(estimator_class):
+    model = booster(estimator_class, 3, warm_start=True)
+    X, y = table_for(model)
+    model.fit(X, y)
+    with pytest.warns(UserWarning, match="the validation scores are too good"):
+        stopping_early(with_rounds(model, 5)).fit(X, y)
+
+
+@pytest.mark.parametrize("scoring", ["loss", "neg_mean_squared_error"])
+def test_a_score_is_at_the_index_of_its_round_whichever_fits_stopped_early(scoring):
+    X, y = numbers()
+    validation = {"X_val": X[300:], "y_val": y[300:]}
+    model = booster(HistRegressor, 3, warm_start=True, scoring=scoring).fit(X[:300], y[:300])
+    for n_rounds in (5, 8):
+        with_rounds(model, n_rounds).fit(X[:300], y[:300], **validation)
+    whole = clone(model).fit(X[:300], y[:300], **validation)
+    for name in ("train_score_", "validation_score_"):
+        assert_allclose(getattr(model, name), [np.nan] * 3 + getattr(whole, name)[3:].tolist())
+    with_rounds(model, 9).fit(X[:300], y[:300])
+    assert len(model.train_score_) == len(model.validation_score_) == 0
+
+
+@every_booster
 def test_early_stopping_follows_its_tolerance_whatever_the_scale_of_the_weights(estimator_class):
     model = stopping_early(booster(estimator_class, 300, tol=0.0))
     X, y = table_for(model, 600)

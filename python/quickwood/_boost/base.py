@@ -17,7 +17,8 @@ from .._model.problem import Problem, warn_if_column_vector
 from .._model.progress import progress_bar
 from .._model.recoding import recoded
 from .._table import read_groups
-from .losses import CustomLoss, Loss
+from .._table.warning import warn
+from .losses import CustomLoss, Loss, check_curvature
 from .report import make_report
 from .results import BoostingResults
 from .run import Curves, Run, Stopping
@@ -164,6 +165,11 @@ class Boosting(BoostingResults):
                 f"{name}={n_rounds} must be larger than or equal to {self._rounds_attribute}={n_earlier} "
                 "when warm_start==True, which keeps the rounds that are already fitted."
             )
+        if n_rounds == n_earlier:
+            warn(
+                f"A warm start grows the model to {name}={n_rounds} rounds in all, and it has that many "
+                f"already, so this fit changes nothing. Raise {name} to add rounds."
+            )
         return n_rounds - n_earlier
 
     def _prepare(
@@ -194,6 +200,8 @@ class Boosting(BoostingResults):
         elif stopping is not None and stopping.validation_size is not None:
             split = split_off(split, stopping.validation_size, group_codes, seed)
         split.training.warn_if_aggregated()
+        if is_warm and split.held_out is not None:
+            self._warn_if_nothing_was_held_out()
 
         return Run(
             split=split,
@@ -207,6 +215,15 @@ class Boosting(BoostingResults):
             has_bias=self._fits_bias(),
             custom_loss=None if loss.function is None else CustomLoss(loss.function, split.training),
         )
+
+    def _warn_if_nothing_was_held_out(self) -> None:
+        # A model from Rust has neither curve, and nothing is known of its rows.
+        if self._losses["training"] and not self._losses["validation"]:
+            warn(
+                "Early stopping holds rows out of this warm start, but the earlier rounds were fitted on all "
+                "of their rows. If X repeats those rows, the validation scores are too good, and the fit "
+                "stops too late. Validate on new rows, or fit afresh with early stopping."
+            )
 
     def _check_one_output(self, y: Any, problem: Problem) -> None:
         if problem.n_outputs > 1:
@@ -244,7 +261,10 @@ class Boosting(BoostingResults):
         with progress_bar(self.verbose, n_wanted, unit="round") as show:
             while n_grown < n_wanted and not is_stopped():
                 if run.custom_loss is not None:
-                    booster.set_gradients(*run.custom_loss.derivatives(booster.scores(False)))
+                    gradients, hessians = run.custom_loss.derivatives(booster.scores(False))
+                    if n_grown == 0 and run.earlier is None:
+                        check_curvature(gradients, hessians)
+                    booster.set_gradients(gradients, hessians)
                 seconds = min(deadline - time.monotonic(), _PROGRESS_SECONDS if self.verbose else math.inf)
                 n_grown += booster.grow(
                     1 if returns_each_round else n_wanted - n_grown,
@@ -272,7 +292,10 @@ class Boosting(BoostingResults):
     def _earlier_scores(self, run: Run) -> Curves:
         """In a warm start, the scores that the last fit gave the training and validation rows."""
         attributes = {} if run.earlier is None else vars(self)
-        return {rows: list(attributes.get(name, ())) for rows, name in SCORE_ATTRIBUTES.items()}
+        return {
+            rows: [score for score in attributes.get(name, ()) if not math.isnan(score)]
+            for rows, name in SCORE_ATTRIBUTES.items()
+        }
 
     def _unfinished(self, run: Run) -> Self:
         """A copy for callbacks, with this fit's columns and classes. `self` waits for the fit to succeed."""

@@ -132,7 +132,8 @@ class HistGradientBoosting(Boosting, HasHistogramTrees):
             "train_score_",
             "ndarray of shape (n_iter_ + 1,)",
             "The training rows' `scoring` before the first round and after each. Higher is better, so a loss "
-            "is negated. A scorer sees at most 10,000 rows. It is empty without early stopping.",
+            "is negated. A scorer sees at most 10,000 rows. It is empty without early stopping, and NaN for "
+            "the rounds that were fitted without it before a warm start.",
         ),
         Attribute(
             "validation_score_",
@@ -217,8 +218,12 @@ class HistGradientBoosting(Boosting, HasHistogramTrees):
         history: dict[str, Any] = {"do_early_stopping_": run.stopping is not None}
         for rows, name in SCORE_ATTRIBUTES.items():
             curve = scores.get(rows, [])
-            # The first score of a warm start is of the earlier fit's last round.
-            history[name] = np.array(earlier[rows] + curve[1:] if earlier[rows] else curve)
+            if curve and run.earlier is not None:
+                # The first score of a warm start is of the earlier fit's last round.
+                known = earlier[rows] or curve[:1]
+                n_unscored = self._n_rounds + 1 - len(known)
+                curve = [np.nan] * n_unscored + known + curve[1:]
+            history[name] = np.array(curve)
         return history
 
     @property
@@ -364,6 +369,11 @@ class HistGradientBoostingRegressor(BoostedRegressor, HistGradientBoosting):
             return loss._replace(quantiles=(float(quantile),))
         if loss.name == "quantile":
             return loss._replace(quantiles=self._read_quantiles())
+        if np.iterable(self.quantile):
+            raise ValueError(
+                f'quantile={self.quantile!r} needs loss="quantile", but loss is {loss.name!r}. Change the '
+                "loss, or leave quantile out."
+            )
         return loss._replace(power=float(self.power))
 
     def _read_quantiles(self) -> tuple[float, ...]:

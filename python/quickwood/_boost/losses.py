@@ -145,6 +145,15 @@ class CustomLoss:
         return constants.tolist()
 
 
+def check_curvature(gradients: np.ndarray, hessians: np.ndarray) -> None:
+    """Raise if a function's derivatives for the first round allow no step, though the loss could fall."""
+    if gradients.any() and not hessians.any():
+        raise ValueError(
+            "The loss function returned Hessians that are all 0, so the trees could learn nothing. For a "
+            "loss with no curvature, return a positive constant, such as 1."
+        )
+
+
 def _find_root(slope: Callable[[float], float], start: float, step: float) -> float:
     """Walk downhill until a loss's slope changes sign, then close in on the root. 0 if it never does."""
     at_start = slope(start)

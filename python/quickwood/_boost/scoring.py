@@ -9,6 +9,7 @@ from sklearn.metrics import get_scorer
 
 from .._core import Booster, Model, hold_out
 from .._model.problem import Problem
+from .._table.cells import quote
 from .fitted import Boosted
 from .run import Curves, Run
 from .validation import Split, Table
@@ -127,11 +128,28 @@ class ScorerWatcher(Watcher):
         for name, rows in self._sets.items():
             stage._rows = rows.X
             stage._scores = scores[name]
-            score = self._scorer(stage, rows.X, rows.y, **rows.options)
-            if not isinstance(score, int | float | np.number) or np.isnan(score):
-                raise ValueError(f"scoring must give a number, but it gave {score!r} for the {name} rows.")
+            try:
+                score = self._scorer(stage, rows.X, rows.y, **rows.options)
+                if not isinstance(score, int | float | np.number) or np.isnan(score):
+                    raise ValueError(f"scoring must give a number, but it gave {score!r}.")
+            except Exception as error:
+                error.add_note(_advice(name, rows, stage._labels))
+                raise
             results[name] = float(score)
         self._add_stage(results)
+
+
+def _advice(name: str, rows: _ScoredRows, labels: list[np.ndarray] | None) -> str:
+    """What to add to a scorer's error, whose own words say nothing of early stopping."""
+    weights = ", sample_weight=..." if rows.options else ""
+    call = f"Early stopping called scoring(estimator, X, y{weights}) on the {name} rows."
+    absent = [] if labels is None else labels[0][~np.isin(labels[0], rows.y)].tolist()
+    if absent:
+        return (
+            f'{call} They lack the classes {quote(absent)}. Use scoring="loss", which does not need every '
+            "class, or validate on more rows."
+        )
+    return f"{call} To use a metric, or to set its options such as pos_label, pass make_scorer(metric, ...)."
 
 
 def _own_score(estimator: Any, X: Any, y: np.ndarray, **options: np.ndarray) -> Any:

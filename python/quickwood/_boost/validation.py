@@ -13,6 +13,7 @@ from .._core import hold_out
 from .._model.checks import is_int
 from .._model.problem import Problem, known_codes
 from .._table import Use, read_numbers, read_weights
+from .._table.cells import quote
 from .._table.warning import warn
 
 
@@ -114,5 +115,8 @@ def _read_targets(y: Any, n_rows: int, training: Problem, owner: str) -> np.ndar
         return numbers
     codes = known_codes(y, n_rows, training.labels, owner)
     if np.isnan(codes).any():
-        raise ValueError(f"Row {np.isnan(codes).argmax()} of y_val holds a class that is not in y.")
+        raise ValueError(
+            f"Row {np.isnan(codes).argmax()} of y_val holds a class that is not in y, whose classes are "
+            f"{quote(training.labels[0].tolist())}."
+        )
     return codes.astype(np.uint32)
