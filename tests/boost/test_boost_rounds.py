@@ -246,6 +246,27 @@ def test_a_scorer_scores_each_stage(scoring):
     assert scoring is None or model.validation_score_[0] == 0.5
 
 
+@pytest.mark.parametrize(
+    "keep", [copy.copy, copy.deepcopy, through_a_file, lambda one: pickle.loads(pickle.dumps(one))]
+)
+def test_a_scorer_can_keep_each_stage(keep):
+    class Keeper:
+        def __call__(self, model, X, y):
+            kept[model.n_iter_] = keep(model)
+            return 0.0
+
+        def __reduce__(self):
+            return str, ("loss",)  # A local class cannot be pickled.
+
+    X, y = numbers()
+    kept = {}
+    model = stopping_early(booster(HistRegressor, 3, scoring=Keeper()), 5).fit(X, y)
+    for n_rounds, predictions in enumerate(model.staged_predict(X), start=1):
+        assert type(kept[n_rounds]) is HistRegressor
+        assert_array_equal(kept[n_rounds].predict(X), predictions)
+    assert_same_bits(kept[2].set_params(warm_start=True, scoring="loss").fit(X, y), model, X)
+
+
 def test_the_tolerance_counts_for_a_score_that_starts_at_zero():
     model = booster(HistRegressor, 200, scoring="r2", validation_fraction=None, tol=0.1)
     assert stopping_early(model).fit(*numbers()).n_iter_ < 20

@@ -217,7 +217,7 @@ class Boosting(BoostingResults):
         )
 
     def _warn_if_nothing_was_held_out(self) -> None:
-        # A model from Rust has neither curve, and nothing is known of its rows.
+        # A model from Rust, or a scorer's copy, has neither curve, and nothing is known of its rows.
         if self._losses["training"] and not self._losses["validation"]:
             warn(
                 "Early stopping holds rows out of this warm start, but the earlier rounds were fitted on all "

@@ -1,5 +1,6 @@
 """Early stopping by one of scikit-learn's scorers, which is called after every round."""
 
+import copy
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ class _Stage(Boosted):
     again, which would make the cost of a fit quadratic in its rounds.
     """
 
+    # The estimator with all of its fitted state but the trees.
+    _unfinished_model: Boosted
     _rows: Any
     _scores: np.ndarray
     # Any model with the right bias and link.
@@ -48,6 +51,21 @@ class _Stage(Boosted):
 
     def _core_predicts(self) -> bool:
         return False
+
+    # A scorer may keep the best model so far, as a copy, a pickle or a file.
+
+    def __copy__(self) -> Any:
+        """An ordinary estimator with the rounds so far. Before the first round, it has that round already."""
+        snapshot: Any = object.__new__(type(self._unfinished_model))
+        no_losses: Curves = {"training": [], "validation": []}
+        vars(snapshot).update(vars(self._unfinished_model), _model=self._fitted_model(), _losses=no_losses)
+        return snapshot
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return copy.copy, (copy.copy(self),)
+
+    def save(self, *arguments: Any, **options: Any) -> None:
+        copy.copy(self).save(*arguments, **options)
 
 
 @cache
@@ -100,7 +118,7 @@ class ScorerWatcher(Watcher):
         self._scorer = _own_score if scoring is None else get_scorer(scoring)
         estimator_class: type = type(unfinished)
         self._stage = object.__new__(_stage_class(estimator_class))
-        vars(self._stage).update(vars(unfinished))
+        vars(self._stage).update(vars(unfinished), _unfinished_model=unfinished)
         # Only a user's own function can look at X.
         self._sets = _choose_rows(run.split, run.seed, needs_table=callable(scoring))
         self._first_scores = self._current_scores()
