@@ -172,6 +172,7 @@ def nan_in_the_third_round():
         ({"monotonic_cst": {"a": 2}}, {}, r"monotonic_cst\['a'\]"),
         ({"monotonic_cst": {"a": 1}}, {"X": X}, "no column names"),
         ({"monotonic_cst": {"e": 1}}, {}, "column 'e'"),
+        ({"monotonic_cst": pd.Series([0, 0, 0, 0, 1], index=list("edcba"))}, {}, "another order than X"),
         ({"monotonic_cst": [1, 0]}, {}, "monotonic_cst has shape"),
         ({"interaction_cst": [0, 1]}, {}, "interaction_cst must be a list of groups"),
         ({"interaction_cst": [[0, 5]]}, {}, "interaction_cst lists 5"),

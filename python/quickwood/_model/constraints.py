@@ -20,6 +20,7 @@ def monotonic_signs(monotonic_cst: Any, schema: Schema) -> list[int]:
         signs = _signs_by_name(monotonic_cst, schema)
     else:
         signs = _signs_by_position(monotonic_cst, schema.n_features)
+        _check_order(monotonic_cst, schema)
     for index in schema.unordered:
         if signs[index]:
             name = index if schema.names is None else schema.names[index]
@@ -41,6 +42,19 @@ def _signs_by_position(monotonic_cst: Any, n_features: int) -> list[int]:
             f"monotonic_cst has shape {signs.shape} but the input data X has {n_features} features."
         )
     return [int(sign) for sign in signs.tolist()]
+
+
+def _check_order(monotonic_cst: Any, schema: Schema) -> None:
+    """Reject a pandas Series that is labelled with the columns in another order than its positions imply."""
+    if schema.names is None or not hasattr(monotonic_cst, "keys"):
+        return
+    labels = list(monotonic_cst.keys())
+    names = schema.names.tolist()
+    if labels != names and set(labels) == set(names):
+        raise ValueError(
+            "monotonic_cst is a Series, which is read by position, but its index has the columns in another "
+            "order than X. Pass monotonic_cst.to_dict()."
+        )
 
 
 def _signs_by_name(monotonic_cst: Mapping[Any, Any], schema: Schema) -> list[int]:
