@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::coder::{Coder, code_ranks};
 use super::edges::Edges;
 use super::feature::{Bins, Cells, Codes, Feature};
+use super::guard::MIN_LEVEL_ROWS;
 use crate::boost::params::{BoostParams, Columns, HistogramParams};
 use crate::boost::rows::{Weights, padded};
 use crate::boost::sampling::{Bag, Stream};
@@ -201,7 +202,7 @@ impl<'a> Binning<'a> {
 
         // A level that would be pooled with the missing values in every node needs no bin.
         let is_guarded = counts.len() - first_level > MAX_FREE_LEVELS;
-        let min_rows = if is_guarded { super::category::MIN_LEVEL_ROWS as usize } else { 1 };
+        let min_rows = if is_guarded { MIN_LEVEL_ROWS[0] as usize } else { 1 };
         let ranks = (first_level..counts.len()).filter(|&rank| counts[rank] >= min_rows).collect_fallibly();
         let levels = ranks.iter().map(|&rank| ranker.values[rank] as u32).collect_fallibly();
         let n_bins = levels.len();

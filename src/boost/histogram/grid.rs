@@ -57,6 +57,20 @@ pub(super) struct Sums {
     pub rows: i64,
 }
 
+impl Sums {
+    /// The sum of the gradients that these rows would have after a step of `value`.
+    #[inline(always)]
+    pub fn gradient_after(self, value: f64) -> f64 {
+        self.gradient as f64 + value * self.hessian as f64
+    }
+
+    /// The sum of the Hessians, which can be divided by.
+    #[inline(always)]
+    pub fn curvature(self) -> f64 {
+        (self.hessian as f64).max(f64::EPSILON)
+    }
+}
+
 impl Add for Sums {
     type Output = Self;
 

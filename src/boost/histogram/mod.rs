@@ -2,12 +2,12 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `edges.rs`, `feature.rs`, `binning.rs` | Cut each column into bins, and store each row's bin by column |
+//! | `edges.rs`, `feature.rs`, `coder.rs`, `binning.rs` | Cut each column into bins, and store each row's bin by column |
 //! | `bundles.rs`, `layout.rs` | Store the bins again by row, in as few bytes as will hold them |
 //! | `grid.rs` | Turns the derivatives into integers, whose sums are exact |
 //! | `partition.rs`, `shard.rs` | One thread's share of the rows, and the nodes that they are in |
 //! | `cell.rs`, `fill.rs`, `cumulative.rs` | Add up a node's rows by bin, and then along the bins |
-//! | `node.rs`, `threshold.rs`, `category.rs`, `searcher.rs` | Find a node's best split |
+//! | `node.rs`, `threshold.rs`, `category.rs`, `guard.rs`, `searcher.rs` | Find a node's best split |
 //! | `allowed.rs`, `grower.rs` | Choose each node's features, and the order of growth |
 
 mod allowed;
@@ -22,6 +22,7 @@ mod feature;
 mod fill;
 mod grid;
 mod grower;
+mod guard;
 mod layout;
 mod node;
 mod partition;
