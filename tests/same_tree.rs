@@ -4,6 +4,7 @@ mod common;
 
 use common::{CRITERIA, KERNELS, Problem, SEED, assert_ran, random_limits};
 use quickwood::data::{Compressed, Float};
+use quickwood::forest::TreeSeries;
 use quickwood::support::cpu::Cpu;
 use quickwood::support::rng::Rng;
 use quickwood::train::params::Kernel;
@@ -163,11 +164,13 @@ fn when_growth_hands_back_the_rows_of_each_leaf() {
     for_each_case(12, true, |problem, params, _| {
         let features = problem.features(problem.matrix(), Control::SERIAL);
         let targets = problem.targets();
+        let in_bag: Vec<u32> = problem.weights.iter().map(|&weight| (weight > 0.0).into()).collect();
         let best_first = TreeParams { max_leaf_nodes: Some(9), ..params.clone() };
         let pruned = TreeParams { ccp_alpha: 0.002, ..params.clone() };
         for (params, n_threads) in [(params, 1), (params, 3), (&best_first, 1), (&pruned, 1)] {
             let fit = |control: Control| {
-                Tree::fit_with_leaf_rows(&features, &targets, Some(&problem.weights), params, SEED, control)
+                TreeSeries::new(Some(&problem.weights))
+                    .fit(&features, &targets, &in_bag, params, SEED, control)
             };
             let (tree, leaf_rows) = quickwood::run(n_threads, fit).unwrap();
             assert!(tree == problem.fit(params), "{params:?}");

@@ -127,7 +127,7 @@ impl Booster {
                 // The CART kernels share out one tree by themselves, and need the threads free for that.
                 let team_size = control.threads().min(n_scores);
                 let derivatives = (0..n_scores).map(derivatives).collect_fallibly();
-                let grower = |_| ExactGrower::new(Arc::clone(&table));
+                let grower = |_| ExactGrower::new(Arc::clone(&table), training.weights);
                 (Box::new(Learner::new(derivatives, n_features, team_size, grower)), team_size)
             }
         };
@@ -260,7 +260,7 @@ impl Booster {
             members.map(|(first_channel, tree)| Member { tree: tree.into(), first_channel }),
         );
 
-        if is_exact {
+        if is_exact && !self.is_in_bag_loss_known() {
             self.losses.in_bag.push_fallibly(self.loss_of(bag.map(|bag| (bag, true)), team));
             self.losses.out_of_bag.extend_fallibly(bag.map(|bag| self.loss_of(Some((bag, false)), team)));
         }
@@ -285,7 +285,15 @@ impl Booster {
             .training
             .push_fallibly(mean_loss(&self.reported, total / self.rows.weights.total + self.constant_loss));
 
+        if self.params.is_exact() && self.is_in_bag_loss_known() && self.losses.training.len() > 1 {
+            self.losses.in_bag.extend_fallibly(self.losses.training.last().copied());
+        }
         self.state = if is_custom { State::AwaitsDerivatives } else { State::Ready };
+    }
+
+    /// Whether the loss of a round's own rows is just the training loss.
+    fn is_in_bag_loss_known(&self) -> bool {
+        self.params.subsample == 1.0 && !self.objective.is_adaptive()
     }
 
     /// The mean loss of the training rows, or of those inside or outside a bag. It is NaN if there are none.

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::derivatives::{Derivatives, divergence};
 use super::draft::{Draft, DraftNode};
+use super::sampling::Bag;
 use super::step::{Grower, Round};
 use crate::data::{Features, Targets};
 use crate::ensemble::Ensemble;
-use crate::forest::merged_splits;
+use crate::forest::{TreeSeries, merged_splits};
 use crate::support::error::Result;
-use crate::support::memory::{CollectFallibly, GrowFallibly, zeros};
+use crate::support::memory::{CollectFallibly, GrowFallibly, filled, zeros};
 use crate::support::parallel::Control;
 use crate::support::team::Team;
 use crate::train::LeafRows;
@@ -30,43 +31,74 @@ pub(super) struct RankedTable {
 
 pub(super) struct ExactGrower {
     table: Arc<RankedTable>,
-    /// The leaf of the last tree that each kept row is in.
-    leaf_of_row: Vec<u32>,
-    /// If leaves are refitted, the rows of each node, of which only leaves have any.
+    series: TreeSeries,
+    /// For each row of the matrix: its target, whether it is in the bag, and its leaf in the last tree.
+    residuals: Vec<f64>,
+    in_bag: Vec<u32>,
+    leaves: Vec<u32>,
+    /// The rows of the matrix that are kept but not in the bag.
+    out_of_bag: Vec<u32>,
+    /// If leaves are refitted, the kept rows of each node, of which only leaves have any.
     rows_of_leaf: Vec<Vec<u32>>,
 }
 
 impl ExactGrower {
-    pub fn new(table: Arc<RankedTable>) -> Self {
-        Self { table, leaf_of_row: Vec::new(), rows_of_leaf: Vec::new() }
-    }
-
-    /// A number for each row of the matrix: `value` of its number among the kept rows, or else zero.
-    fn spread(&self, value: impl Fn(usize) -> f64) -> Vec<f64> {
-        let mut values = zeros(self.table.features.n_rows());
-        self.table.kept.iter().enumerate().for_each(|(index, &row)| values[row as usize] = value(index));
-        values
-    }
-
-    /// Sets `leaf_of_row`. Growth has placed the rows in the bag, and the others are sent down the tree.
-    fn place_rows(&mut self, tree: &Tree, leaf_rows: &LeafRows, round: Round) {
-        let RankedTable { features, kept, .. } = &*self.table;
-        let mut leaves: Vec<u32> = zeros(features.n_rows());
-        for leaf in tree.leaves() {
-            leaf_rows.of_node(leaf).iter().for_each(|&row| leaves[row as usize] = leaf as u32);
+    /// `weights` are those of all the rows of the matrix.
+    pub fn new(table: Arc<RankedTable>, weights: Option<&[f64]>) -> Self {
+        let n_rows = table.features.n_rows();
+        Self {
+            table,
+            series: TreeSeries::new(weights),
+            residuals: zeros(n_rows),
+            in_bag: zeros(n_rows),
+            leaves: zeros(n_rows),
+            out_of_bag: Vec::new(),
+            rows_of_leaf: Vec::new(),
         }
-        let walk = |row: usize| {
-            let value = |feature| features.column(feature).value(features.column(feature).rank(row));
-            tree.path(value).last().unwrap_or_default() as u32
-        };
-        self.leaf_of_row.clear();
-        self.leaf_of_row.extend_fallibly(kept.iter().enumerate().map(|(index, &row)| {
-            if round.bag.is_none_or(|bag| bag.holds(index)) {
-                leaves[row as usize]
-            } else {
-                walk(row as usize)
+    }
+
+    /// Sets `in_bag` and `out_of_bag`.
+    fn mark_bag(&mut self, bag: Option<&Bag>) {
+        let kept = &self.table.kept;
+        self.out_of_bag.resize_fallibly(kept.len(), 0);
+        let mut n_out = 0;
+        for (index, &row) in kept.iter().enumerate() {
+            let is_in_bag = bag.is_none_or(|bag| bag.holds(index));
+            self.in_bag[row as usize] = is_in_bag.into();
+            self.out_of_bag[n_out] = row;
+            n_out += usize::from(!is_in_bag);
+        }
+        self.out_of_bag.truncate(n_out);
+    }
+
+    /// Sets `leaves`. Growth has placed the rows in the bag, and the others are divided by one split after another.
+    fn place_rows(&mut self, tree: &Tree, leaf_rows: &LeafRows) {
+        let mut ranges = filled(tree.n_nodes(), 0..self.out_of_bag.len());
+        for node in 0..tree.n_nodes() {
+            let range = ranges[node].clone();
+            let rows = &mut self.out_of_bag[range.clone()];
+            let Some(([left, right], feature)) = tree.children(node).zip(tree.feature(node)) else {
+                rows.iter()
+                    .chain(leaf_rows.of_node(node))
+                    .for_each(|&row| self.leaves[row as usize] = node as u32);
+                continue;
+            };
+            let column = self.table.features.column(feature);
+            let mut n_left = 0;
+            for index in 0..rows.len() {
+                let goes_left = tree.goes_left(node, column.value(column.rank(rows[index] as usize)));
+                // A row that goes right only changes places with another such row, so this needs no branch.
+                rows.swap(n_left, index);
+                n_left += usize::from(goes_left);
             }
-        }));
+            ranges[left] = range.start..range.start + n_left;
+            ranges[right] = range.start + n_left..range.end;
+        }
+    }
+
+    /// The leaf of each kept row in turn.
+    fn kept_leaves(&self) -> impl Iterator<Item = usize> {
+        self.table.kept.iter().map(|&row| self.leaves[row as usize] as usize)
     }
 }
 
@@ -80,50 +112,48 @@ impl Grower for ExactGrower {
         key: u64,
         _: &mut Team,
     ) -> Result<Draft> {
-        let RankedTable { features, kept, params } = &*self.table;
+        let table = Arc::clone(&self.table);
+        let RankedTable { features, kept, params } = &*table;
         let Derivatives { values: stored, has_hessians, units, .. } = derivatives;
-        let weights = &round.rows.weights;
-        let multiple = |row: usize| weights.of(row) * f64::from(round.bag.is_none_or(|bag| bag.holds(row)));
-        let are_all_equal =
-            weights.multiples.is_none() && round.bag.is_none() && kept.len() == features.n_rows();
-        let (tree, leaf_rows) = Tree::fit_with_leaf_rows(
-            features,
-            &Targets::numbers(&self.spread(|row| -stored[row << usize::from(*has_hessians)] * units[0]), 1)
-                .map_err(|_| divergence())?,
-            (!are_all_equal).then(|| self.spread(multiple)).as_deref(),
-            params,
-            key as u32,
-            round.control,
-        )?;
-        self.place_rows(&tree, &leaf_rows, round);
+        let gradients = stored.iter().step_by(1 + usize::from(*has_hessians));
+        kept.iter()
+            .zip(gradients)
+            .for_each(|(&row, gradient)| self.residuals[row as usize] = -gradient * units[0]);
+        let targets = Targets::numbers(&self.residuals, 1).map_err(|_| divergence())?;
+        self.mark_bag(round.bag);
+        let (tree, leaf_rows) =
+            self.series.fit(features, &targets, &self.in_bag, params, key as u32, round.control)?;
+        self.place_rows(&tree, &leaf_rows);
 
         // With Hessians of 1, the tree's own means are the Newton steps.
         let mut values = tree.node_values()?;
         let stats = tree.node_stats();
         if *has_hessians {
             let mut curvatures: Vec<f64> = zeros(tree.n_nodes());
-            for (row, &leaf) in self.leaf_of_row.iter().enumerate() {
-                curvatures[leaf as usize] += multiple(row) * stored[2 * row + 1];
+            let weights = &round.rows.weights;
+            for (row, leaf) in self.kept_leaves().enumerate() {
+                curvatures[leaf] +=
+                    weights.of(row) * f64::from(self.in_bag[kept[row] as usize]) * stored[2 * row + 1];
             }
             for node in (0..tree.n_nodes()).rev() {
                 if let Some([left, right]) = tree.children(node) {
                     curvatures[node] = curvatures[left] + curvatures[right];
                 }
-                let mean_hessian = curvatures[node] * units[1] / (stats.weights[node] * tree.weight_unit());
+                let mean_hessian =
+                    curvatures[node] * units[1] / (stats.weights[node] * (tree.weight_unit() / weights.unit));
                 values[node] =
                     if mean_hessian > MIN_MEAN_HESSIAN { values[node] / mean_hessian } else { 0.0 };
             }
         }
         if round.objective.scores[0].formula.refits_leaves() {
-            self.rows_of_leaf = stats.rows.iter().map(|_| Vec::new()).collect_fallibly();
-            (0..)
-                .zip(&self.leaf_of_row)
-                .for_each(|(row, &leaf)| self.rows_of_leaf[leaf as usize].push_fallibly(row));
+            let mut rows_of_leaf = stats.rows.iter().map(|_| Vec::new()).collect_fallibly();
+            (0..).zip(self.kept_leaves()).for_each(|(row, leaf)| rows_of_leaf[leaf].push_fallibly(row));
+            self.rows_of_leaf = rows_of_leaf;
         }
         let node = |node: usize| DraftNode {
             split: tree.rule(node).zip(tree.children(node)),
             rows: stats.rows[node],
-            weight: stats.weights[node] * tree.weight_unit() * weights.unit,
+            weight: stats.weights[node] * tree.weight_unit(),
             impurity: stats.impurities[node],
             value: values[node],
         };
@@ -135,9 +165,7 @@ impl Grower for ExactGrower {
     }
 
     fn add_values(&mut self, draft: &Draft, sums: &mut [f64], _: &mut Team) {
-        sums.iter_mut()
-            .zip(&self.leaf_of_row)
-            .for_each(|(sum, &leaf)| *sum += draft.nodes[leaf as usize].value);
+        sums.iter_mut().zip(self.kept_leaves()).for_each(|(sum, leaf)| *sum += draft.nodes[leaf].value);
     }
 
     fn merged_splits(&self, ensemble: &Ensemble, control: Control) -> Result<Vec<(usize, f64)>> {

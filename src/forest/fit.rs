@@ -1,4 +1,4 @@
-//! The one path by which trees are fitted, alone or in a forest.
+//! The one path by which the trees of a forest, or a single tree, are fitted.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::support::error::{Error, Result, ensure};
 use crate::support::memory::CollectFallibly;
 use crate::support::parallel::Control;
 use crate::support::rng::derive;
-use crate::train::grow::{FitContext, Grower, LeafRows, TreeContext, grow};
+use crate::train::grow::{FitContext, Grower, TreeContext, grow};
 use crate::train::params::TreeParams;
 use crate::train::rows::RowPartition;
 use crate::train::split::RankReader;
@@ -94,20 +94,18 @@ impl<'a> TreeTrainer<'a> {
         TreeBuffers { grower: Grower::new(fit), bag: Bag::default(), partition: RowPartition::default() }
     }
 
-    /// Draws a bag, grows one tree from it, and prunes that. Growth is cut short at `deadline`. If `rows_by_leaf` is
-    /// given, each leaf's rows are added to it in turn.
+    /// Draws a bag, grows one tree from it, and prunes that. Growth is cut short at `deadline`.
     fn fit_tree(
         &self,
         buffers: &mut TreeBuffers,
         seed: u32,
         deadline: Option<Instant>,
-        rows_by_leaf: Option<&mut Vec<u32>>,
         control: Control,
     ) -> Result<Tree> {
         let TreeBuffers { grower, bag, partition } = buffers;
         self.sampler.draw(seed, bag);
         let is_balanced = self.bagging.sampling.as_ref().is_some_and(|sampling| sampling.balance_bags);
-        self.weights.fill(partition, bag, self.targets, is_balanced);
+        self.weights.fill(partition, &bag.counts, self.targets, is_balanced);
         let context =
             TreeContext { weight: partition.all().weight(), weight_unit: self.weights.unit, control };
 
@@ -115,7 +113,7 @@ impl<'a> TreeTrainer<'a> {
         let pruning_time =
             self.params.max_time.filter(|_| is_pruned).unwrap_or_default() / GROWTH_TIME_PER_PRUNING_TIME;
         let deadline = deadline.map(|deadline| deadline - pruning_time);
-        let tree = grow(grower, partition, derive(seed.into(), 0), context, deadline, rows_by_leaf)?;
+        let tree = grow(grower, partition, derive(seed.into(), 0), context, deadline, None)?;
         control.count_tree();
         if is_pruned { tree.pruned(self.params.ccp_alpha) } else { Ok(tree) }
     }
@@ -140,9 +138,9 @@ impl<'a> TreeTrainer<'a> {
         let fit_one = |buffers: &mut TreeBuffers, index: usize| {
             let seed = derive(forest_seed, index as u64) as u32;
             let outcome = if is_needed(index) {
-                self.fit_tree(buffers, seed, self.deadline, None, within_tree)
+                self.fit_tree(buffers, seed, self.deadline, within_tree)
             } else {
-                self.fit_tree(buffers, seed, None, None, within_tree.until(self.deadline))
+                self.fit_tree(buffers, seed, None, within_tree.until(self.deadline))
             };
             match outcome {
                 Ok(tree) => {
@@ -163,21 +161,6 @@ impl<'a> TreeTrainer<'a> {
     }
 }
 
-/// Fits one tree on all the rows.
-fn fit_single_tree(
-    features: &Features,
-    targets: &Targets,
-    weights: Option<&[f64]>,
-    params: &TreeParams,
-    seed: u32,
-    rows_by_leaf: Option<&mut Vec<u32>>,
-    control: Control,
-) -> Result<Tree> {
-    let bagging = Bagging::new(targets, weights, None)?;
-    let trainer = TreeTrainer::new(features, targets, &bagging, params)?;
-    trainer.fit_tree(&mut trainer.buffers(), seed, trainer.deadline, rows_by_leaf, control)
-}
-
 impl Tree {
     /// Grows one tree on all the rows. The seed picks features and breaks ties.
     pub fn fit(
@@ -188,23 +171,9 @@ impl Tree {
         control: Control,
     ) -> Result<Self> {
         let (features, targets) = data;
-        fit_single_tree(features, targets, weights, params, seed, None, control)
-    }
-
-    /// Grows the same tree as [`fit`](Self::fit), and also returns the training rows of each leaf.
-    pub fn fit_with_leaf_rows(
-        features: &Features,
-        targets: &Targets,
-        weights: Option<&[f64]>,
-        params: &TreeParams,
-        seed: u32,
-        control: Control,
-    ) -> Result<(Self, LeafRows)> {
-        let mut rows_by_leaf = Vec::new();
-        let tree =
-            fit_single_tree(features, targets, weights, params, seed, Some(&mut rows_by_leaf), control)?;
-        let leaf_rows = LeafRows::new(&tree, rows_by_leaf);
-        Ok((tree, leaf_rows))
+        let bagging = Bagging::new(targets, weights, None)?;
+        let trainer = TreeTrainer::new(features, targets, &bagging, params)?;
+        trainer.fit_tree(&mut trainer.buffers(), seed, trainer.deadline, control)
     }
 }
 

@@ -13,6 +13,7 @@ mod precision;
 mod pruning_table;
 mod quantiles;
 mod sampler;
+mod series;
 mod stratum;
 mod weights;
 
@@ -27,6 +28,7 @@ pub(crate) use precision::{MergedRun, merged_runs, splits_in_runs};
 pub use pruning_table::fit_with_pruning_table;
 pub use quantiles::{HeldOut, LeafTargets};
 pub use sampler::{Bag, Sampler};
+pub use series::TreeSeries;
 
 use crate::data::{Float, Matrix, Targets};
 use crate::ensemble::{Alignment, Ensemble, Voting, walk};

@@ -4,7 +4,6 @@
 //! counts exactly as that many copies would, and the search takes its fastest paths. Other weights become factors.
 
 use crate::data::Targets;
-use crate::forest::Bag;
 use crate::support::memory::{CollectFallibly, copied, filled};
 use crate::train::criterion::MAX_EXACT_COUNT;
 use crate::train::rows::{RowPartition, Samples};
@@ -62,8 +61,13 @@ impl RowWeights {
     }
 
     /// Fills a partition with the rows in the bag. With `is_balanced`, each class among them weighs the same.
-    pub fn fill(&self, partition: &mut RowPartition, bag: &Bag, targets: &Targets, is_balanced: bool) {
-        let times_drawn = &bag.counts[..];
+    pub fn fill(
+        &self,
+        partition: &mut RowPartition,
+        times_drawn: &[u32],
+        targets: &Targets,
+        is_balanced: bool,
+    ) {
         if let Multiples::Integers(multiples) = &self.multiples {
             partition.fill(times_drawn, |row| times_drawn[row].saturating_mul(multiples[row]), targets);
         } else {
