@@ -10,7 +10,7 @@ use super::loss::Loss;
 use super::objective::{Objective, Score, mean_loss};
 use super::pace::Pace;
 use super::params::{BoostParams, Columns, Growth, Start};
-use super::rows::{KeptRows, Rows, Sums, first_sums, kept_rows, raw_scores};
+use super::rows::{KeptRows, Rows, TreeSums, first_sums, kept_rows, raw_scores};
 use super::sampling::{Bag, Stream};
 use super::step::{Learn, Learner, Round};
 use super::stopping::Stopping;
@@ -60,7 +60,7 @@ pub struct Booster {
     /// The scores as the losses are reported. Huber's delta stays the first round's, so that rounds can be compared.
     reported: Vec<Score>,
     rows: KeptRows,
-    sums: Sums,
+    sums: TreeSums,
     /// The part of the training loss that no score changes.
     constant_loss: f64,
     learner: Box<dyn Learn>,

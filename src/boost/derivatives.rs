@@ -7,7 +7,7 @@ use fearless_simd::{f32x8, f64x8};
 
 use super::loss::{Formula, Pointwise, Terms, with_pointwise};
 use super::objective::Score;
-use super::rows::{CHUNK_ROWS, KeptRows, Sums, WORD_ROWS, part_rows, parts};
+use super::rows::{CHUNK_ROWS, KeptRows, TreeSums, WORD_ROWS, part_rows, parts};
 use super::sampling::Bag;
 use crate::support::cpu::{Cpu, baseline, kernel, vectorised};
 use crate::support::error::{Error, Result};
@@ -146,7 +146,7 @@ impl<F: Stored> Sink<'_, F> {
 pub(super) struct Pass<'a> {
     pub scores: &'a [Score],
     pub rows: &'a KeptRows,
-    pub sums: &'a Sums,
+    pub sums: &'a TreeSums,
     /// If given, only the rows in this bag count, or with `false` only those outside it.
     pub subset: Option<(&'a Bag, bool)>,
     pub cpu: Cpu,

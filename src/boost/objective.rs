@@ -2,8 +2,8 @@
 
 use super::loss::{Formula, Huber, Loss, Pointwise, Sample, Tie, formulas, with_pointwise};
 use super::params::BoostParams;
-use super::rows::{KeptRows, Sums, n_classes};
-use super::sampling::{Bag, Stream};
+use super::rows::{KeptRows, TreeSums, n_classes};
+use super::sampling::{Bag, MAX_UNSAMPLED_ROWS, Stream};
 use crate::data::Outputs;
 use crate::ensemble::Link;
 use crate::support::error::{Result, ensure};
@@ -19,7 +19,7 @@ const MAX_LOG_STEP: f64 = 5.0;
 /// the usual one they would look like all the higher rows, and no tree could tell them apart.
 const MAX_TIED_SHARE: f64 = 0.05;
 
-/// With histograms, Huber's delta comes from about this many rows, which places it to a fraction of a percentile. Using
+/// With histograms on a large table, Huber's delta comes from about this many rows, which places it to a fraction of a percentile. Using
 /// all of a large table's would take half as long as the tree.
 const DELTA_ROWS: usize = 10_000;
 
@@ -97,7 +97,8 @@ impl Objective {
         ensure!(
             lowest > 0.0 || (lowest == 0.0 && power < 2.0),
             Data,
-            "{rule}. The lowest value of y is {lowest}."
+            "{rule}. The lowest value of {} is {lowest}.",
+            if is_training { "y" } else { "y_val" }
         );
         let has_positive = rows.targets.iter().all(|y| y.iter().any(|&y| y > 0.0));
         ensure!(has_positive || !is_training, Data, "{rule}. Every value of y is 0.");
@@ -152,7 +153,7 @@ impl Objective {
     }
 
     /// Sets Huber's delta from the rows' residuals. Without `sums` they are those of the bias alone.
-    pub fn adapt(&mut self, rows: &KeptRows, sums: Option<&Sums>) {
+    pub fn adapt(&mut self, rows: &KeptRows, sums: Option<&TreeSums>) {
         let Some((level, judged)) = &self.huber else { return };
         for (index, score) in self.scores.iter_mut().enumerate() {
             let raw = |row: usize| sums.map_or(0.0, |sums| sums[index][row]) + score.bias;
@@ -173,12 +174,12 @@ impl Objective {
         if let Some(power) = score.formula.variance_power() {
             return [((2.0 - power) * score.bias).portable_exp(); 2];
         }
-        if !matches!(score.formula, Formula::SquaredError(_) | Formula::Huber(_)) {
-            return [1.0; 2];
-        }
-        let spread = rows.targets[score.output][..rows.len]
-            .iter()
-            .fold(0.0, |most, y| (y - score.bias).abs().larger(most));
+        let distances = rows.targets[score.output][..rows.len].iter().map(|y| (y - score.bias).abs());
+        let spread = match score.formula {
+            Formula::SquaredError(_) => distances.fold(0.0, Real::larger),
+            Formula::Huber(Huber { delta }) => delta,
+            _ => 1.0,
+        };
         [if spread.is_normal() { spread } else { 1.0 }, 1.0]
     }
 
@@ -207,7 +208,7 @@ impl Objective {
 /// The rows whose residuals set Huber's delta.
 fn delta_rows(n_rows: usize, params: &BoostParams) -> Vec<u32> {
     let mut rows = (0..n_rows as u32).collect_fallibly();
-    if n_rows > DELTA_ROWS && !params.is_exact() {
+    if n_rows > MAX_UNSAMPLED_ROWS && !params.is_exact() {
         let share = DELTA_ROWS as f64 / n_rows as f64;
         Bag::draw(n_rows, share, false, Stream::Delta.key(params.seed), params.cpu).filter(&mut rows);
     }

@@ -3,18 +3,20 @@
 use std::ops::Range;
 
 use crate::data::{Outputs, Targets};
+use crate::forest::common_unit;
 use crate::support::error::{Result, ensure, table};
 use crate::support::memory::{CollectFallibly, large_zeros};
+use crate::support::real::{Real, TWO_52};
 
 /// The rows that one word of a bitmap stands for. Every array with a cell for each row is padded to a multiple of
 /// this, so that vectors need no special case at its end.
 pub(super) const WORD_ROWS: usize = 64;
 
-/// Sums of floats are taken over chunks of this many rows, and then added in order. A thread's share is whole chunks,
+/// TreeSums of floats are taken over chunks of this many rows, and then added in order. A thread's share is whole chunks,
 /// so the sums do not depend on the threads. A chunk's derivatives also fit the first-level cache.
 pub(super) const CHUNK_ROWS: usize = 256;
 
-/// Integer weights up to this total are counted exactly as repeated rows would be.
+/// Weights that are multiples of one unit, up to this total, are counted exactly as repeated rows would be.
 const MAX_WHOLE_WEIGHT: f64 = (1 << 24) as f64;
 
 /// What is known of some rows besides their features.
@@ -70,7 +72,7 @@ pub(super) fn padded<T: bytemuck::Zeroable>(n_rows: usize) -> Vec<T> {
 pub(super) struct Weights {
     /// Each row's weight as a multiple of `unit`. It is `None` if they are all 1.
     pub multiples: Option<Vec<f64>>,
-    /// 1 for whole weights, and otherwise the heaviest row's, so that no product with a multiple overflows.
+    /// What whole weights have in common, and otherwise the heaviest row's, so that no product with a multiple overflows.
     pub unit: f64,
     /// The sum of the multiples.
     pub total: f64,
@@ -87,12 +89,20 @@ impl Weights {
         if values().all(|weight| weight == heaviest) {
             return ones(heaviest);
         }
-        let are_whole =
-            values().sum::<f64>() <= MAX_WHOLE_WEIGHT && values().all(|weight| weight.fract() == 0.0);
-        let unit = if are_whole { 1.0 } else { heaviest };
+        let whole_unit = common_unit(weights, MAX_WHOLE_WEIGHT);
+        let (unit, are_whole) = (whole_unit.unwrap_or(heaviest), whole_unit.is_some());
+        let multiple =
+            |weight: f64| if are_whole { (weight / unit).round_to_integer() } else { weight / unit };
         let mut multiples = padded(kept.len());
-        multiples.iter_mut().zip(values()).for_each(|(multiple, weight)| *multiple = weight / unit);
+        multiples.iter_mut().zip(values()).for_each(|(cell, weight)| *cell = multiple(weight));
         Self { total: multiples.iter().sum(), multiples: Some(multiples), unit, are_whole }
+    }
+
+    /// A row's weight as a positive integer, for sums that must not depend on their order. They stay below 2^53.
+    #[inline(always)]
+    pub fn as_integer(&self, row: usize) -> i64 {
+        let scale = if self.are_whole { 1.0 } else { TWO_52 / self.total };
+        ((self.of(row) * scale) as i64).max(1)
     }
 
     /// A row's multiple.
@@ -113,7 +123,7 @@ pub(super) struct KeptRows {
 
 /// For each score, what the offsets and the trees add up to in each row. The raw score is the bias plus this, just as
 /// in a prediction, so a warm start goes on from the same bits.
-pub(super) type Sums = Vec<Vec<f64>>;
+pub(super) type TreeSums = Vec<Vec<f64>>;
 
 impl KeptRows {
     /// Copies the targets and the weights of the rows whose numbers are `kept`.
@@ -139,8 +149,8 @@ impl KeptRows {
 }
 
 /// The sums before the first round.
-pub(super) fn first_sums(rows: Rows, kept: &[u32], n_scores: usize) -> Result<Sums> {
-    let mut sums: Sums = (0..n_scores).map(|_| padded(kept.len())).collect_fallibly();
+pub(super) fn first_sums(rows: Rows, kept: &[u32], n_scores: usize) -> Result<TreeSums> {
+    let mut sums: TreeSums = (0..n_scores).map(|_| padded(kept.len())).collect_fallibly();
     let Some(offsets) = rows.offsets else { return Ok(sums) };
     ensure!(
         offsets.len() == rows.targets.n_rows() * n_scores && offsets.iter().all(|offset| offset.is_finite()),
@@ -154,7 +164,7 @@ pub(super) fn first_sums(rows: Rows, kept: &[u32], n_scores: usize) -> Result<Su
 }
 
 /// For each of `n_rows` rows in turn, each raw score.
-pub(super) fn raw_scores(sums: &Sums, bias: &[f64], n_rows: usize) -> Result<Vec<f64>> {
+pub(super) fn raw_scores(sums: &TreeSums, bias: &[f64], n_rows: usize) -> Result<Vec<f64>> {
     let mut scores = table(n_rows, bias.len(), 0.0)?;
     for (row, scores) in scores.chunks_mut(bias.len()).enumerate() {
         for ((score, sums), bias) in scores.iter_mut().zip(sums).zip(bias) {

@@ -29,6 +29,10 @@ impl Stream {
     }
 }
 
+/// Up to this many rows, bins and quantiles are learnt from all of them, so whole weights act exactly as repeated rows.
+/// More would move a bin's edge by a small part of a bin, and cost a sort.
+pub(super) const MAX_UNSAMPLED_ROWS: usize = 100_000;
+
 /// Up to this many rows, a sample has exactly its share of them. Beyond, each row is drawn by itself, which is
 /// several times quicker and within 2% of that size.
 const MAX_COUNTED_ROWS: usize = 4096;
@@ -115,7 +119,7 @@ pub fn hold_out(
     let rows = kept_rows(n_rows, weights)?;
     let has_classes = matches!(targets.outputs(), Outputs::Classes(_));
     let class_of = |row: u32| if has_classes { targets.row(row as usize)[0] as usize } else { 0 };
-    let mut by_class = vec![Vec::new(); if has_classes { targets.outputs().channels() } else { 1 }];
+    let mut by_class = filled(if has_classes { targets.outputs().channels() } else { 1 }, Vec::new());
     let key = Stream::Validation.key(seed);
     for (number, &row) in (0..).zip(&rows) {
         let unit = groups.map_or(number, |groups| groups[row as usize].into());
@@ -128,10 +132,13 @@ pub fn hold_out(
         Some(_) => hold_groups(&by_class, n_held, &mut is_held),
     }
     // The losses for counts need a positive target to start from.
-    let positive = || rows.iter().map(|&row| row as usize).filter(|&row| targets.row(row)[0] > 0.0);
-    if let Some(row) = positive().next().filter(|_| positive().all(|row| is_held[row])) {
-        let is_with_it = |other: usize| groups.map_or(other == row, |groups| groups[other] == groups[row]);
-        (0..n_rows).filter(|&other| is_with_it(other)).for_each(|other| is_held[other] = false);
+    for output in 0..targets.outputs().count() {
+        let positive = || rows.iter().map(|&row| row as usize).filter(|&row| targets.row(row)[output] > 0.0);
+        if let Some(row) = positive().next().filter(|_| positive().all(|row| is_held[row])) {
+            let is_with_it =
+                |other: usize| groups.map_or(other == row, |groups| groups[other] == groups[row]);
+            (0..n_rows).filter(|&other| is_with_it(other)).for_each(|other| is_held[other] = false);
+        }
     }
     Ok(is_held)
 }

@@ -3,12 +3,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
-use super::derivatives::{Derivatives, Pass, Stored};
+use super::derivatives::{Derivatives, Pass, Stored, divergence};
 use super::draft::Draft;
 use super::loss::{Formula, Pointwise, Sample, with_pointwise};
 use super::objective::Objective;
 use super::params::{BoostParams, Growth};
-use super::rows::{KeptRows, Sums};
+use super::rows::{KeptRows, TreeSums};
 use super::sampling::{Bag, Stream};
 use crate::data::Outputs;
 use crate::ensemble::Ensemble;
@@ -18,6 +18,9 @@ use crate::support::parallel::Control;
 use crate::support::rng::derive;
 use crate::support::team::Team;
 use crate::tree::{Criterion, LeafKind, Shape, Tree, TreeBuilder};
+
+/// A leaf beyond this has diverged: it is far above any target, and squaring it would soon overflow.
+const MAX_VALUE: f64 = 1e150;
 
 /// What all the trees of a round share.
 #[derive(Clone, Copy)]
@@ -71,7 +74,7 @@ pub(super) trait Learn: Send {
     );
 
     /// Grows a tree for each score, and adds them to the sums.
-    fn fit_round(&mut self, round: Round, sums: &mut Sums, team: &mut Team) -> Result<Vec<Tree>>;
+    fn fit_round(&mut self, round: Round, sums: &mut TreeSums, team: &mut Team) -> Result<Vec<Tree>>;
 
     fn merged_splits(&self, ensemble: &Ensemble, control: Control) -> Result<Vec<(usize, f64)>>;
 }
@@ -124,7 +127,7 @@ impl<G: Grower> Learn for Learner<G> {
         self.derivatives[score].set(rows, of_row);
     }
 
-    fn fit_round(&mut self, round: Round, sums: &mut Sums, team: &mut Team) -> Result<Vec<Tree>> {
+    fn fit_round(&mut self, round: Round, sums: &mut TreeSums, team: &mut Team) -> Result<Vec<Tree>> {
         let n_scores = sums.len();
         let n_solo_scores = if self.shared.is_some() { n_scores - n_scores % team.size() } else { n_scores };
         let n_solo_fitters = self.solo.len().min(team.size());
@@ -191,6 +194,9 @@ impl<G: Grower> Fitter<G> {
         let max_step = objective.max_step();
         draft.nodes.iter_mut().for_each(|node| node.value = (node.value * rate).clamp(-max_step, max_step));
 
+        if !draft.nodes.iter().all(|node| node.value.abs() <= MAX_VALUE) {
+            return Err(divergence());
+        }
         self.grower.add_values(&draft, sums, team);
         draft.build(&mut self.builder)
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::derivatives::Pass;
 use super::objective::{Objective, Score, mean_loss};
-use super::rows::{KeptRows, Rows, Sums, first_sums, kept_rows, part_rows, parts, raw_scores};
+use super::rows::{KeptRows, Rows, TreeSums, first_sums, kept_rows, part_rows, parts, raw_scores};
 use crate::data::{Float, Matrix, Outputs};
 use crate::ensemble::{Ensemble, Head, Link, Member};
 use crate::support::cpu::Cpu;
@@ -20,7 +20,7 @@ pub(super) struct Validation {
     /// The number in the matrix of each row that has any weight.
     kept: Vec<u32>,
     n_all_rows: usize,
-    sums: Sums,
+    sums: TreeSums,
     constant_loss: f64,
 }
 

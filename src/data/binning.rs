@@ -75,7 +75,8 @@ pub(crate) fn equal_counts(counts: &[f64], bins: usize) -> Vec<usize> {
     // These two count what is not yet in a closed bin: common values, and the rows of all other values.
     let mut n_common = 0;
     let mut other_rows = counts.iter().sum::<f64>();
-    while descending[n_common] * (bins - n_common) as f64 > other_rows {
+    // Fractional counts may be rounded so that even the last bin seems too small.
+    while n_common + 1 < bins && descending[n_common] * (bins - n_common) as f64 > other_rows {
         other_rows -= descending[n_common];
         n_common += 1;
     }

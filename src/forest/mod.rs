@@ -29,6 +29,7 @@ pub use pruning_table::fit_with_pruning_table;
 pub use quantiles::{HeldOut, LeafTargets};
 pub use sampler::{Bag, Sampler};
 pub use series::TreeSeries;
+pub(crate) use weights::common_unit;
 
 use crate::data::{Float, Matrix, Targets};
 use crate::ensemble::{Alignment, Ensemble, Voting, walk};

@@ -37,25 +37,28 @@ enum Multiples {
     Fractions(Vec<f64>),
 }
 
+/// A unit of which all the weights are multiples, if one is found with which they add up to at most `max_total`.
+pub(crate) fn common_unit(weights: &[f64], max_total: f64) -> Option<f64> {
+    let positive = || weights.iter().copied().filter(|&weight| weight > 0.0);
+    let is_unit = |&unit: &f64| {
+        let is_multiple = |weight: f64| {
+            let multiple = weight / unit;
+            (multiple - multiple.round()).abs() <= MULTIPLE_TOLERANCE * weight / unit
+        };
+        positive().all(is_multiple) && positive().map(|weight| weight / unit).sum::<f64>() <= max_total
+    };
+    let lightest = positive().fold(f64::INFINITY, f64::min);
+    (1..=MAX_UNITS_IN_LIGHTEST).map(|n_units| lightest / f64::from(n_units)).chain([1.0]).find(is_unit)
+}
+
 impl RowWeights {
     pub fn new(weights: Option<&[f64]>) -> Self {
         let Some(weights) = weights else { return Self { multiples: Multiples::Ones, unit: 1.0 } };
-        let positive = || weights.iter().copied().filter(|&weight| weight > 0.0);
-        let is_unit = |&unit: &f64| {
-            let is_multiple = |weight: f64| {
-                let multiple = weight / unit;
-                (multiple - multiple.round()).abs() <= MULTIPLE_TOLERANCE * weight / unit
-            };
-            positive().all(is_multiple)
-                && positive().map(|weight| weight / unit).sum::<f64>() <= MAX_EXACT_COUNT
-        };
-        let lightest = positive().fold(f64::INFINITY, f64::min);
-        let mut units = (1..=MAX_UNITS_IN_LIGHTEST).map(|n_units| lightest / f64::from(n_units)).chain([1.0]);
-        if let Some(unit) = units.find(is_unit) {
+        if let Some(unit) = common_unit(weights, MAX_EXACT_COUNT) {
             let integers = weights.iter().map(|weight| (weight / unit).round() as u32).collect_fallibly();
             return Self { multiples: Multiples::Integers(integers), unit };
         }
-        let heaviest = positive().fold(0.0, f64::max);
+        let heaviest = weights.iter().copied().fold(0.0, f64::max);
         let fractions = weights.iter().map(|weight| (weight / heaviest).max(MIN_FACTOR)).collect_fallibly();
         Self { multiples: Multiples::Fractions(fractions), unit: heaviest }
     }

@@ -34,6 +34,12 @@ pub(crate) fn float_key(value: f32) -> u32 {
     bits ^ ((bits as i32 >> 31) as u32 | 1 << 31)
 }
 
+/// Turns a float's bits into an integer of the same order, which is quicker to compare, and back again.
+#[inline(always)]
+pub(crate) fn order_key(bits: i64) -> i64 {
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
 /// Sorts pairs by key, with a radix sort from the lowest digit up. Pairs with equal keys end in no particular order.
 pub(crate) fn sort_pairs(pairs: &mut Vec<u64>, spare: &mut Vec<u64>) {
     if pairs.len() < MIN_RADIX_PAIRS {

@@ -4,19 +4,17 @@ use std::ops::Range;
 
 use super::coder::{Coder, code_ranks};
 use super::edges::Edges;
-use super::feature::{Bins, Cells, Codes, Feature};
+use super::feature::{Bins, CellMap, Codes, Feature};
 use super::guard::MIN_LEVEL_ROWS;
 use crate::boost::params::{BoostParams, Columns, HistogramParams};
 use crate::boost::rows::{Weights, padded};
-use crate::boost::sampling::{Bag, Stream};
+use crate::boost::sampling::{Bag, MAX_UNSAMPLED_ROWS, Stream};
 use crate::data::{Compressed, Dense, Float, MAX_FREE_LEVELS, Matrix, Ranker};
 use crate::support::cpu::{Cpu, vectorised};
 use crate::support::error::Result;
 use crate::support::memory::{CollectFallibly, GrowFallibly, filled, scratch, zeros};
 use crate::support::parallel::Control;
 
-/// The bins are learnt from about this many rows. More would move an edge by a small part of a bin, and cost a sort.
-const SAMPLE_ROWS: usize = 100_000;
 /// The cells that are copied out of the matrix and coded at a time, for each column. They stay in cache meanwhile,
 /// and an odd number of cache lines keeps the columns in different sets of it.
 const TILE_ROWS: usize = 528;
@@ -35,6 +33,17 @@ pub(super) struct Binning<'a> {
     cpu: Cpu,
 }
 
+/// What a column of the matrix is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Number,
+    /// It may have this many levels in later rows.
+    Category {
+        n_levels: usize,
+    },
+    Ignored,
+}
+
 /// One thread's buffers.
 #[derive(Default)]
 struct Scratch<T> {
@@ -51,7 +60,7 @@ impl<'a> Binning<'a> {
         growth: &'a HistogramParams,
         params: &BoostParams,
     ) -> Self {
-        let share = SAMPLE_ROWS as f64 / kept.len() as f64;
+        let share = MAX_UNSAMPLED_ROWS as f64 / kept.len() as f64;
         let bag = (share < 1.0)
             .then(|| Bag::draw(kept.len(), share, false, Stream::Bins.key(params.seed), params.cpu));
         Self { columns, kept, weights, bag, growth, cpu: params.cpu }
@@ -59,7 +68,7 @@ impl<'a> Binning<'a> {
 
     /// The number of rows that the bins are learnt from, near enough.
     pub fn n_sampled(&self) -> usize {
-        self.kept.len().min(SAMPLE_ROWS)
+        self.kept.len().min(MAX_UNSAMPLED_ROWS)
     }
 
     fn is_sampled(&self, row: usize) -> bool {
@@ -88,16 +97,19 @@ impl<'a> Binning<'a> {
         let mut sampled: Vec<u32> = (0..self.kept.len() as u32).collect_fallibly();
         self.bag.iter().for_each(|bag| bag.filter(&mut sampled));
         let sample = sampled.iter().map(|&row| self.kept[row as usize]).collect_fallibly();
-        let weights = self
-            .weights
-            .multiples
-            .as_ref()
-            .map(|all| sampled.iter().map(|&row| all[row as usize]).collect_fallibly());
+        let weight = |&row: &u32| self.weights.as_integer(row as usize) as f64;
+        let weights = self.weights.multiples.is_some().then(|| sampled.iter().map(weight).collect_fallibly());
 
         // A strip of columns is one cache line wide, or narrower so that the threads have equal shares.
         let n_strips = n_columns.div_ceil(64 / size_of::<T>()).next_multiple_of(control.threads());
         let width = n_columns.div_ceil(n_strips);
         let strips = (0..n_columns).step_by(width).map(|start| start..n_columns.min(start + width));
+        let mut roles = filled(n_columns, Role::Number);
+        for (place, &column) in self.columns.categorical.iter().enumerate() {
+            roles[column] =
+                Role::Category { n_levels: self.columns.n_levels.get(place).copied().unwrap_or(0) };
+        }
+        self.columns.ignored.iter().for_each(|&column| roles[column] = Role::Ignored);
         let bin_strip = |buffers: &mut Scratch<T>, strip: Range<usize>| {
             let cells = scratch(&mut buffers.cells, strip.len() * sample.len());
             matrix.copy_columns(&sample, strip.clone(), cells);
@@ -105,15 +117,15 @@ impl<'a> Binning<'a> {
             let mut numbers = Vec::new();
             for (column, cells) in strip.clone().zip(cells.chunks(sample.len())) {
                 control.check()?;
-                if self.columns.ignored.contains(&column) {
-                    continue;
+                if let Role::Category { n_levels } = roles[column] {
+                    features.extend(self.category(matrix, column, n_levels, &mut buffers.ranker)?);
                 }
-                if self.columns.categorical.contains(&column) {
-                    features.extend(self.category(matrix, column, &mut buffers.ranker)?);
+                if roles[column] != Role::Number {
                     continue;
                 }
                 buffers.ranker.rank(cells);
-                let edges = Edges::new(&buffers.ranker, weights.as_deref(), self.growth.max_bins);
+                let edges =
+                    Edges::new(&buffers.ranker, weights.as_deref(), sample.len(), self.growth.max_bins);
                 let mut codes = padded(self.kept.len());
                 if self.bag.is_none() {
                     code_ranks(&buffers.ranker, &edges.edges, &mut codes);
@@ -172,7 +184,7 @@ impl<'a> Binning<'a> {
         let default = majority.unwrap_or(n_bins - 1) as u8;
         codes[n_rows..].fill(default);
         let has_missing = codes[..n_rows].contains(&(n_bins as u8));
-        let cells = Cells { n_bins: n_bins as u32, default: default.into(), has_missing };
+        let cells = CellMap { n_bins: n_bins as u32, default: default.into(), has_missing };
         let mut feature = Feature {
             column,
             bins,
@@ -190,6 +202,7 @@ impl<'a> Binning<'a> {
         &self,
         matrix: Dense<T>,
         column: usize,
+        n_levels: usize,
         ranker: &mut Ranker,
     ) -> Result<Option<Feature>> {
         let n_rows = self.kept.len();
@@ -217,10 +230,8 @@ impl<'a> Binning<'a> {
         };
 
         // For two levels and no missing values, a threshold does what a set would.
-        let mut declared = self.columns.categorical.iter().zip(self.columns.n_levels);
-        let may_have_more = declared.any(|(&index, &n_levels)| index == column && n_levels > 2);
         let bins = match levels[..] {
-            [low, high] if n_missing == 0 && !may_have_more => {
+            [low, high] if n_missing == 0 && n_levels <= 2 => {
                 Bins::Edges(vec![f64::from(low).midpoint(high.into())])
             }
             _ => Bins::Levels { levels, is_guarded },
@@ -233,7 +244,7 @@ impl<'a> Binning<'a> {
         }
         let mut words = padded(n_rows);
         words.iter_mut().zip(codes).for_each(|(word, code)| *word = code);
-        let cells = Cells { n_bins: n_bins as u32, default: default as u32, has_missing: n_missing > 0 };
+        let cells = CellMap { n_bins: n_bins as u32, default: default as u32, has_missing: n_missing > 0 };
         let n_others = n_rows - n_default;
         Ok(Some(Feature {
             column,
@@ -257,7 +268,7 @@ impl<'a> Binning<'a> {
         (0..).zip(self.kept).for_each(|(number, &row)| kept_number[row as usize] = number);
         let sampled = || (0..self.kept.len()).filter(|&row| self.is_sampled(row));
         let n_sampled = sampled().count();
-        let sampled_weight: f64 = sampled().map(|row| self.weights.of(row)).sum();
+        let sampled_weight: f64 = sampled().map(|row| self.weights.as_integer(row) as f64).sum();
 
         let bin_column = |buffers: &mut Scratch<T>, column: usize| {
             let (rows, values) = matrix.line(column);
@@ -268,15 +279,15 @@ impl<'a> Binning<'a> {
             weights.clear();
             for (row, value) in entries.clone().filter(|&(row, _)| self.is_sampled(row as usize)) {
                 cells.push_fallibly(value);
-                weights.push_fallibly(self.weights.of(row as usize));
+                weights.push_fallibly(self.weights.as_integer(row as usize) as f64);
             }
             if cells.len() < n_sampled {
                 // One zero stands for all the rows that are not stored.
                 cells.push_fallibly(T::default());
-                weights.push_fallibly((sampled_weight - weights.iter().sum::<f64>()).max(0.0));
+                weights.push_fallibly(sampled_weight - weights.iter().sum::<f64>());
             }
             ranker.rank(cells);
-            let edges = Edges::new(ranker, Some(weights), self.growth.max_bins);
+            let edges = Edges::new(ranker, Some(weights), n_sampled, self.growth.max_bins);
             let coder = Coder::new(&edges.edges);
             let zero = coder.code(T::default());
             let entries =
@@ -293,7 +304,7 @@ impl<'a> Binning<'a> {
             let n_bins = edges.edges.len() as u32 + 1;
             Ok(Feature {
                 column,
-                cells: Cells { n_bins, default: zero.into(), has_missing: codes.contains(&(n_bins as u8)) },
+                cells: CellMap { n_bins, default: zero.into(), has_missing: codes.contains(&(n_bins as u8)) },
                 n_others: rows.len(),
                 bins: Bins::Edges(edges.edges),
                 codes: Codes::Sparse { rows, codes },

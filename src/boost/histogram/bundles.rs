@@ -8,7 +8,7 @@
 //! All sums are exact, so none of this changes the trees.
 
 use super::feature::{Codes, Feature};
-use crate::support::memory::CollectFallibly;
+use crate::support::memory::{CollectFallibly, GrowFallibly};
 
 /// The values of a byte.
 pub(super) const BYTE_VALUES: usize = 256;
@@ -92,7 +92,7 @@ fn bundle(features: &[Feature], n_rows: usize) -> Vec<Bundle> {
         } else {
             let mut bundle = Bundle { others, ..Bundle::default() };
             bundle.add(index, feature);
-            bundles.push(bundle);
+            bundles.push_fallibly(bundle);
         }
     }
     bundles.iter_mut().for_each(|bundle| bundle.others = Vec::new());
@@ -100,17 +100,19 @@ fn bundle(features: &[Feature], n_rows: usize) -> Vec<Bundle> {
 }
 
 /// Fills each byte with the largest bundles that still fit.
-fn pack(mut bundles: Vec<Bundle>, max_values: usize) -> Vec<Vec<Bundle>> {
-    bundles.sort_by_key(Bundle::radix);
+fn pack(bundles: Vec<Bundle>, max_values: usize) -> Vec<Vec<Bundle>> {
+    let mut by_radix = vec![Vec::new(); BYTE_VALUES + 1];
+    bundles.into_iter().for_each(|bundle| by_radix[bundle.radix()].push_fallibly(bundle));
+    let mut take_largest = |max_radix: usize| by_radix[..=max_radix].iter_mut().rev().find_map(Vec::pop);
     let mut bytes = Vec::new();
-    while let Some(largest) = bundles.pop() {
+    while let Some(largest) = take_largest(BYTE_VALUES) {
         let mut room = max_values / largest.radix();
         let mut digits = vec![largest];
-        while let Some(last) = bundles.partition_point(|bundle| bundle.radix() <= room).checked_sub(1) {
-            room /= bundles[last].radix();
-            digits.push(bundles.remove(last));
+        while let Some(next) = take_largest(room) {
+            room /= next.radix();
+            digits.push(next);
         }
-        bytes.push(digits);
+        bytes.push_fallibly(digits);
     }
     bytes
 }

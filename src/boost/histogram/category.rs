@@ -135,13 +135,16 @@ impl CategorySearch {
     fn cut<T: Sum>(&self, prefix: Prefix, histogram: &Histogram<T>) -> (Cut, Sums) {
         let (before, after) = self.order.split_at(prefix.len);
         let last = self.n_levels - 1;
-        let is_prefix_right = if self.levels[last].0 == histogram.cells.n_bins {
+        let has_pool = self.levels[last].0 == histogram.cells.n_bins;
+        let is_prefix_right = if has_pool {
             before.iter().any(|&entry| position(entry) == last)
         } else {
             2 * prefix.sums.rows > histogram.total.rows
         };
-        let (side, left) =
-            if is_prefix_right { (after, histogram.total - prefix.sums) } else { (before, prefix.sums) };
-        (Cut::Levels(side.iter().map(|&entry| self.levels[position(entry)].0).collect_fallibly()), left)
+        let [left, right] = if is_prefix_right { [after, before] } else { [before, after] };
+        let codes =
+            |side: &[u64]| side.iter().map(|&entry| self.levels[position(entry)].0).collect_fallibly();
+        let cut = Cut::Levels { left: codes(left), right: if has_pool { Vec::new() } else { codes(right) } };
+        (cut, if is_prefix_right { histogram.total - prefix.sums } else { prefix.sums })
     }
 }

@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 
 use super::bundles::BYTE_VALUES;
 use super::cell::{Cell, Sum};
-use super::feature::Cells;
+use super::feature::CellMap;
 use super::grid::Sums;
 use super::layout::{BYTE_LEAD, CELL_ALIGNMENT, Group, Source};
 
@@ -137,7 +137,7 @@ pub(super) fn subtract<S: Simd, T: Sum>(simd: S, parent: &mut [T], sibling: &[T]
 pub(super) struct Histogram<'a, T> {
     /// The planes of the Hessians, the gradients and the rows. Entry `i` has the cells up to cell `i`.
     pub planes: [&'a [T]; 3],
-    pub cells: Cells,
+    pub cells: CellMap,
     /// The sums of all the node's rows.
     pub total: Sums,
 }
@@ -145,7 +145,7 @@ pub(super) struct Histogram<'a, T> {
 impl<'a, T: Sum> Histogram<'a, T> {
     /// The histogram of the feature that has this many of the block's cells before it.
     #[inline(always)]
-    pub fn new<C: Cell<Sum = T>>(planes: &'a [T], cells_before: usize, cells: Cells, total: Sums) -> Self {
+    pub fn new<C: Cell<Sum = T>>(planes: &'a [T], cells_before: usize, cells: CellMap, total: Sums) -> Self {
         let plane_len = planes.len() / n_planes::<C>();
         let plane = |plane: usize| &planes[plane * plane_len + MARGIN - 1 + cells_before..];
         Self { planes: [plane(0), plane(1), plane(if C::IS_COUNTED { 2 } else { 0 })], cells, total }
@@ -183,7 +183,7 @@ impl<'a, T: Sum> Histogram<'a, T> {
     /// The sums of the bins up to this one.
     #[inline(always)]
     pub fn up_to(&self, bin: u32) -> Sums {
-        let Cells { n_bins, default, .. } = self.cells;
+        let CellMap { n_bins, default, .. } = self.cells;
         if bin < default {
             return self.between(0, bin + 1);
         }

@@ -14,16 +14,19 @@ const MAX_RUNS: usize = 4096;
 pub(super) struct Edges {
     /// A value is in bin `b` if it is above `edges[b - 1]` and at most `edges[b]`.
     pub edges: Vec<f64>,
-    /// The bin that holds more than half of the weight, if one does. That of missing values comes after the last.
+    /// The bin of the value that most of the rows have, if any. That of missing values comes after the last.
     pub majority: Option<usize>,
     pub merged_runs: Vec<MergedRun>,
 }
 
 impl Edges {
-    /// The bins of the column that was last ranked, whose cells may have weights.
-    pub fn new(ranker: &Ranker, cell_weights: Option<&[f64]>, max_bins: usize) -> Self {
+    /// The bins of the column that was last ranked, whose cells may have weights. If it has fewer cells than `n_rows`,
+    /// the last stands for all the other rows.
+    pub fn new(ranker: &Ranker, cell_weights: Option<&[f64]>, n_rows: usize, max_bins: usize) -> Self {
+        let mut counts = ranker.counts();
+        counts[ranker.ranks[ranker.ranks.len() - 1] as usize] += (n_rows - ranker.ranks.len()) as u32;
         let weights = match cell_weights {
-            None => ranker.counts().into_iter().map(f64::from).collect_fallibly(),
+            None => counts.iter().copied().map(f64::from).collect_fallibly(),
             Some(cell_weights) => {
                 let mut weights = zeros(ranker.values.len());
                 ranker
@@ -34,20 +37,21 @@ impl Edges {
                 weights
             }
         };
-        let half = weights.iter().sum::<f64>() / 2.0;
-        let (missing_weight, weights) = weights.split_at(ranker.has_missing().into());
-        let values = &ranker.values[missing_weight.len()..];
+        let first_value = usize::from(ranker.has_missing());
+        let weights = &weights[first_value..];
+        let values = &ranker.values[first_value..];
 
         let starts =
             if values.len() <= max_bins { (0..values.len()).collect() } else { starts(weights, max_bins) };
         let edge = |&start: &usize| threshold_between(values[start - 1], values[start]);
         let edges: Vec<f64> = starts.iter().skip(1).map(edge).collect();
-        let majority = match weights.iter().position(|&weight| weight > half) {
-            Some(index) => Some(starts.partition_point(|&start| start <= index) - 1),
-            None => missing_weight.iter().any(|&weight| weight > half).then_some(edges.len() + 1),
+        let bin_of_rank = |rank: usize| match rank.checked_sub(first_value) {
+            Some(index) => starts.partition_point(|&start| start <= index) - 1,
+            None => edges.len() + 1,
         };
+        let majority = counts.iter().position(|&count| count as usize > n_rows / 2).map(bin_of_rank);
         let steps = ranker.values.windows(2).map(|pair| [pair[0], pair[1]]);
-        Self { edges, majority, merged_runs: merged_runs(steps, || ranker.counts()) }
+        Self { edges, majority, merged_runs: merged_runs(steps, || counts) }
     }
 }
 

@@ -47,7 +47,7 @@ pub(super) struct Feature {
     pub column: usize,
     pub bins: Bins,
     pub codes: Codes,
-    pub cells: Cells,
+    pub cells: CellMap,
     /// The number of rows that do not have the default code.
     pub n_others: usize,
     pub merged_runs: Vec<MergedRun>,
@@ -55,14 +55,14 @@ pub(super) struct Feature {
 
 /// How a feature's codes are laid out in a histogram.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Cells {
+pub(super) struct CellMap {
     /// The number of bins, which is also the code of missing values.
     pub n_bins: u32,
     pub default: u32,
     pub has_missing: bool,
 }
 
-impl Cells {
+impl CellMap {
     pub fn len(self) -> usize {
         self.n_bins as usize + usize::from(self.has_missing) - 1
     }

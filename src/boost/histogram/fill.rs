@@ -5,9 +5,9 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::cell::Cell;
-use super::layout::{BYTE_LEAD, BYTE_SPACE, BinnedTable, CellLists, Source, Stripe};
+use super::layout::{BYTE_LEAD, BYTE_SPACE, BinnedTable, CellLists, Group, Source, Stripe};
 use crate::support::cpu::kernel;
-use crate::support::memory::prefetch;
+use crate::support::memory::{GrowFallibly, prefetch};
 
 /// Rows are not fetched ahead from a stripe that is smaller than this. It stays in the second-level cache.
 const MIN_PREFETCHED_BYTES: usize = 1 << 19;
@@ -20,20 +20,32 @@ pub(super) struct Batch<'a, C: Cell> {
     pub words: &'a [[C::Sum; 2]],
 }
 
-/// Divides some of a table's groups into *blocks*, which are filled at once: a list, or bytes of one stripe.
-pub(super) fn blocks(table: &BinnedTable, groups: Range<usize>) -> Vec<Range<usize>> {
-    let mut blocks = Vec::<Range<usize>>::new();
-    for group in groups {
-        match (&table.groups[group].source, blocks.last_mut()) {
-            (Source::Byte { position: 1.., .. }, Some(block)) => block.end += 1,
-            _ => blocks.push(group..group + 1),
+/// Groups that are filled at once: a list, or bytes of one stripe.
+pub(super) struct Block {
+    pub groups: Range<usize>,
+    /// Where their cells lie among those of all the table's groups, while they are filled.
+    pub space: Range<usize>,
+}
+
+/// Divides some of a table's groups into blocks.
+pub(super) fn blocks(table: &BinnedTable, groups: Range<usize>) -> Vec<Block> {
+    let mut blocks = Vec::<Block>::new();
+    let mut end = table.groups[..groups.start].iter().map(Group::space).sum();
+    for (index, group) in groups.clone().zip(&table.groups[groups]) {
+        let start = end;
+        end += group.space();
+        match (&group.source, blocks.last_mut()) {
+            (Source::Byte { position: 1.., .. }, Some(block)) => {
+                (block.groups.end, block.space.end) = (index + 1, end)
+            }
+            _ => blocks.push_fallibly(Block { groups: index..index + 1, space: start..end }),
         }
     }
     blocks
 }
 
 impl<C: Cell> Batch<'_, C> {
-    /// Adds the rows to a block's cells, which hold the [space](super::layout::Group::space) of each of its groups.
+    /// Adds the rows to a block's cells, which hold the [space](Group::space) of each of its groups.
     #[inline(always)]
     pub fn add_to<S: Simd>(&self, simd: S, table: &BinnedTable, block: Range<usize>, cells: &mut [C]) {
         match &table.groups[block.start].source {

@@ -4,6 +4,12 @@
 //! the absolute values of all the rows add up to less than 0.95 of a cell's range. Rounding adds at most half a step for
 //! each unit of weight, which the rest of the range holds, so no sum over any rows can overflow. The *fine* grid has 51
 //! bits, is summed only by node, and gives the leaves their values.
+//!
+//! | A weighted derivative in | Is |
+//! |---|---|
+//! | Stored units | The stored derivative times the row's multiple |
+//! | The loss's own units | That times the derivatives' unit and the weights' unit |
+//! | Coarse or fine steps | The stored amount times `coarse` or `fine` |
 
 use std::ops::{Add, Sub};
 
@@ -175,11 +181,12 @@ impl<'a> Grid<'a> {
         hessian / self.coarse_units()[1]
     }
 
-    /// The least sum of Hessians in a leaf, in coarse steps. It is scikit-learn's 1e-3 for ordinary rows, and follows
-    /// the scale of smaller weights and of the Hessians.
+    /// The least sum of Hessians in a leaf, in coarse steps. It is scikit-learn's 1e-3, but shrinks with weights or
+    /// Hessians that are small throughout, which would otherwise allow no split.
     pub fn min_hessian(&self, n_rows: usize) -> i64 {
-        let mean_weight = self.weights.total / n_rows as f64;
-        ((1e-3 * mean_weight.min(self.weights.unit.recip()) * self.coarse[1]).ceil() as i64).max(1)
+        let mean_weight = self.weights.total / n_rows as f64 * self.weights.unit;
+        let least = 1e-3 * mean_weight.min(1.0) * self.derivatives.units[1].min(1.0);
+        (self.hessian_steps(least).ceil() as i64).max(1)
     }
 
     /// A gain in coarse steps, for each unit of this weight, in the loss's own units.

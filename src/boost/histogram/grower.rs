@@ -18,7 +18,7 @@ use super::shard::{Shard, Use};
 use crate::boost::derivatives::Derivatives;
 use crate::boost::draft::{Bounds, Draft, DraftNode};
 use crate::boost::params::HistogramParams;
-use crate::boost::rows::{part_rows, parts};
+use crate::boost::rows::{WORD_ROWS, parts};
 use crate::boost::step::{Grower, Round};
 use crate::ensemble::Ensemble;
 use crate::forest::splits_in_runs;
@@ -51,15 +51,25 @@ struct Node {
     path: Vec<usize>,
     /// Where its histogram is kept.
     slot: Option<usize>,
-    /// Its best split, and that split's gain.
+    /// The best split that it could take, and that split's gain.
     best: Option<(Split, f64)>,
-    /// Once it is split, its left child. The right one is the next node.
+    /// Once it has taken that split, its left child. The right one is the next node.
     left: Option<usize>,
 }
 
+impl Node {
+    fn new(totals: Totals, depth: usize, key: u64, bounds: Bounds, path: Vec<usize>) -> Self {
+        Self { totals, depth, key, bounds, path, slot: None, best: None, left: None }
+    }
+}
+
+/// The independent uses of a node's key. The sides of its split are 0 and 1.
+const FEATURES_STREAM: u64 = 2;
+const SEARCH_STREAM: u64 = 3;
+
 /// What holds for all the nodes of one tree.
 #[derive(Clone, Copy)]
-struct Tree<'a> {
+struct TreeFit<'a> {
     round: Round<'a>,
     grid: &'a Grid<'a>,
     limits: Limits<'a>,
@@ -112,7 +122,7 @@ impl<C: Cell> HistogramGrower<C> {
     /// Has the shards load a node, after making the split that it comes from if that is given.
     fn load(
         &mut self,
-        tree: Tree,
+        tree: TreeFit,
         split: Option<(usize, &Split)>,
         node: usize,
         purpose: Use,
@@ -141,7 +151,14 @@ impl<C: Cell> HistogramGrower<C> {
     }
 
     /// Searches the node that was last loaded, and any sibling that has its parent's slot. Queues their splits.
-    fn search(&mut self, tree: Tree, loaded: usize, sibling: Option<usize>, purpose: Use, team: &mut Team) {
+    fn search(
+        &mut self,
+        tree: TreeFit,
+        loaded: usize,
+        sibling: Option<usize>,
+        purpose: Use,
+        team: &mut Team,
+    ) {
         let n_rows = self.nodes[loaded].totals.coarse.rows;
         let is_open = self.may_split(self.nodes[loaded].depth, n_rows);
         if is_open && n_rows >= self.min_rows_to_keep {
@@ -153,8 +170,13 @@ impl<C: Cell> HistogramGrower<C> {
         let searched = [is_open.then_some(loaded), sibling];
         if let Some(chooser) = &mut self.chooser {
             for (node, allowed) in searched.iter().zip(&mut self.allowed) {
-                node.iter()
-                    .for_each(|&node| chooser.choose(&self.nodes[node].path, !self.nodes[node].key, allowed));
+                node.iter().for_each(|&node| {
+                    chooser.choose(
+                        &self.nodes[node].path,
+                        derive(self.nodes[node].key, FEATURES_STREAM),
+                        allowed,
+                    )
+                });
             }
         }
         let open = [0, 1].map(|which| {
@@ -188,7 +210,7 @@ impl<C: Cell> HistogramGrower<C> {
             node.best =
                 best.and_then(|split| open.gain(split.left, direction(&split)).map(|gain| (split, gain)));
             if let Some((split, gain)) = &node.best {
-                let merit = if matches!(split.cut, Cut::Levels(_)) { split.merit } else { *gain };
+                let merit = if matches!(split.cut, Cut::Levels { .. }) { split.merit } else { *gain };
                 self.queue.push((merit.to_bits(), Reverse(index)));
             }
             if node.best.is_none() || node.totals.coarse.rows < self.min_rows_to_keep {
@@ -197,19 +219,19 @@ impl<C: Cell> HistogramGrower<C> {
         }
     }
 
-    fn open<'a>(node: &Node, tree: Tree<'a>) -> OpenNode<'a> {
+    fn open<'a>(node: &Node, tree: TreeFit<'a>) -> OpenNode<'a> {
         OpenNode {
             limits: tree.limits,
             total: node.totals.coarse,
             bounds: node.bounds,
             squared_gradients: tree.grid.squared_gradients(&node.totals),
             allowed: None,
-            key: node.key,
+            key: derive(node.key, SEARCH_STREAM),
         }
     }
 
     /// Splits a leaf, and searches its children unless it `is_last`.
-    fn split(&mut self, tree: Tree, index: usize, is_last: bool, team: &mut Team) {
+    fn split(&mut self, tree: TreeFit, index: usize, is_last: bool, team: &mut Team) {
         let (split, gain) = self.nodes[index].best.take().expect("only nodes that have a split are queued");
         let parent = Self::open(&self.nodes[index], tree);
         let sides = [split.left, parent.total - split.left];
@@ -217,8 +239,8 @@ impl<C: Cell> HistogramGrower<C> {
         let smaller = usize::from(sides[1].rows < sides[0].rows);
         let depth = self.nodes[index].depth + 1;
         let is_open = sides.map(|side| !is_last && self.may_split(depth, side.rows));
-        let mut parent_slot = self.nodes[index].slot.take();
-        let subtracts = is_open[1 - smaller] && parent_slot.is_some();
+        // The larger child takes over the parent's histogram, if that was kept and the child will be searched.
+        let subtracts = is_open[1 - smaller] && self.nodes[index].slot.is_some();
         let purpose =
             if subtracts || is_open[smaller] { self.purpose(sides[smaller].rows) } else { Use::Totals };
 
@@ -231,21 +253,21 @@ impl<C: Cell> HistogramGrower<C> {
             .chooser
             .as_ref()
             .map_or(Vec::new(), |chooser| chooser.extend_path(&self.nodes[index].path, split.feature));
-        self.nodes.extend_fallibly([0, 1].map(|side| Node {
-            totals: totals[side],
-            depth,
-            key: derive(!parent.key, side as u64),
-            bounds: bounds[side],
-            path: path.clone(),
-            slot: parent_slot.take_if(|_| subtracts && side != smaller),
-            best: None,
-            left: None,
-        }));
-        self.free_slots.extend(parent_slot);
+        let key = self.nodes[index].key;
+        let child = |side: usize| {
+            Node::new(totals[side], depth, derive(key, side as u64), bounds[side], path.clone())
+        };
+        self.nodes.extend_fallibly([0, 1].map(child));
         self.nodes[index].left = Some(left);
         self.nodes[index].best = Some((split, gain));
 
         let larger = left + 1 - smaller;
+        let slot = self.nodes[index].slot.take();
+        if subtracts {
+            self.nodes[larger].slot = slot;
+        } else {
+            self.free_slots.extend_fallibly(slot);
+        }
         if purpose != Use::Totals {
             self.search(tree, left + smaller, subtracts.then_some(larger), purpose, team);
         }
@@ -258,15 +280,19 @@ impl<C: Cell> HistogramGrower<C> {
 
     /// The grown tree. A node's impurity is the gain of the splits below it, for each unit of its weight, so that the
     /// decrease in impurity at a split is its gain.
-    fn draft(&self, grid: &Grid) -> Draft {
+    fn draft(&self, grid: &Grid, has_bag: bool) -> Draft {
         let mut gains: Vec<f64> = zeros(self.nodes.len());
         let mut nodes = Vec::new();
         nodes.resize_fallibly(self.nodes.len(), DraftNode::default());
         for (index, node) in self.nodes.iter().enumerate().rev() {
             let split = node.left.zip(node.best.as_ref()).map(|(left, (split, gain))| {
                 gains[index] = gain + gains[left] + gains[left + 1];
-                let is_left_heavier = nodes[left].weight > nodes[left + 1].weight;
-                (rule(&self.table.features[split.feature], &split.cut, is_left_heavier), [left, left + 1])
+                let feature = &self.table.features[split.feature];
+                // Rows outside a bag have already gone the cut's way, so it must stand if any of them could care.
+                let is_settled =
+                    has_bag && (feature.cells.has_missing || matches!(split.cut, Cut::Levels { .. }));
+                let is_left_heavier = (!is_settled).then(|| nodes[left].weight > nodes[left + 1].weight);
+                rule(feature, &split.cut, left, is_left_heavier)
             });
             let weight = grid.weight(&node.totals);
             nodes[index] = DraftNode {
@@ -281,18 +307,33 @@ impl<C: Cell> HistogramGrower<C> {
     }
 }
 
-/// A cut as a rule on the matrix's own values.
-fn rule(feature: &Feature, cut: &Cut, is_left_heavier: bool) -> Rule {
+/// A cut as a rule on the matrix's own values, with the children in the rule's order. What the node has not seen goes to
+/// the heavier child, if `is_left_heavier` says which that is.
+fn rule(
+    feature: &Feature,
+    cut: &Cut,
+    left_child: usize,
+    is_left_heavier: Option<bool>,
+) -> (Rule, [usize; 2]) {
     match (&feature.bins, cut) {
-        (Bins::Edges(edges), &Cut::Threshold { bin, missing_left }) => Rule::Threshold {
-            feature: feature.column,
-            threshold: edges.get(bin as usize).copied().unwrap_or(f64::INFINITY),
-            missing_left: if feature.cells.has_missing { missing_left } else { is_left_heavier },
-        },
-        (Bins::Levels { levels, .. }, Cut::Levels(codes)) => {
+        (Bins::Edges(edges), &Cut::Threshold { bin, missing_left, has_missing }) => {
+            let threshold = edges.get(bin as usize).copied().unwrap_or(f64::INFINITY);
+            let missing_left = is_left_heavier.filter(|_| !has_missing).unwrap_or(missing_left);
+            (
+                Rule::Threshold { feature: feature.column, threshold, missing_left },
+                [left_child, left_child + 1],
+            )
+        }
+        (Bins::Levels { levels, .. }, Cut::Levels { left, right }) => {
+            let is_swapped = !right.is_empty() && is_left_heavier == Some(true);
+            let (codes, children) = if is_swapped {
+                (right, [left_child + 1, left_child])
+            } else {
+                (left, [left_child, left_child + 1])
+            };
             let mut left = codes.iter().map(|&code| levels[code as usize]).collect_fallibly();
             left.sort_unstable();
-            Rule::Levels { feature: feature.column, left }
+            (Rule::Levels { feature: feature.column, left }, children)
         }
         _ => unreachable!("a feature is cut as its bins are"),
     }
@@ -317,7 +358,7 @@ impl<C: Cell> Grower for HistogramGrower<C> {
             monotonic: &params.monotonic,
             is_random: params.random_splits,
         };
-        let tree = Tree { round, grid: &grid, limits };
+        let tree = TreeFit { round, grid: &grid, limits };
         self.queue.clear();
         self.free_slots.clear();
         self.free_slots.extend((0..self.n_slots).rev());
@@ -325,16 +366,7 @@ impl<C: Cell> Grower for HistogramGrower<C> {
         let purpose = self.purpose(round.rows.len as i64);
         let totals = self.load(tree, None, 0, purpose, team);
         self.nodes.clear();
-        self.nodes.push(Node {
-            totals,
-            depth: 0,
-            key,
-            bounds: Bounds::NONE,
-            path: Vec::new(),
-            slot: None,
-            best: None,
-            left: None,
-        });
+        self.nodes.push(Node::new(totals, 0, key, Bounds::NONE, Vec::new()));
         if totals.coarse.hessian / 2 >= limits.min_hessian {
             self.search(tree, 0, None, purpose, team);
         }
@@ -343,7 +375,7 @@ impl<C: Cell> Grower for HistogramGrower<C> {
             round.control.check()?;
             self.split(tree, node, n_leaves == params.max_leaf_nodes, team);
         }
-        Ok(self.draft(&grid))
+        Ok(self.draft(&grid, round.bag.is_some()))
     }
 
     fn list_rows(&self, leaf: usize, rows: &mut Vec<u32>) {
@@ -355,7 +387,7 @@ impl<C: Cell> Grower for HistogramGrower<C> {
     fn add_values(&mut self, draft: &Draft, sums: &mut [f64], team: &mut Team) {
         let leaves = draft.nodes.iter().enumerate().filter(|(_, node)| node.split.is_none());
         let leaves = leaves.map(|(leaf, node)| (leaf, node.value)).collect_fallibly();
-        let shard_rows = part_rows(self.shards[0].partition.range.len(), 1);
+        let shard_rows = self.shards[0].partition.range.len().next_multiple_of(WORD_ROWS);
         let mut parts: Vec<_> = self.shards.iter().zip(sums.chunks_mut(shard_rows)).collect();
         team.for_each(
             &mut parts,

@@ -13,10 +13,11 @@ const ROUNDING: f64 = 1e-20;
 /// How a split divides a feature's codes.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Cut {
-    /// The bins up to this one go left.
-    Threshold { bin: u32, missing_left: bool },
-    /// These bins go left. Missing values go right.
-    Levels(Vec<u32>),
+    /// The bins up to this one go left. If the node has no missing values, they go with the most rows for now.
+    Threshold { bin: u32, missing_left: bool, has_missing: bool },
+    /// The bins of `left` go left, and missing values and all other bins go right. If the node has only the bins of `left`
+    /// and of `right`, the right side has the most rows for now. Otherwise `right` is empty.
+    Levels { left: Vec<u32>, right: Vec<u32> },
 }
 
 /// A split that a node could take.

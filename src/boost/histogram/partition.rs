@@ -85,7 +85,7 @@ impl Partition {
         let first_row = self.range.start;
         let missing = feature.cells.n_bins;
         match (&feature.codes, cut) {
-            (Codes::Bytes(codes), &Cut::Threshold { bin, missing_left }) => {
+            (Codes::Bytes(codes), &Cut::Threshold { bin, missing_left, .. }) => {
                 let test = AtMost {
                     codes: &codes[first_row..],
                     bin: bin as u8,
@@ -93,12 +93,12 @@ impl Partition {
                 };
                 kernel!(simd, self.split_by(simd, node, test));
             }
-            (Codes::Bytes(codes), Cut::Levels(left)) => {
+            (Codes::Bytes(codes), Cut::Levels { left, .. }) => {
                 let mut bits = [0; 32];
                 left.iter().for_each(|&code| bits[code as usize / 8] |= 1 << (code % 8));
                 kernel!(simd, self.split_by(simd, node, AmongBytes { codes: &codes[first_row..], bits }));
             }
-            (Codes::Words(codes), Cut::Levels(left)) => {
+            (Codes::Words(codes), Cut::Levels { left, .. }) => {
                 let mut is_left = zeros(missing as usize + 1);
                 left.iter().for_each(|&code| is_left[code as usize] = 1);
                 kernel!(
@@ -106,7 +106,7 @@ impl Partition {
                     self.split_by(simd, node, AmongWords { codes: &codes[first_row..], is_left: &is_left })
                 );
             }
-            (Codes::Sparse { rows, codes }, &Cut::Threshold { bin, missing_left }) => {
+            (Codes::Sparse { rows, codes }, &Cut::Threshold { bin, missing_left, .. }) => {
                 let goes_left = |code: u32| code <= bin || (missing_left && code == missing);
                 let is_default_left = goes_left(feature.cells.default);
                 let own = rows.partition_point(|&row| (row as usize) < first_row)

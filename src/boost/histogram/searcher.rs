@@ -7,8 +7,8 @@ use fearless_simd::Simd;
 use super::category::CategorySearch;
 use super::cell::{Aligned, Cell};
 use super::cumulative::{Histogram, accumulate, planes_len, subtract};
-use super::feature::Bins;
-use super::fill::blocks;
+use super::feature::{Bins, Feature};
+use super::fill::{Block, blocks};
 use super::layout::{BinnedTable, Group};
 use super::node::{OpenNode, Split, beats};
 use super::shard::Shard;
@@ -32,21 +32,14 @@ pub(super) struct Search<'a> {
     pub is_filled: bool,
 }
 
-/// Groups that are filled, accumulated and searched in one go, while their cells are in cache.
-struct Block {
-    groups: Range<usize>,
-    /// Where its cells lie in a shard's.
-    space: Range<usize>,
-    /// Where its planes lie in a slot.
-    planes: Range<usize>,
-}
-
 /// What the leader reads comes first, in one pair of cache lines.
 #[repr(C, align(128))]
 pub(super) struct Searcher<C: Cell> {
     /// After a search, the best splits among its features of the loaded node and of the sibling.
     pub best: [Option<Split>; 2],
-    blocks: Vec<Block>,
+    /// Each is filled, accumulated and searched in one go, while its cells are in cache. With it is where its planes lie in
+    /// a slot.
+    blocks: Vec<(Block, Range<usize>)>,
     /// One block's cells. They are all zero between searches.
     cells: Aligned<C>,
     /// The histograms that are kept for subtraction.
@@ -85,18 +78,15 @@ impl<C: Cell> Searcher<C> {
     }
 
     fn new(table: &BinnedTable, groups: Range<usize>) -> Self {
-        let space_of = |groups: Range<usize>| table.groups[groups].iter().map(Group::space).sum::<usize>();
-        let mut space = 0..space_of(0..groups.start);
         let mut planes = 0..0;
-        let block = |groups: Range<usize>| {
-            space = space.end..space.end + space_of(groups.clone());
-            planes = planes.end..planes.end + planes_len::<C>(&table.groups[groups.clone()]);
-            Block { groups, space: space.clone(), planes: planes.clone() }
+        let place = |block: Block| {
+            planes = planes.end..planes.end + planes_len::<C>(&table.groups[block.groups.clone()]);
+            (block, planes.clone())
         };
-        let blocks: Vec<_> = blocks(table, groups).into_iter().map(block).collect();
+        let blocks: Vec<_> = blocks(table, groups).into_iter().map(place).collect();
         Self {
-            cells: Aligned::zeros(blocks.iter().map(|block| block.space.len()).max().unwrap_or(0)),
-            unkept: Aligned::zeros(blocks.iter().map(|block| block.planes.len()).max().unwrap_or(0)),
+            cells: Aligned::zeros(blocks.iter().map(|(block, _)| block.space.len()).max().unwrap_or(0)),
+            unkept: Aligned::zeros(blocks.iter().map(|(_, planes)| planes.len()).max().unwrap_or(0)),
             slots: Vec::new(),
             categories: CategorySearch::default(),
             best: [None, None],
@@ -110,9 +100,9 @@ impl<C: Cell> Searcher<C> {
         let Self { blocks, cells, slots, unkept, categories, .. } = self;
         let mut best = [None, None];
         if search.slot == Some(slots.len()) {
-            slots.push(Aligned::zeros(blocks[blocks.len() - 1].planes.end));
+            slots.push(Aligned::zeros(blocks[blocks.len() - 1].1.end));
         }
-        for block in blocks.iter() {
+        for (block, place) in blocks.iter() {
             let groups = &table.groups[block.groups.clone()];
             let cells = &mut cells[..block.space.len()];
             for shard in shards {
@@ -127,17 +117,17 @@ impl<C: Cell> Searcher<C> {
                 (Some(slot), Some((_, parent))) => {
                     let [own, parent] =
                         slots.get_disjoint_mut([slot, *parent]).expect("siblings have different slots");
-                    (&mut own[block.planes.clone()], Some(parent))
+                    (&mut own[place.clone()], Some(parent))
                 }
-                (Some(slot), None) => (&mut slots[slot][block.planes.clone()], None),
+                (Some(slot), None) => (&mut slots[slot][place.clone()], None),
                 (None, sibling) => {
-                    (&mut unkept[..block.planes.len()], sibling.map(|(_, parent)| &mut slots[parent]))
+                    (&mut unkept[..place.len()], sibling.map(|(_, parent)| &mut slots[parent]))
                 }
             };
             kernel!(simd, accumulate(simd, groups, cells, own));
             let mut nodes = [search.loaded.as_ref().map(|node| (node, &*own)), None];
             if let Some(((sibling, _), parent)) = search.sibling.as_ref().zip(parent) {
-                let planes = &mut parent[block.planes.clone()];
+                let planes = &mut parent[place.clone()];
                 subtract(simd, planes, own);
                 nodes[1] = Some((sibling, planes));
             }
@@ -162,54 +152,74 @@ fn search_block<S: Simd, C: Cell>(
     categories: &mut CategorySearch,
     best: &mut Option<Split>,
 ) {
+    // Numbers come first: their best split spares most categories their sort.
     let scanner = Scanner::<C>::new(node);
     let mut rank = best.as_ref().map(Split::rank);
     let mut winner = None;
-    // Numbers come first: their best split spares most categories their sort.
-    for wants_numbers in [true, false] {
-        let mut has_categories = false;
-        let mut group_start = 0;
-        for group in groups {
-            for &(index, cells_before) in &group.features {
-                let feature = &table.features[index];
-                let histogram =
-                    Histogram::new::<C>(planes, group_start + cells_before, feature.cells, node.total);
-                if node.allowed.is_some_and(|allowed| !allowed[index])
-                    || histogram.others().rows < node.limits.min_rows
-                {
-                    continue;
-                }
-                let direction = node.direction(feature.column);
-                match feature.bins {
-                    Bins::Levels { .. } if wants_numbers => has_categories = true,
-                    Bins::Levels { is_guarded, .. } => {
-                        categories.search(node, &histogram, index, is_guarded, best)
-                    }
-                    Bins::Edges(_) if !wants_numbers => {}
-                    Bins::Edges(_) if node.limits.is_random => {
-                        random_split(node, &histogram, index, direction)
-                            .into_iter()
-                            .for_each(|split| split.challenge(best));
-                    }
-                    Bins::Edges(_) => {
-                        let Some((score, run)) = scanner.best_score(simd, &histogram, direction) else {
-                            continue;
-                        };
-                        if beats(scanner.merit(score), index, rank) {
-                            rank = Some((scanner.merit(score), index));
-                            winner = Some((index, histogram, direction, score, run));
-                        }
-                    }
-                }
+    let mut has_categories = false;
+    for_each_feature::<C>(
+        table,
+        groups,
+        node,
+        planes,
+        #[inline(always)]
+        |index, feature, histogram| {
+            let direction = node.direction(feature.column);
+            if matches!(feature.bins, Bins::Levels { .. }) {
+                has_categories = true;
+            } else if node.limits.is_random {
+                random_split(node, &histogram, index, direction)
+                    .into_iter()
+                    .for_each(|split| split.challenge(best));
+            } else if let Some((score, run)) = scanner.best_score(simd, &histogram, direction)
+                && beats(scanner.merit(score), index, rank)
+            {
+                rank = Some((scanner.merit(score), index));
+                winner = Some((index, histogram, direction, score, run));
             }
-            group_start += group.n_cells;
+        },
+    );
+    if let Some((feature, histogram, direction, score, run)) = winner {
+        let (cut, left) = scanner.locate(simd, &histogram, direction, score, run);
+        *best = Some(Split { feature, cut, left, merit: scanner.merit(score) });
+    }
+    if has_categories {
+        for_each_feature::<C>(
+            table,
+            groups,
+            node,
+            planes,
+            #[inline(always)]
+            |index, feature, histogram| {
+                if let Bins::Levels { is_guarded, .. } = feature.bins {
+                    categories.search(node, &histogram, index, is_guarded, best);
+                }
+            },
+        );
+    }
+}
+
+/// Gives `visit` each of a block's features that a node could split, with its index and its histogram.
+#[inline(always)]
+fn for_each_feature<'a, C: Cell>(
+    table: &BinnedTable,
+    groups: &[Group],
+    node: &OpenNode,
+    planes: &'a [C::Sum],
+    mut visit: impl FnMut(usize, &Feature, Histogram<'a, C::Sum>),
+) {
+    let mut group_start = 0;
+    for group in groups {
+        for &(index, cells_before) in &group.features {
+            let feature = &table.features[index];
+            let histogram =
+                Histogram::new::<C>(planes, group_start + cells_before, feature.cells, node.total);
+            if node.allowed.is_none_or(|allowed| allowed[index])
+                && histogram.others().rows >= node.limits.min_rows
+            {
+                visit(index, feature, histogram);
+            }
         }
-        if let Some((feature, histogram, direction, score, run)) = winner.take() {
-            let (cut, left) = scanner.locate(simd, &histogram, direction, score, run);
-            *best = Some(Split { feature, cut, left, merit: scanner.merit(score) });
-        }
-        if !has_categories {
-            break;
-        }
+        group_start += group.n_cells;
     }
 }

@@ -5,9 +5,9 @@ use std::ops::Range;
 use fearless_simd::Simd;
 
 use super::cell::{Aligned, Cell};
-use super::fill::{Batch, blocks};
+use super::fill::{Batch, Block, blocks};
 use super::grid::{Gathered, Grid, Totals};
-use super::layout::{BinnedTable, Group};
+use super::layout::BinnedTable;
 use super::partition::Partition;
 use crate::boost::sampling::Bag;
 use crate::support::cpu::kernel;
@@ -37,27 +37,22 @@ pub(super) struct Shard<C: Cell> {
     cells: Aligned<C>,
     pub partition: Partition,
     gathered: Gathered,
-    /// The groups of each block, and where its cells lie.
-    blocks: Vec<(Range<usize>, Range<usize>)>,
+    blocks: Vec<Block>,
 }
 
 impl<C: Cell> Shard<C> {
     /// It can [fill](Use::Fill) only if it `has_cells`.
     pub fn new(table: &BinnedTable, rows: Range<usize>, has_cells: bool) -> Self {
-        let mut end = 0;
-        let place = |groups: Range<usize>| {
-            let start = end;
-            end += table.groups[groups.clone()].iter().map(Group::space).sum::<usize>();
-            (groups, start..end)
-        };
+        let blocks = blocks(table, 0..table.groups.len());
+        let space = blocks.last().filter(|_| has_cells).map_or(0, |block| block.space.end);
         Self {
             partition: Partition::new(rows),
             totals: Totals::default(),
             rows: Vec::new(),
             words: Vec::new(),
             gathered: Gathered::default(),
-            blocks: blocks(table, 0..table.groups.len()).into_iter().map(place).collect(),
-            cells: Aligned::zeros(if has_cells { end } else { 0 }),
+            blocks,
+            cells: Aligned::zeros(space),
         }
     }
 
@@ -118,7 +113,7 @@ impl<C: Cell> Shard<C> {
         let words = scratch(&mut self.words, rows.len().next_multiple_of(8));
         self.totals = self.totals + kernel!(simd, grid.quantise(simd, rows, words, &mut self.gathered));
         if purpose == Use::Fill {
-            for (groups, space) in &self.blocks {
+            for Block { groups, space } in &self.blocks {
                 Batch::<C> { rows, words }.add_to(
                     simd,
                     table,

@@ -212,6 +212,10 @@ fn both_sides<S: Simd, T: Sum>(simd: S, running: &[T], base: T, total: i64) -> [
 }
 
 /// A run as the scan reads it.
+///
+/// Take the six bins and the default 2 of `feature.rs`. The left run ends after cell 1 or 2, which are the splits after
+/// bins 0 and 1. The right run starts from cell 2, and ends after cell 3, 4 or 5: the splits after bins 4, 3 and 2. If it
+/// takes the missing values, it may also end where it starts, which splits them from all the bins.
 struct Side<'a, T> {
     /// The running sums at each of its splits.
     planes: [&'a [T]; 3],
@@ -254,11 +258,17 @@ fn cut_at<T: Sum>(histogram: &Histogram<T>, bin: u32, missing_left: bool) -> (Cu
     let n_right = histogram.total.rows - missing.rows - left.rows;
     if n_right == 0 {
         // Only missing values go right, so every value should go left, whatever the node happens to hold.
-        return (Cut::Threshold { bin: histogram.cells.n_bins - 1, missing_left: false }, left);
+        return (
+            Cut::Threshold { bin: histogram.cells.n_bins - 1, missing_left: false, has_missing: true },
+            left,
+        );
     }
     // Missing values that the node has not seen follow the larger child.
     let missing_left = if missing.rows == 0 { left.rows > n_right } else { missing_left };
-    (Cut::Threshold { bin, missing_left }, if missing_left { left + missing } else { left })
+    (
+        Cut::Threshold { bin, missing_left, has_missing: missing.rows > 0 },
+        if missing_left { left + missing } else { left },
+    )
 }
 
 /// One threshold, drawn from those that leave both sides large enough.

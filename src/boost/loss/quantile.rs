@@ -2,7 +2,7 @@
 
 use crate::boost::rows::Weights;
 use crate::support::memory::CollectFallibly;
-use crate::support::real::TWO_52;
+use crate::support::sort::order_key;
 
 /// A share of the weight counts as equal to a level if they differ by no more than the rounding of their product.
 const ROUNDING: f64 = 4.0 * f64::EPSILON;
@@ -28,8 +28,8 @@ pub(in crate::boost) struct Sample<'a> {
 }
 
 impl Sample<'_> {
-    fn weight(&self, index: usize) -> f64 {
-        self.weights.of(self.rows.map_or(index, |rows| rows[index] as usize))
+    fn row(&self, index: usize) -> usize {
+        self.rows.map_or(index, |rows| rows[index] as usize)
     }
 
     /// The weighted mean of a function of the values.
@@ -37,8 +37,8 @@ impl Sample<'_> {
         let mut sum = 0.0;
         let mut weight = 0.0;
         for (index, &value) in self.values.iter().enumerate() {
-            sum += self.weight(index) * function(value);
-            weight += self.weight(index);
+            sum += self.weights.of(self.row(index)) * function(value);
+            weight += self.weights.of(self.row(index));
         }
         if weight > 0.0 { sum / weight } else { 0.0 }
     }
@@ -49,20 +49,12 @@ impl Sample<'_> {
         let [low, high] = if self.weights.multiples.is_none() {
             select_by_count(&mut keys.collect_fallibly(), level)
         } else {
-            // Weights become integers, so that their sums do not depend on the order in which selection leaves them.
-            let scale = if self.weights.are_whole { 1.0 } else { TWO_52 / self.weights.total };
-            let weights = (0..self.values.len()).map(|index| ((self.weight(index) * scale) as i64).max(1));
+            let weights = (0..self.values.len()).map(|index| self.weights.as_integer(self.row(index)));
             select_by_weight(&mut keys.zip(weights).collect_fallibly(), level)
         }
         .map(|key| f64::from_bits(order_key(key) as u64));
         if self.tie == Tie::Lower { low } else { low.midpoint(high) }
     }
-}
-
-/// Turns a float's bits into an integer of the same order, which is quicker to compare, and back again.
-#[inline(always)]
-fn order_key(bits: i64) -> i64 {
-    bits ^ (((bits >> 63) as u64) >> 1) as i64
 }
 
 /// The least weight at or below the quantile, and whether having just that much is a tie.

@@ -11,6 +11,7 @@ use std::ops::Range;
 use crate::data::Float;
 use crate::support::lanes::each;
 use crate::support::memory::{CollectFallibly, GrowFallibly, zeros};
+use crate::support::sort::order_key;
 use crate::tree::{Levels, Rule};
 
 /// The distinct conditions of some splits.
@@ -40,11 +41,6 @@ struct ThresholdKey {
     missing_left: bool,
 }
 
-/// Turns a float's bits into an integer that has the float's order, and back.
-fn reorder(bits: i64) -> i64 {
-    if bits < 0 { bits ^ i64::MAX } else { bits }
-}
-
 impl Conditions {
     /// The conditions of these rules, and the number of each rule's condition.
     pub fn of(rules: impl Iterator<Item = Rule>) -> (Self, Vec<u32>) {
@@ -53,7 +49,7 @@ impl Conditions {
         for (split, rule) in (0..).zip(rules) {
             match rule {
                 Rule::Threshold { feature, threshold, missing_left } => {
-                    let ordered_bits = reorder(threshold.to_bits() as i64);
+                    let ordered_bits = order_key(threshold.to_bits() as i64);
                     let key = ThresholdKey { feature: feature as u32, ordered_bits, missing_left };
                     thresholds.push_fallibly((key, split));
                 }
@@ -88,7 +84,7 @@ impl Conditions {
             for equals in on_feature.chunk_by(|(a, _), (b, _)| a == b) {
                 equals.iter().for_each(|&(_, split)| numbers[split as usize] = self.len() as u32);
                 let (key, _) = equals[0];
-                self.thresholds.push_fallibly(f64::from_bits(reorder(key.ordered_bits) as u64));
+                self.thresholds.push_fallibly(f64::from_bits(order_key(key.ordered_bits) as u64));
                 self.missing_left.push_fallibly(key.missing_left);
             }
             let feature = on_feature[0].0.feature as usize;
