@@ -1,4 +1,4 @@
-//! Exact CART decision trees, random forests and extra trees.
+//! Exact CART decision trees, random forests, extra trees and gradient boosting.
 //!
 //! One seed gives the same model, bit for bit, on any number of threads and any CPU. A saved model opens in the
 //! Python package, and the other way round.

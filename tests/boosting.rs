@@ -119,6 +119,7 @@ fn add(sums: impl Iterator<Item = Sums>) -> Sums {
 struct Oracle<'a> {
     table: &'a Table,
     params: &'a HistogramParams,
+    min_hessian: f64,
     /// By row.
     derivatives: Vec<Sums>,
 }
@@ -132,7 +133,8 @@ impl Oracle<'_> {
         let right = [0, 1, 2].map(|which| total[which] - left[which]);
         let score =
             |[gradient, hessian, _]: Sums| gradient * gradient / (hessian + self.params.l2_regularization);
-        let is_large = |side: Sums| side[2] >= self.params.min_samples_leaf as f64 && side[1] >= 1e-3;
+        let is_large =
+            |side: Sums| side[2] >= self.params.min_samples_leaf as f64 && side[1] >= self.min_hessian;
         if is_large(left) && is_large(right) {
             score(left) + score(right) - score(total)
         } else {
@@ -172,7 +174,12 @@ impl Oracle<'_> {
             assert_eq!(counts[node] as usize, rows[node].len());
             assert!((value + rate * total[0] / (total[1] + self.params.l2_regularization)).abs() < 1e-6);
             if let Some([left, _]) = tree.children(node) {
-                assert!(self.gain(self.sums(&rows[left]), total) >= best[node] * (1.0 - GAIN_TOLERANCE));
+                let gain = self.gain(self.sums(&rows[left]), total);
+                assert!(
+                    gain >= best[node] * (1.0 - GAIN_TOLERANCE),
+                    "{gain} is below {} in {total:?}",
+                    best[node]
+                );
             }
         }
         let mut frontier = vec![0];
@@ -228,6 +235,7 @@ fn each_tree_is_the_newton_tree() {
             let oracle = Oracle {
                 table: &table,
                 params: &growth,
+                min_hessian: 1e-3 * (weights.iter().sum::<f64>() / n_rows as f64).min(1.0),
                 derivatives: (0..n_rows).map(derivatives).collect(),
             };
             oracle.check(&member.tree, params.learning_rate);
@@ -276,7 +284,7 @@ fn varied_options(n_features: usize) -> Vec<(BoostParams, u32)> {
 
 /// The CRC-32 of the node values of each of the varied options' models, as recorded on x86-64 Linux. `make test-arm` holds
 /// 64-bit Arm to them. A change that is meant to alter seeded models must record them again.
-const RECORDED: [u32; 6] = [0; 6];
+const RECORDED: [u32; 6] = [605488174, 1725238376, 694061940, 2647648832, 3014678308, 2777978643];
 
 #[test]
 fn the_model_is_the_same_on_any_threads_and_any_cpu() {

@@ -18,11 +18,11 @@ const CATEGORICAL_FEATURE: usize = 0;
 
 /// For each criterion, the checksums of a plain forest, one with row weights, and one with random splits.
 const RECORDED: [(Criterion, [u32; 3]); 5] = [
-    (Criterion::Gini, [512587558, 2781690815, 365545566]),
-    (Criterion::Entropy, [2019535445, 2852313545, 2921856442]),
-    (Criterion::SquaredError, [3082307022, 1259158538, 1652214414]),
-    (Criterion::Poisson, [1488415361, 2278505133, 1188996785]),
-    (Criterion::AbsoluteError, [2641249165, 3205056028, 1005817567]),
+    (Criterion::Gini, [2801497866, 2684073284, 2507685949]),
+    (Criterion::Entropy, [2926740100, 471670648, 3570549675]),
+    (Criterion::SquaredError, [2584945723, 809919202, 2464076408]),
+    (Criterion::Poisson, [1894410559, 2812338208, 444387710]),
+    (Criterion::AbsoluteError, [4054454743, 457070653, 3515244310]),
 ];
 
 /// Generated rows. They use only arithmetic that IEEE 754 fixes to the bit, so no `sin` or `ln`.

@@ -1,4 +1,4 @@
-"""Exact decision trees and random forests, with scikit-learn's API and a Rust core."""
+"""Decision trees, random forests and gradient boosting, with scikit-learn's API and a Rust core."""
 
 from . import datasets, ensemble, tree
 from ._boost import (

@@ -98,3 +98,10 @@ def test_large_levels_are_learnt_among_many_small_ones_that_teach_nothing():
     model = Regressor(categorical_features=[0], early_stopping=False)
     learnt = model.fit(levels[:, None], effects + rng.normal(size=20_000)).predict(levels[:, None])
     assert np.mean((learnt - effects)[levels < 20] ** 2) < 0.25 * np.mean(effects[levels < 20] ** 2)
+
+
+def test_rounding_of_fractional_weights_makes_no_splits():
+    x = np.arange(1000.0)[:, None] // 10
+    weights = np.random.default_rng(0).random(1000)
+    model = Regressor(max_iter=20).fit(x, x[:, 0] >= 37, weights)
+    assert [len(set(leaves)) for leaves in model.apply(x).T] == [2] * 20

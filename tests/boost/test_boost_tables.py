@@ -182,7 +182,7 @@ def test_an_ordered_category_takes_a_monotonic_constraint():
         ("no_interactions", set()),
         ([["a", "b"], [1, "c"]], {"ab", "bc", "de"}),
     ],
-    ids=str,
+    ids=["none", "two groups"],
 )
 def test_only_columns_of_one_group_interact(groups, allowed):
     X, _ = numbers(1500)

@@ -357,6 +357,7 @@ impl<C: Cell> Grower for HistogramGrower<C> {
             min_hessian: grid.min_hessian(round.rows.len),
             monotonic: &params.monotonic,
             is_random: params.random_splits,
+            is_noisy: !round.rows.weights.are_whole,
         };
         let tree = TreeFit { round, grid: &grid, limits };
         self.queue.clear();

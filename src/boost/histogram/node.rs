@@ -10,6 +10,9 @@ use crate::boost::draft::Bounds;
 /// A gain below this share of the node's own is what rounding leaves of zero.
 const ROUNDING: f64 = 1e-20;
 
+/// Rounding a row to a step has a variance of 1/12. This allows for five standard deviations.
+const ROUNDING_VARIANCE: f64 = 25.0 / 12.0;
+
 /// How a split divides a feature's codes.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Cut {
@@ -62,6 +65,8 @@ pub(super) struct Limits<'a> {
     /// The direction of each column of the matrix, or none.
     pub monotonic: &'a [i8],
     pub is_random: bool,
+    /// Whether equal rows can differ on the grid, because each was rounded after being weighted.
+    pub is_noisy: bool,
 }
 
 /// A node whose split is being searched for.
@@ -104,8 +109,15 @@ impl OpenNode<'_> {
             side_gain(sides[0], values[0]) + side_gain(sides[1], values[1]) - self.limits.penalty * own * own;
         let is_allowed = sides.iter().all(|&side| self.is_large_enough(side))
             && f64::from(direction) * (values[1] - values[0]) >= 0.0
-            && gain > ROUNDING * (self.total.gradient as f64 * own).abs();
+            && gain > ROUNDING * (self.total.gradient as f64 * own).abs()
+            && !(self.limits.is_noisy && gain <= self.gain_by_rounding(sides, own));
         is_allowed.then_some(gain)
+    }
+
+    /// What a split of rows that all want the same value seldom gains, from their being rounded to the grid.
+    fn gain_by_rounding(&self, sides: [Sums; 2], value: f64) -> f64 {
+        let variance = ROUNDING_VARIANCE * (1.0 + value * value) * sides[0].rows.min(sides[1].rows) as f64;
+        sides.iter().map(|side| variance / (side.curvature() + self.limits.penalty)).sum()
     }
 
     pub fn direction(&self, column: usize) -> i8 {
