@@ -321,6 +321,27 @@ fn a_sparse_matrix_gives_the_model_of_the_dense_one() {
 }
 
 #[test]
+fn a_tall_table_whose_rows_are_squeezed_gives_the_newton_tree() {
+    // With more threads, batches start at other rows, and so fit or fail to fit differently.
+    let mut rng = Rng::new(4);
+    let table = Table::new(&mut rng, 60_000, 0, &[]);
+    let targets = table.targets(2);
+    let weights: Vec<f64> = (0..60_000).map(|row| if row % 9000 == 0 { 3000.0 } else { 1.0 }).collect();
+    let rows = Rows { weights: Some(&weights), ..Rows::new(&targets) };
+    let growth = HistogramParams { max_leaf_nodes: 6, ..HistogramParams::default() };
+    let params = BoostParams { growth: Growth::Histogram(growth.clone()), ..BoostParams::new(Loss::LogLoss) };
+    let model = table.fit(rows, &params, 1, 1, false);
+    assert!(model == table.fit(rows, &params, 1, 3, false));
+
+    let mean = 1.0 / (1.0 + (-model.head().bias[1]).exp());
+    let derivatives =
+        |row: usize| [weights[row] * (mean - targets.row(row)[0]), weights[row] * mean * (1.0 - mean), 1.0];
+    let derivatives = (0..weights.len()).map(derivatives).collect();
+    Oracle { table: &table, params: &growth, min_hessian: 1e-3, derivatives }
+        .check(model.tree(0), params.learning_rate);
+}
+
+#[test]
 fn validation_rows_are_a_share_of_each_class_and_leave_it_a_row() {
     let labels: Vec<u32> =
         (0..1001).map(|row| if row == 1000 { 2 } else { u32::from(row % 10 == 0) }).collect();

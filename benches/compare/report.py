@@ -193,19 +193,6 @@ def machine(results: dict[str, Rows]) -> str:
     return "\n\n".join(f"{name}: {text}." for name, text in facts.items() if text)
 
 
-def boosting_caption(rows: Rows) -> str:
-    """What the README says above the boosting summary. Empty until quickwood has been measured."""
-    ours = [engines["quickwood"] for engines in rows.values() if "version" in engines.get("quickwood", {})]
-    if not ours:
-        return ""
-    versions = " and ".join(sorted({record["version"] for record in ours}))
-    return (
-        f"Gradient boosting is compared with the fastest of LightGBM, XGBoost, scikit-learn, bonsai-gbt\n"
-        f"and, for prediction, daal4py and YDF. Fit times include binning. The figures are of quickwood "
-        f"{versions}."
-    )
-
-
 def all_tables(results: dict[str, Rows]) -> dict[str, str]:
     """The text of every table that a page can ask for. One that has no results is empty."""
     forests = {name: results.get(name, {}) for name in FOREST_SUITES}
@@ -213,8 +200,6 @@ def all_tables(results: dict[str, Rows]) -> dict[str, str]:
     tables = {name: suite(results.get(name, {}), name in BOOSTING_SUITES) for name in SUITES}
     tables["forest_summary"] = summary(forests["headline"], "Dataset and forest")
     tables["boosting_summary"] = summary(boosting["boosting"], "Dataset and boosting rounds")
-    parts = [tables["forest_summary"], boosting_caption(boosting["boosting"]), tables["boosting_summary"]]
-    tables["summary"] = "\n\n".join(filter(None, parts))
     tables["weakest"] = weakest(forests)
     tables["machine"] = machine(forests)
     tables["boosting_overview"] = overview.table(boosting)

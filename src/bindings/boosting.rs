@@ -194,7 +194,8 @@ pub(super) fn has_stalled(losses: Vec<f64>, patience: usize, tol: f64) -> bool {
 /// Binned or ranked training rows, with the trees grown on them so far.
 #[pyclass(frozen, module = "quickwood._core")]
 pub(super) struct Booster {
-    booster: Mutex<boost::Booster>,
+    /// It is `None` once it is finished.
+    booster: Mutex<Option<boost::Booster>>,
     /// The validation rows' features.
     validation: Option<Py<PyAny>>,
     n_jobs: Option<isize>,
@@ -205,12 +206,12 @@ pub(super) struct Booster {
 impl Booster {
     /// Does something with the booster, which another thread must not be using.
     fn with<T>(&self, work: impl FnOnce(&mut boost::Booster) -> Result<T>) -> Result<T> {
-        let mut booster = self
-            .booster
-            .try_lock()
-            .map_err(|_| Error::Model("the booster is in use, or has failed".into()))?;
-        work(&mut booster)
+        work(self.booster.try_lock().map_err(|_| unavailable())?.as_mut().ok_or_else(unavailable)?)
     }
+}
+
+fn unavailable() -> Error {
+    Error::Model("the booster is in use, or has finished or failed".into())
 }
 
 #[pymethods]
@@ -242,7 +243,7 @@ impl Booster {
         }
         let validation = validation.map(|arrays| arrays.x.unbind());
         Ok(Self {
-            booster: Mutex::new(booster),
+            booster: Mutex::new(Some(booster)),
             validation,
             n_jobs,
             round_steps: n_cells.saturating_add(10_000),
@@ -289,6 +290,14 @@ impl Booster {
         let (scores, n_scores) =
             run_alone(py, || self.with(|booster| Ok((read(booster)?, booster.n_scores()))))?;
         Ok(array2(py, scores, n_scores))
+    }
+
+    /// Frees the booster, and returns the raw scores of its validation rows, or else of its training rows.
+    fn finish<'py>(&self, py: Python<'py>) -> PyResult<Array2<'py, f64>> {
+        let booster =
+            self.booster.try_lock().ok().and_then(|mut booster| booster.take()).ok_or_else(unavailable)?;
+        let n_scores = booster.n_scores();
+        Ok(array2(py, run_alone(py, || booster.into_scores())?, n_scores))
     }
 
     /// Each list of losses, by its name.

@@ -147,6 +147,7 @@ impl Booster {
             shape,
             members,
         };
+        drop(kept);
         control.with_team(team_size, |team| booster.prepare_round(team));
         Ok(booster)
     }
@@ -367,6 +368,17 @@ impl Booster {
     /// The same for the validation rows.
     pub fn validation_scores(&self) -> Result<Vec<f64>> {
         self.validation.as_ref().map_or(Ok(Vec::new()), |rows| rows.raw_scores(&self.objective.bias()))
+    }
+
+    /// Ends the fit, and returns the raw scores of the validation rows if there are any, or else of the training rows.
+    /// The binned or ranked table is freed first.
+    pub fn into_scores(self) -> Result<Vec<f64>> {
+        let Self { learner, validation, sums, objective, rows, .. } = self;
+        drop(learner);
+        validation.map_or_else(
+            || raw_scores(&sums, &objective.bias(), rows.len),
+            |rows| rows.raw_scores(&objective.bias()),
+        )
     }
 
     /// The model so far, which needs at least one round.

@@ -196,16 +196,20 @@ impl Pass<'_> {
     fn work_through<S: Simd, F: Stored>(self, simd: S, part: &mut Part<F>) {
         let is_softmax = matches!(self.scores[0].formula, Formula::Softmax);
         let mut softmax = Softmax::new(if is_softmax { self.scores.len() } else { 0 });
+        let mut classes = [0.0; CHUNK_ROWS];
         let mut spare_weights = [0.0; CHUNK_ROWS];
         part.results.reserve_fallibly(part.rows.len().div_ceil(CHUNK_ROWS) * self.scores.len());
         for start in part.rows.clone().step_by(CHUNK_ROWS) {
             let weights = self.weights(start..part.rows.end.min(start + CHUNK_ROWS), &mut spare_weights);
+            let own_classes = self.rows.classes.get(start..).unwrap_or_default();
+            classes.iter_mut().zip(own_classes).for_each(|(target, &class)| *target = class.into());
             if is_softmax {
                 kernel!(simd, softmax.prepare(simd, self, start, weights.len()));
             }
             for (index, score) in self.scores.iter().enumerate() {
                 let chunk = Chunk {
-                    targets: &self.rows.targets[score.output][start..][..weights.len()],
+                    targets: &self.rows.targets.get(score.output).map_or(&classes[..], |all| &all[start..])
+                        [..weights.len()],
                     sums: &self.sums[index][start..][..weights.len()],
                     bias: score.bias,
                     weights,

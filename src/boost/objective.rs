@@ -125,7 +125,7 @@ impl Objective {
     fn best_constants(&self, rows: &KeptRows) -> Vec<f64> {
         if let Outputs::Classes(counts) = &self.outputs {
             let mut weights = vec![0.0; counts[0].max(2) as usize];
-            (0..rows.len).for_each(|row| weights[rows.targets[0][row] as usize] += rows.weights.of(row));
+            (0..rows.len).for_each(|row| weights[usize::from(rows.classes[row])] += rows.weights.of(row));
             let log_share = |weight: &f64| (weight / rows.weights.total).max(MIN_PROBABILITY).portable_ln();
             let logs: Vec<f64> = weights.iter().map(log_share).collect();
             if let [first, second] = logs[..] {
@@ -174,9 +174,11 @@ impl Objective {
         if let Some(power) = score.formula.variance_power() {
             return [((2.0 - power) * score.bias).portable_exp(); 2];
         }
-        let distances = rows.targets[score.output][..rows.len].iter().map(|y| (y - score.bias).abs());
         let spread = match score.formula {
-            Formula::SquaredError(_) => distances.fold(0.0, Real::larger),
+            Formula::SquaredError(_) => {
+                let targets = &rows.targets[score.output][..rows.len];
+                targets.iter().map(|y| (y - score.bias).abs()).fold(0.0, Real::larger)
+            }
             Formula::Huber(Huber { delta }) => delta,
             _ => 1.0,
         };

@@ -116,8 +116,10 @@ impl Weights {
 #[derive(Debug, Clone)]
 pub(super) struct KeptRows {
     pub len: usize,
-    /// For each output, each row's number or class.
+    /// For each output, each row's number. There are none if the targets are classes.
     pub targets: Vec<Vec<f64>>,
+    /// Each row's class, if the targets are classes.
+    pub classes: Vec<u16>,
     pub weights: Weights,
 }
 
@@ -134,8 +136,14 @@ impl KeptRows {
             cells.for_each(|(value, &row)| *value = rows.targets.row(row as usize)[output]);
             values
         };
-        let targets = (0..rows.targets.outputs().count()).map(output).collect();
-        Self { len: kept.len(), targets, weights: Weights::new(rows.weights, kept) }
+        let (targets, classes) = match rows.targets.outputs() {
+            Outputs::Numbers(n_outputs) => ((0..*n_outputs).map(output).collect(), Vec::new()),
+            Outputs::Classes(_) => (
+                Vec::new(),
+                kept.iter().map(|&row| rows.targets.row(row as usize)[0] as u16).collect_fallibly(),
+            ),
+        };
+        Self { len: kept.len(), targets, classes, weights: Weights::new(rows.weights, kept) }
     }
 
     /// The weighted mean of a function of one output's target.
@@ -182,6 +190,13 @@ pub(super) fn n_classes(outputs: &Outputs) -> Result<Option<usize>> {
         Data,
         "a booster predicts one class for each row, but y has {} columns",
         counts.len()
+    );
+    ensure!(
+        counts[0] <= u16::MAX.into(),
+        Data,
+        "a booster takes at most {} classes, but y has {}",
+        u16::MAX,
+        counts[0]
     );
     Ok(Some(counts[0] as usize))
 }

@@ -140,15 +140,13 @@ class Boosting(BoostingResults):
 
         on_validation = run.split.validation is not None
         judged = run.split.validation or run.split.training
-        scores = booster.scores(on_validation)
         schema = run.split.training.schema_of(state["_model"], booster, self.n_jobs)
-        del booster  # Frees the binned rows before the report takes its own memory.
         state["report_"] = make_report(
             state["_model"],
             judged.labels,
             judged.y,
             judged.weights,
-            scores,
+            booster.finish(),
             on_validation=on_validation,
             losses=state["_losses"],
             loss_name=run.loss.name,

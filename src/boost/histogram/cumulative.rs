@@ -71,22 +71,26 @@ fn take_margins<S: Simd, C: Cell>(simd: S, radices: &[usize], cells: &mut [C]) {
     // At least two digits share the byte, so none has more than half its values.
     let mut margins = [C::zeroed(); BYTE_VALUES / 2 + 2];
     let mut n_margins = 0;
-    let mut n_values: usize = radices.iter().product();
-    for &radix in radices {
+    let n_all: usize = radices.iter().product();
+    let mut n_values = n_all;
+    for &radix in &radices[..radices.len() - 1] {
         // Each value of the leading digit has a run of cells. Its sum is the margin, and it is folded into the first.
         let (first, others) = cells[..n_values].split_at_mut(n_values / radix);
-        for run in others.chunks_exact_mut(first.len()) {
+        for run in others.chunks_exact(first.len()) {
             let mut sum = C::zeroed();
-            for (folded, cell) in first.iter_mut().zip(run) {
-                sum = sum.plus(simd, *cell);
-                *folded = folded.plus(simd, std::mem::replace(cell, C::zeroed()));
+            for (folded, &cell) in first.iter_mut().zip(run) {
+                sum = sum.plus(simd, cell);
+                *folded = folded.plus(simd, cell);
             }
             margins[n_margins] = sum;
             n_margins += 1;
         }
         n_values /= radix;
     }
+    // What is left is the last digit's own cells.
+    cells.copy_within(1..n_values, 1 + n_margins);
     cells[1..=n_margins].copy_from_slice(&margins[..n_margins]);
+    cells[n_margins + n_values..n_all].fill(C::zeroed());
 }
 
 /// Sorts the lanes of a vector's worth of cells into a vector for each plane.

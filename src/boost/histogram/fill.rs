@@ -45,6 +45,14 @@ pub(super) fn blocks(table: &BinnedTable, groups: Range<usize>) -> Vec<Block> {
 }
 
 impl<C: Cell> Batch<'_, C> {
+    /// Adds the rows to the cells of all the table's blocks.
+    #[inline(always)]
+    pub fn add_to_all<S: Simd>(&self, simd: S, table: &BinnedTable, blocks: &[Block], cells: &mut [C]) {
+        for Block { groups, space } in blocks {
+            self.add_to(simd, table, groups.clone(), &mut cells[space.clone()]);
+        }
+    }
+
     /// Adds the rows to a block's cells, which hold the [space](Group::space) of each of its groups.
     #[inline(always)]
     pub fn add_to<S: Simd>(&self, simd: S, table: &BinnedTable, block: Range<usize>, cells: &mut [C]) {

@@ -6,7 +6,7 @@
 //! | `bundles.rs`, `layout.rs` | Store the bins again by row, in as few bytes as will hold them |
 //! | `grid.rs` | Turns the derivatives into integers, whose sums are exact |
 //! | `partition.rs`, `shard.rs` | One thread's share of the rows, and the nodes that they are in |
-//! | `cell.rs`, `fill.rs`, `cumulative.rs` | Add up a node's rows by bin, and then along the bins |
+//! | `cell.rs`, `fill.rs`, `squeezed.rs`, `cumulative.rs` | Add up a node's rows by bin, and then along the bins |
 //! | `node.rs`, `threshold.rs`, `category.rs`, `guard.rs`, `searcher.rs` | Find a node's best split |
 //! | `allowed.rs`, `grower.rs` | Choose each node's features, and the order of growth |
 
@@ -28,6 +28,7 @@ mod node;
 mod partition;
 mod searcher;
 mod shard;
+mod squeezed;
 mod threshold;
 
 use std::sync::Arc;

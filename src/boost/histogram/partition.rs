@@ -191,15 +191,11 @@ impl Partition {
     /// Adds to each row's sum the value of its leaf. `sums` are those of the range, with their padding.
     #[inline(always)]
     pub fn add_values<S: Simd>(&self, simd: S, leaves: &[(usize, f64)], sums: &mut [f64]) {
-        let mut large = Vec::new();
-        for &(leaf, value) in leaves {
-            match &self.nodes[leaf] {
-                Members::List(range) => self.lists[range.clone()]
-                    .iter()
-                    .for_each(|&row| sums[row as usize - self.range.start] += value),
-                &Members::Bitmap(bitmap, _) => large.push((&self.bitmaps[bitmap][..], value)),
-            }
-        }
+        let bitmap = |&(leaf, value): &(usize, f64)| match self.nodes[leaf] {
+            Members::Bitmap(bitmap, _) => Some((&self.bitmaps[bitmap][..], value)),
+            Members::List(_) => None,
+        };
+        let large: Vec<_> = leaves.iter().filter_map(bitmap).collect();
         for (index, sums) in sums.as_chunks_mut::<WORD_ROWS>().0.iter_mut().enumerate() {
             let mut values = [f64x8::splat(simd, 0.0); WORD_ROWS / 8];
             for &(words, value) in &large {
@@ -210,6 +206,14 @@ impl Partition {
             }
             for (sums, values) in sums.as_chunks_mut().0.iter_mut().zip(values) {
                 (f64x8::load_array_ref(simd, sums) + values).store_array(sums);
+            }
+        }
+        // The pass above has brought the sums into cache.
+        for &(leaf, value) in leaves {
+            if let Members::List(range) = &self.nodes[leaf] {
+                self.lists[range.clone()]
+                    .iter()
+                    .for_each(|&row| sums[row as usize - self.range.start] += value);
             }
         }
     }

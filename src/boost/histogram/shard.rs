@@ -4,17 +4,20 @@ use std::ops::Range;
 
 use fearless_simd::Simd;
 
-use super::cell::{Aligned, Cell};
+use super::cell::{Aligned, Cell, Counted, Plain};
 use super::fill::{Batch, Block, blocks};
 use super::grid::{Gathered, Grid, Totals};
 use super::layout::BinnedTable;
 use super::partition::Partition;
+use super::squeezed;
 use crate::boost::sampling::Bag;
 use crate::support::cpu::kernel;
 use crate::support::memory::{GrowFallibly, scratch};
 
-/// The rows that are added up at a time. Their bytes stay in cache from one pass over them to the next.
-const BATCH_ROWS: usize = 2048;
+/// The rows that are put on the grid and added up at a time, which stay in cache meanwhile.
+const BATCH_ROWS: usize = squeezed::MAX_ROWS;
+/// Rows are squeezed only if they add to each cell this many times, which repays releasing the cells afterwards.
+const MIN_ADDS_TO_SQUEEZE: f64 = 2.0;
 
 /// What to do with a node's rows once they are on the grid.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -38,6 +41,9 @@ pub(super) struct Shard<C: Cell> {
     pub partition: Partition,
     gathered: Gathered,
     blocks: Vec<Block>,
+    /// The cells again in their squeezed form, if they have one. They are all zero between batches.
+    squeezed: Aligned<Plain>,
+    min_rows_to_squeeze: usize,
 }
 
 impl<C: Cell> Shard<C> {
@@ -45,7 +51,11 @@ impl<C: Cell> Shard<C> {
     pub fn new(table: &BinnedTable, rows: Range<usize>, has_cells: bool) -> Self {
         let blocks = blocks(table, 0..table.groups.len());
         let space = blocks.last().filter(|_| has_cells).map_or(0, |block| block.space.end);
+        let can_squeeze = size_of::<C>() == size_of::<Counted>();
         Self {
+            squeezed: Aligned::zeros(if can_squeeze { space } else { 0 }),
+            min_rows_to_squeeze: ((MIN_ADDS_TO_SQUEEZE * space as f64 / table.cells_per_row()) as usize)
+                .max(1),
             partition: Partition::new(rows),
             totals: Totals::default(),
             rows: Vec::new(),
@@ -109,18 +119,30 @@ impl<C: Cell> Shard<C> {
         batch: Range<usize>,
         purpose: Use,
     ) {
-        let rows = &self.rows[batch];
-        let words = scratch(&mut self.words, rows.len().next_multiple_of(8));
+        let mut rows = &self.rows[batch];
+        let mut words = scratch(&mut self.words, rows.len().next_multiple_of(8));
         self.totals = self.totals + kernel!(simd, grid.quantise(simd, rows, words, &mut self.gathered));
-        if purpose == Use::Fill {
-            for Block { groups, space } in &self.blocks {
-                Batch::<C> { rows, words }.add_to(
-                    simd,
-                    table,
-                    groups.clone(),
-                    &mut self.cells[space.clone()],
-                );
-            }
+        if purpose != Use::Fill {
+            return;
         }
+        while !self.squeezed.is_empty() && rows.len() >= self.min_rows_to_squeeze {
+            let n_rows =
+                kernel!(simd, squeezed::count_fitting(simd, bytemuck::cast_slice(&words[..rows.len()])));
+            if n_rows < self.min_rows_to_squeeze {
+                break;
+            }
+            let (first, later) = words.split_at_mut(n_rows);
+            let first = bytemuck::cast_slice_mut(first);
+            squeezed::squeeze(simd, first);
+            Batch::<Plain> { rows: &rows[..n_rows], words: first }.add_to_all(
+                simd,
+                table,
+                &self.blocks,
+                &mut self.squeezed,
+            );
+            squeezed::release(simd, &mut self.squeezed, bytemuck::cast_slice_mut(&mut self.cells));
+            (rows, words) = (&rows[n_rows..], later);
+        }
+        Batch::<C> { rows, words }.add_to_all(simd, table, &self.blocks, &mut self.cells);
     }
 }
