@@ -52,9 +52,7 @@ def test_boosting_results_leave_the_forest_tables_alone(report):
     before, after = report.all_tables(forests), report.all_tables(forests | boosting)
 
     changed = {name for name in before if before[name] != after[name]}
-    assert changed == {"summary", "boosting", "boosting_summary", "boosting_overview", "boosting_machine"}
-    assert after["summary"].startswith(before["summary"])
-    assert after["summary"].endswith(after["boosting_summary"])
+    assert changed == {"boosting", "boosting_summary", "boosting_overview", "boosting_machine"}
     assert "LightGBM 9.9" in after["boosting_machine"]
     assert "2030-01-02" in after["boosting_machine"]
 
