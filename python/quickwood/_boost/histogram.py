@@ -67,13 +67,7 @@ class HistGradientBoosting(Boosting, HasHistogramTrees):
         type="int",
         doc="The maximum number of bins for a numeric feature, besides one for missing values.",
     )
-    splitter: str = parameter(
-        "best",
-        accepts=(one_of("best", "random"),),
-        type='{"best", "random"}',
-        doc='"best" searches each feature for its best split. "random" tries one random split for each '
-        "feature, and takes the best of those.",
-    )
+    splitter: str = parameters.SPLITTER.field("best")
     monotonic_cst: Any = parameter(
         None,
         accepts=(LIST, DICT, NONE),

@@ -72,6 +72,12 @@ MIN_SAMPLES_LEAF = Parameter(
     type="int or float",
     doc="The minimum number of rows in a leaf. A float is a fraction of all rows.",
 )
+SPLITTER = Parameter(
+    accepts=(one_of("best", "random"),),
+    type='{"best", "random"}',
+    doc='"best" searches each feature for its best split. "random" tries one random split for each '
+    "feature, and takes the best of those.",
+)
 CATEGORICAL_FEATURES = Parameter(
     accepts=(),
     type='"from_dtype", list of names, indices or bools, or None',

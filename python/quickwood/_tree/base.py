@@ -13,12 +13,12 @@ from .._core import Model
 from .._explain.pruning import PRUNING_ATTRIBUTES, PruningTable
 from .._explain.shap import ExplainsPredictions
 from .._interop import readers
-from .._model.checks import NOT_NEGATIVE, check, integers, one_of, seed_from
+from .._model.checks import NOT_NEGATIVE, check, integers, seed_from
 from .._model.docstrings import Attribute
 from .._model.estimator import native
 from .._model.folds import CCP_ALPHA_OR_CV, CV, STD_ERRORS, make_folds
 from .._model.nodes import Tree
-from .._model.parameters import parameter
+from .._model.parameters import SPLITTER
 from .._model.problem import Problem, known_codes
 from .._show import Description, ShowsTree, describe_cart
 from .._table import Schema, read_numbers, read_weights
@@ -36,13 +36,7 @@ class BaseDecisionTree(ShowsTree, ExplainsPredictions, Cart):
     """
 
     ccp_alpha: float | str = CCP_ALPHA_OR_CV.field(0.0)
-    splitter: str = parameter(
-        "best",
-        accepts=(one_of("best", "random"),),
-        type='{"best", "random"}',
-        doc='"best" searches each feature for its best split. "random" tries one random split for each '
-        "feature, and takes the best of those.",
-    )
+    splitter: str = SPLITTER.field("best")
     cv: Any = CV.field(10)
 
     _attributes: ClassVar[tuple[Attribute, ...]] = (
