@@ -273,6 +273,14 @@ impl Booster {
         Ok(self.with(|booster| Ok(booster.is_stopped()))?)
     }
 
+    /// Has early stopping judge by this fit's losses alone.
+    fn forget_earlier_losses(&self) -> PyResult<()> {
+        Ok(self.with(|booster| {
+            booster.forget_earlier_losses();
+            Ok(())
+        })?)
+    }
+
     /// Sets the next round's derivatives of a custom loss.
     fn set_gradients(
         &self,

@@ -3,22 +3,21 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::derivatives::{Derivatives, Pass};
-use super::exact::{ExactGrower, RankedTable};
-use super::histogram;
+use super::derivatives::Pass;
 use super::loss::Loss;
 use super::objective::{Objective, Score, mean_loss};
 use super::pace::Pace;
 use super::params::{BoostParams, Columns, Growth, Start};
 use super::rows::{KeptRows, Rows, TreeSums, first_sums, kept_rows, raw_scores};
 use super::sampling::{Bag, Stream};
-use super::step::{Learn, Learner, Round};
+use super::step::{Learn, Round, Setup};
 use super::stopping::Stopping;
 use super::validation::Validation;
-use crate::data::{FeatureOptions, Features, Float, Matrix};
+use super::{exact, histogram};
+use crate::data::{FeatureOptions, Float, Matrix};
 use crate::ensemble::{Ensemble, Head, Member};
 use crate::support::error::{Error, Result, ensure};
-use crate::support::memory::{CollectFallibly, GrowFallibly, copied};
+use crate::support::memory::{GrowFallibly, copied};
 use crate::support::parallel::Control;
 use crate::support::rng::derive;
 use crate::support::team::Team;
@@ -109,27 +108,10 @@ impl Booster {
         objective.adapt(&rows, None);
         let n_scores = objective.scores.len();
 
-        let (learner, team_size): (Box<dyn Learn>, _) = match &params.growth {
-            Growth::Histogram(growth) => histogram::learner(
-                matrix,
-                columns,
-                kept.as_slice(),
-                &rows,
-                &objective,
-                &params,
-                growth,
-                control,
-            )?,
-            Growth::Exact(growth) => {
-                let features = Features::new(matrix, &options, control)?;
-                let table = Arc::new(RankedTable { features, kept: copied(&kept), params: growth.clone() });
-                let derivatives = |_| Derivatives::new(rows.len, objective.has_unit_hessians, [1.0; 2]);
-                // The CART kernels share out one tree by themselves, and need the threads free for that.
-                let team_size = control.threads().min(n_scores);
-                let derivatives = (0..n_scores).map(derivatives).collect_fallibly();
-                let grower = |_| ExactGrower::new(Arc::clone(&table), training.weights);
-                (Box::new(Learner::new(derivatives, n_features, team_size, grower)), team_size)
-            }
+        let setup = Setup { kept: &kept, rows: &rows, objective: &objective, params: &params, control };
+        let (learner, team_size) = match &params.growth {
+            Growth::Histogram(growth) => histogram::learner(matrix, columns, growth, setup)?,
+            Growth::Exact(growth) => exact::learner(matrix, &options, growth, setup)?,
         };
         let mut booster = Self {
             sums: first_sums(training, &kept, n_scores)?,
@@ -336,6 +318,14 @@ impl Booster {
             self.state = State::Ready;
         }
         Ok(())
+    }
+
+    /// Drops the [earlier losses](Stopping::earlier_losses), for a warm start whose first loss shows that they were
+    /// of other rows.
+    pub fn forget_earlier_losses(&mut self) {
+        if let Some(stopping) = &mut self.params.stopping {
+            stopping.earlier_losses.clear();
+        }
     }
 
     /// Whether early stopping has ended the fit.

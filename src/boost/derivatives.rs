@@ -82,11 +82,13 @@ impl<F: Stored> Derivatives<F> {
         let mut sink = self.sinks(rows.len.next_multiple_of(WORD_ROWS)).next().expect("there are rows");
         let mut sizes = [f64x8::splat(simd, 0.0); 2];
         for start in (0..rows.len).step_by(LANES) {
-            let lanes = |value: &dyn Fn(usize) -> f64| {
-                f64x8::from_fn(simd, |lane| if start + lane < rows.len { value(start + lane) } else { 0.0 })
-            };
-            let derivatives = [0, 1].map(|order| lanes(&|row| of_row(row)[order]));
-            sink.put(start, derivatives, lanes(&|row| rows.weights.of(row)), &mut sizes);
+            let [mut gradients, mut hessians, mut weights] = [[0.0; LANES]; 3];
+            for (lane, row) in (start..rows.len).take(LANES).enumerate() {
+                [gradients[lane], hessians[lane]] = of_row(row);
+                weights[lane] = rows.weights.of(row);
+            }
+            let vector = |lanes| f64x8::load_array_ref(simd, lanes);
+            sink.put(start, [vector(&gradients), vector(&hessians)], vector(&weights), &mut sizes);
         }
         self.sizes = sizes.map(sum_of_lanes);
     }

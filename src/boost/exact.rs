@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::derivatives::{Derivatives, divergence};
 use super::draft::{Draft, DraftNode};
 use super::sampling::Bag;
-use super::step::{Grower, Round};
-use crate::data::{Features, Targets};
+use super::step::{Grower, Learn, Learner, Round, Setup};
+use crate::data::{FeatureOptions, Features, Float, Matrix, Targets};
 use crate::ensemble::Ensemble;
 use crate::forest::{TreeSeries, merged_splits};
 use crate::support::error::Result;
-use crate::support::memory::{CollectFallibly, GrowFallibly, filled, zeros};
+use crate::support::memory::{CollectFallibly, GrowFallibly, copied, filled, zeros};
 use crate::support::parallel::Control;
 use crate::support::team::Team;
 use crate::train::LeafRows;
@@ -20,16 +20,36 @@ use crate::tree::Tree;
 /// A node whose mean Hessian is below this takes no step, since the quotient would be noise.
 const MIN_MEAN_HESSIAN: f64 = 1e-150;
 
-/// What all the trees are grown from.
-pub(super) struct RankedTable {
-    /// All the rows of the matrix, whatever their weight.
-    pub features: Features,
-    /// The number in `features` of each row that has any weight.
-    pub kept: Vec<u32>,
-    pub params: TreeParams,
+/// Ranks the rows of a matrix, and returns their learner with the size of its team.
+pub(super) fn learner<T: Float>(
+    matrix: Matrix<T>,
+    options: &FeatureOptions,
+    growth: &TreeParams,
+    setup: Setup,
+) -> Result<(Box<dyn Learn>, usize)> {
+    let Setup { kept, rows, objective, control, .. } = setup;
+    let n_features = matrix.shape()[1];
+    let n_scores = objective.scores.len();
+    let features = Features::new(matrix, options, control)?;
+    let table = Arc::new(RankedTable { features, kept: copied(kept), params: growth.clone() });
+    // The CART kernels share out one tree by themselves, and need the threads free for that.
+    let team_size = control.threads().min(n_scores);
+    let derivatives = |_| Derivatives::new(rows.len, objective.has_unit_hessians, [1.0; 2]);
+    let derivatives = (0..n_scores).map(derivatives).collect_fallibly();
+    let grower = |_| ExactGrower::new(Arc::clone(&table), options.weights);
+    Ok((Box::new(Learner::new(derivatives, n_features, team_size, grower)), team_size))
 }
 
-pub(super) struct ExactGrower {
+/// What all the trees are grown from.
+struct RankedTable {
+    /// All the rows of the matrix, whatever their weight.
+    features: Features,
+    /// The number in `features` of each row that has any weight.
+    kept: Vec<u32>,
+    params: TreeParams,
+}
+
+struct ExactGrower {
     table: Arc<RankedTable>,
     series: TreeSeries,
     /// For each row of the matrix: its target, whether it is in the bag, and its leaf in the last tree.
@@ -44,7 +64,7 @@ pub(super) struct ExactGrower {
 
 impl ExactGrower {
     /// `weights` are those of all the rows of the matrix.
-    pub fn new(table: Arc<RankedTable>, weights: Option<&[f64]>) -> Self {
+    fn new(table: Arc<RankedTable>, weights: Option<&[f64]>) -> Self {
         let n_rows = table.features.n_rows();
         Self {
             table,

@@ -12,7 +12,7 @@ use crate::support::real::{Real, TWO_52};
 /// this, so that vectors need no special case at its end.
 pub(super) const WORD_ROWS: usize = 64;
 
-/// TreeSums of floats are taken over chunks of this many rows, and then added in order. A thread's share is whole chunks,
+/// Sums of floats are taken over chunks of this many rows, and then added in order. A thread's share is whole chunks,
 /// so the sums do not depend on the threads. A chunk's derivatives also fit the first-level cache.
 pub(super) const CHUNK_ROWS: usize = 256;
 

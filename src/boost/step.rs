@@ -22,6 +22,16 @@ use crate::tree::{Criterion, LeafKind, Shape, Tree, TreeBuilder};
 /// A leaf beyond this has diverged: it is far above any target, and squaring it would soon overflow.
 const MAX_VALUE: f64 = 1e150;
 
+/// What a learner is made from, however it grows its trees.
+pub(super) struct Setup<'a> {
+    /// The number in the matrix of each of `rows`.
+    pub kept: &'a [u32],
+    pub rows: &'a KeptRows,
+    pub objective: &'a Objective,
+    pub params: &'a BoostParams,
+    pub control: Control<'a>,
+}
+
 /// What all the trees of a round share.
 #[derive(Clone, Copy)]
 pub(super) struct Round<'a> {

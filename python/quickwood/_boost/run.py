@@ -83,8 +83,7 @@ class Run:
         booster = Booster(training, validation, options, n_jobs)
         if earlier_losses and not self.continues(booster):
             # Losses on other rows say nothing about when to stop on these.
-            del booster
-            booster = Booster(training, validation, {**options, "earlier_losses": []}, n_jobs)
+            booster.forget_earlier_losses()
         return booster
 
     def _core_rows(self, problem: Problem, table: Table, n_jobs: int | None) -> dict[str, Any]:

@@ -185,16 +185,8 @@ impl<'a> Binning<'a> {
         codes[n_rows..].fill(default);
         let has_missing = codes[..n_rows].contains(&(n_bins as u8));
         let cells = CellMap { n_bins: n_bins as u32, default: default.into(), has_missing };
-        let mut feature = Feature {
-            column,
-            bins,
-            codes: Codes::Bytes(Vec::new()),
-            cells,
-            n_others: 0,
-            merged_runs: Vec::new(),
-        };
-        feature.n_others = feature.others(&codes).map(|word| word.count_ones() as usize).sum();
-        Feature { codes: Codes::Bytes(codes), ..feature }
+        let n_others = cells.others(&codes).map(|word| word.count_ones() as usize).sum();
+        Feature { column, bins, codes: Codes::Bytes(codes), cells, n_others, merged_runs: Vec::new() }
     }
 
     /// A category, unless it has no level to split off.

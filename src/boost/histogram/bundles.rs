@@ -79,7 +79,7 @@ fn bundle(features: &[Feature], n_rows: usize) -> Vec<Bundle> {
     for (index, feature) in features.iter().enumerate() {
         let Codes::Bytes(codes) = &feature.codes else { continue };
         let may_join = 2 * feature.n_others <= n_rows && feature.cells.len() < BYTE_VALUES - 1;
-        let others = if may_join { feature.others(codes).collect_fallibly() } else { Vec::new() };
+        let others = if may_join { feature.cells.others(codes).collect_fallibly() } else { Vec::new() };
         let can_take = |bundle: &&mut Bundle| {
             may_join
                 && !bundle.others.is_empty()

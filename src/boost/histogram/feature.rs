@@ -80,6 +80,17 @@ impl CellMap {
             self.n_bins
         }
     }
+
+    /// A bitmap of the rows that do not have the default code. The padding has that code.
+    #[inline(always)]
+    pub fn others(self, codes: &[u8]) -> impl Iterator<Item = u64> {
+        use fearless_simd::prelude::*;
+        let simd = crate::support::cpu::baseline();
+        let default = self.default as u8;
+        let words = codes.as_chunks().0.iter();
+        words
+            .map(move |codes| fearless_simd::u8x64::load_array_ref(simd, codes).simd_ne(default).to_bitmask())
+    }
 }
 
 impl Feature {
@@ -90,7 +101,7 @@ impl Feature {
         match &self.codes {
             Codes::Bytes(codes) => {
                 let cell_of_code: [u32; 256] = std::array::from_fn(|code| cells.of_code(code as u32));
-                for (first_row, mut word) in (0..).step_by(64).zip(self.others(codes)) {
+                for (first_row, mut word) in (0..).step_by(64).zip(cells.others(codes)) {
                     while word != 0 {
                         let row = first_row + word.trailing_zeros() as usize;
                         visit(row, cell_of_code[usize::from(codes[row])]);
@@ -108,16 +119,5 @@ impl Feature {
                     .for_each(|(&row, &code)| visit(row as usize, cells.of_code(code.into())));
             }
         }
-    }
-
-    /// A bitmap of the rows that do not have the default code. The padding has that code.
-    #[inline(always)]
-    pub fn others<'a>(&self, codes: &'a [u8]) -> impl Iterator<Item = u64> + 'a {
-        use fearless_simd::prelude::*;
-        let simd = crate::support::cpu::baseline();
-        let default = self.cells.default as u8;
-        let words = codes.as_chunks().0.iter();
-        words
-            .map(move |codes| fearless_simd::u8x64::load_array_ref(simd, codes).simd_ne(default).to_bitmask())
     }
 }

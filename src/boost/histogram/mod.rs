@@ -38,31 +38,24 @@ use grower::HistogramGrower;
 use layout::BinnedTable;
 
 use super::derivatives::Derivatives;
-use super::objective::Objective;
-use super::params::{BoostParams, Columns, HistogramParams};
-use super::rows::KeptRows;
-use super::step::{Learn, Learner};
+use super::params::{Columns, HistogramParams};
+use super::step::{Learn, Learner, Setup};
 use crate::data::{Float, Matrix};
 use crate::support::cpu::Cpu;
 use crate::support::error::{Result, ensure};
 use crate::support::memory::CollectFallibly;
-use crate::support::parallel::Control;
 
 /// A thread must have this many cells of the table to add up in a round. With fewer, it mostly waits for the others.
 const MIN_CELLS_PER_THREAD: usize = 16_000;
 
 /// Bins the kept rows of a matrix, and returns their learner with the size of its team.
-#[allow(clippy::too_many_arguments)]
 pub(super) fn learner<T: Float>(
     matrix: Matrix<T>,
     columns: &Columns,
-    kept: &[u32],
-    rows: &KeptRows,
-    objective: &Objective,
-    params: &BoostParams,
     growth: &HistogramParams,
-    control: Control,
+    setup: Setup,
 ) -> Result<(Box<dyn Learn>, usize)> {
+    let Setup { kept, rows, objective, params, control } = setup;
     let n_features = matrix.shape()[1];
     let n_scores = objective.scores.len();
     growth.check(n_features, columns)?;
